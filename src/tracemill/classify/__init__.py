@@ -1,0 +1,1 @@
+"""Features, folds, classifiers and their scores."""

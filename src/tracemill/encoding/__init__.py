@@ -1,0 +1,1 @@
+"""The stimulus features, events and fields that drive each unit."""

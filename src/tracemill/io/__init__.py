@@ -1,0 +1,1 @@
+"""Readers of recordings and tables; saving and opening artifacts."""

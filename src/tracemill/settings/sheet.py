@@ -1,0 +1,85 @@
+"""One row of the sheet, after its pattern has been expanded to one recording."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import PositiveFloat, PositiveInt
+
+from tracemill.settings.section import Section
+from tracemill.settings.vocabulary import Kind, Layout
+
+Topic = Literal["trace", "events", "stimulus", "spikes"]
+
+
+@dataclass(frozen=True)
+class Feeds:
+    """Which input a column describes, so that an edit re-runs only the steps that read it."""
+
+    topic: Topic
+    names_file: bool = False
+
+
+class Row(Section):
+    """A recording and what belongs to it. Any file column takes `file.mat:name`."""
+
+    session: str | None = None
+    """The session's name. Rows that share a name form one session."""
+    path: Annotated[str | None, Feeds("trace", names_file=True)] = None
+    """A file, a folder or a pattern. A relative path starts at the study's folder."""
+    kind: Annotated[Kind | None, Feeds("trace")] = None
+    """Which defaults apply. Blank: follows from the format and the rate."""
+    label: Annotated[str | None, Feeds("events")] = None
+    """The class of the whole recording."""
+    group: Annotated[str | None, Feeds("events")] = None
+    """What must stay on one side of a split, such as a subject or an animal."""
+    fold: Annotated[str | None, Feeds("events")] = None
+    """A given cross-validation fold."""
+    label_table: Annotated[str | None, Feeds("events", names_file=True)] = None
+    """A table of labels, groups and folds, with a row for each stored trial or each file."""
+    events: Annotated[str | None, Feeds("events", names_file=True)] = None
+    """A table with `onset`, `duration` and `trial_type`, in seconds. Blank: the file's own."""
+    stimulus: Annotated[str | None, Feeds("stimulus", names_file=True)] = None
+    """The stimulus for spike-triggered analysis, time by features."""
+    stimulus_rate_hz: Annotated[PositiveFloat | None, Feeds("stimulus")] = None
+    """The stimulus's rate, where its file does not give it."""
+    stimulus_start_s: Annotated[float | None, Feeds("stimulus")] = None
+    """When the stimulus starts, counted from the recording's first sample. Blank: 0."""
+    spikes: Annotated[str | None, Feeds("spikes", names_file=True)] = None
+    """Spikes in place of detection: a table of `time` and `unit`, a variable, or a Phy folder."""
+    spike_counts: Annotated[str | None, Feeds("spikes", names_file=True)] = None
+    """Spikes as counts in the stimulus's bins."""
+    true_spikes: Annotated[str | None, Feeds("spikes", names_file=True)] = None
+    """Known spikes to score the sort against, in any form that `spikes` takes."""
+    true_waveforms: Annotated[str | None, Feeds("spikes", names_file=True)] = None
+    """Known waveforms to score the sort against."""
+    probe: Annotated[str | None, Feeds("spikes", names_file=True)] = None
+    """A probeinterface JSON file. Blank: the recording's own geometry, else one group."""
+    rate_hz: Annotated[PositiveFloat | None, Feeds("trace")] = None
+    """The sampling rate."""
+    channels: Annotated[PositiveInt | None, Feeds("trace")] = None
+    """How many channels a headerless file interleaves."""
+    dtype: Annotated[str | None, Feeds("trace")] = None
+    """A headerless file's sample type, such as `int16`."""
+    gain: Annotated[float | None, Feeds("trace")] = None
+    """value = (raw - offset) x gain, in `unit`."""
+    offset: Annotated[float | None, Feeds("trace")] = None
+    """The raw value that means zero."""
+    unit: Annotated[str | None, Feeds("trace")] = None
+    """The unit of the values. Blank: the file's, else unknown."""
+    layout: Annotated[Layout | None, Feeds("trace")] = None
+    """An array's axes. Blank: `time,channel` where rows outnumber columns."""
+    variable: Annotated[str | None, Feeds("trace")] = None
+    """Which array or arrays, where a file holds several."""
+    stream: Annotated[str | None, Feeds("trace")] = None
+    """Which stream, where a file holds several. Blank: the one with the neural channels."""
+    channel: Annotated[str | None, Feeds("trace")] = None
+    """The channel's name, where each channel has its own file. Such rows lie side by side."""
+
+
+def split_reference(reference: str) -> tuple[Path, str | None]:
+    """The file and the selected name in `file.mat:name`; a plain path selects nothing."""
+    file, colon, name = reference.rpartition(":")
+    if colon and Path(file).suffix and not Path(reference).exists():
+        return Path(file), name.strip()
+    return Path(reference), None

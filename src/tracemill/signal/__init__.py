@@ -1,0 +1,1 @@
+"""Chunks, filters, resampling and channel quality."""

@@ -1,0 +1,98 @@
+"""The one way to pass over long data: chunks with margins, mapped over a few threads."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from tracemill.recording import Recording, Samples, Scale, Span
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CHUNK_VALUES = 1 << 20
+"""Values in a default chunk: 4 MB of float32, which stays in the cache and in the allocator."""
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """The samples of `span`, with `lead` more before them and `trail` more after.
+
+    Margins end at the segment's ends, so there they are shorter than asked for.
+    """
+
+    span: Span
+    lead: int
+    trail: int
+    stored: NDArray[Any]
+    scale: Scale
+
+    @property
+    def core(self) -> slice:
+        """The rows that belong to `span`."""
+        return slice(self.lead, len(self.stored) - self.trail)
+
+    def values(self) -> Samples:
+        """A new array of physical values shaped (time, channel), margins included."""
+        return self.scale.apply(self.stored)
+
+
+def chunk_length(recording: Recording, margin: int = 0, multiple: int = 1) -> int:
+    """A cache-sized number of samples: a whole `multiple`, of which margins are a small share."""
+    wanted = max(CHUNK_VALUES // len(recording.channels), 8 * margin)
+    return max(wanted // multiple, 1) * multiple
+
+
+def iter_chunks(
+    recording: Recording,
+    length: int | None = None,
+    margin: int = 0,
+    spans: Iterable[Span] | None = None,
+) -> Iterator[Chunk]:
+    """Cut `spans` (by default every segment) into chunks of up to `length` samples, in order."""
+    length = length or chunk_length(recording, margin)
+    for index, first, last in recording.spans() if spans is None else spans:
+        segment = recording.segments[index]
+        for start in range(first, last, length):
+            stop = min(start + length, last)
+            lead, trail = min(margin, start), min(margin, segment.n_samples - stop)
+            stored = segment.load(start - lead, stop + trail)
+            yield Chunk(Span(index, start, stop), lead, trail, stored, segment.scale)
+
+
+def spread_sample(spans: Sequence[Span], length: int, count: int) -> list[Span]:
+    """At most `count` pieces of up to `length` samples, spread evenly over `spans`."""
+    firsts = np.cumsum([0, *(-((span.start - span.stop) // length) for span in spans)])
+    count = min(count, int(firsts[-1]))
+    pieces = []
+    for piece in (2 * np.arange(count) + 1) * firsts[-1] // max(2 * count, 1):
+        owner = int(np.searchsorted(firsts, piece, "right")) - 1
+        segment, first, last = spans[owner]
+        start = first + int(piece - firsts[owner]) * length
+        pieces.append(Span(segment, start, min(start + length, last)))
+    return pieces
+
+
+def parallel_map(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int = 1
+) -> Iterator[Result]:
+    """`work(item)` for each item, in order, with only a few items in memory at a time.
+
+    Items are drawn on the calling thread, so files are never read from two threads.
+    """
+    if threads <= 1:
+        yield from map(work, items)
+        return
+    pending: deque[Future[Result]] = deque()
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > threads + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,1 @@
+"""Spectra, scalograms and spectral entropy."""

@@ -1,0 +1,1 @@
+"""Spike sorting, and the measures that explain a sort."""

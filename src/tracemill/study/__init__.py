@@ -1,0 +1,1 @@
+"""From the sheet and the settings to keyed jobs, and running one job."""
