@@ -1,0 +1,152 @@
+"""Fixed windows that never cross a segment's end: their length, places, labels and samples."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from tracemill.errors import NotApplicable
+from tracemill.recording import Recording, Span
+from tracemill.signal.chunks import CHUNK_VALUES, Chunk, iter_chunks
+from tracemill.signal.periodogram import strided_windows
+from tracemill.timeline import labelled_intervals
+
+MIN_SAMPLES = 8
+"""A shorter window has too few frequencies to be called a spectrum."""
+
+USUAL_WINDOW_S = 2.0
+"""Resolves 0.5 Hz, as is usual for EEG and field potentials."""
+
+USUAL_SAMPLES = (50, 8192)
+"""Slow sensors get longer windows, and sound shorter ones, to stay within these lengths."""
+
+STRAY_SHARE = 1 / 8
+"""A take shorter than this share of the median is a stray, and does not shorten the window."""
+
+
+def longest_window(recording: Recording) -> int:
+    """The most samples that fit into every take, strays aside, clear of edges where possible."""
+    longest: dict[int, int] = {}
+    for segment in recording.segments:
+        settled = segment.n_samples - 2 * segment.edge
+        # When transients cover most of a segment, resolution matters more than avoiding them.
+        usable = settled if 2 * settled >= segment.n_samples else segment.n_samples
+        longest[segment.take] = max(longest.get(segment.take, 0), usable)
+    lengths = np.array([length for length in longest.values() if length >= MIN_SAMPLES])
+    if not len(lengths):
+        raise NotApplicable(f"No segment has the {MIN_SAMPLES} samples that a spectrum needs.")
+    return int(lengths[lengths >= STRAY_SHARE * np.median(lengths)].min())
+
+
+def round_window(rate_hz: float, at_most: int, usual: tuple[int, int] = USUAL_SAMPLES) -> int:
+    """Samples in 2 s, or in the nearest 1, 2 or 5 x 10^k s within `usual` and `at_most` samples.
+
+    Round durations give sessions with nearly equal rates the same frequencies.
+    """
+    seconds = np.outer(10.0 ** np.arange(-9, 10), [1, 2, 5]).ravel()
+    lengths = np.rint(seconds * rate_hz)
+    wanted = lengths[(seconds >= USUAL_WINDOW_S) & (lengths >= usual[0])][0]
+    length = int(lengths[lengths <= min(wanted, usual[1], at_most)][-1])
+    return length if length >= MIN_SAMPLES else at_most
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Windows of `length` samples, in time order: each one's segment and first sample."""
+
+    length: int
+    segment: NDArray[np.intp]
+    start: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def select(self, which: NDArray[np.intp] | slice) -> "Windows":
+        return Windows(self.length, self.segment[which], self.start[which])
+
+    def times_s(self, recording: Recording) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The time of each window's first sample, and of the end of its last."""
+        origins = np.array([segment.start_s for segment in recording.segments])
+        start_s = origins[self.segment] + self.start / recording.rate_hz
+        return start_s, start_s + self.length / recording.rate_hz
+
+
+def cut_windows(spans: Sequence[Span], length: int, hop: int) -> Windows:
+    """Every whole window of `spans`, `hop` samples apart."""
+    segment, first, last = np.array(spans, np.int64).reshape(-1, 3).T
+    counts = np.maximum((last - first - length) // hop + 1, 0)
+    within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    return Windows(length, np.repeat(segment, counts), np.repeat(first, counts) + within * hop)
+
+
+def settled_windows(recording: Recording, length: int, overlap: float) -> Windows:
+    """Windows clear of the edge transients, in each segment that has room for one."""
+    hop = max(length - int(length * overlap), 1)
+    windows = cut_windows(recording.settled_spans(length), length, hop)
+    if not len(windows):
+        raise NotApplicable(
+            f"No segment is as long as the window of {length / recording.rate_hz:g} s. "
+            "Shorten window_s."
+        )
+    return windows
+
+
+def window_labels(
+    windows: Windows, recording: Recording, events: xr.Dataset | None
+) -> NDArray[np.str_]:
+    """The label of the interval that holds each window whole, else "".
+
+    Where several do, the one that began last decides.
+    """
+    if events is None:
+        return np.full(len(windows), "")
+    start_s, stop_s = windows.times_s(recording)
+    onsets, ends, labels = labelled_intervals(events)
+    order = np.argsort(onsets, kind="stable")
+    slack_s = 0.5 / recording.rate_hz
+    firsts = np.searchsorted(start_s, onsets[order] - slack_s)
+    lasts = np.searchsorted(stop_s, ends[order] + slack_s, "right")
+    result = np.zeros(len(windows), labels.dtype)
+    for first, last, label in zip(firsts, lasts, labels[order], strict=True):
+        result[first:last] = label
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The windows numbered `rows`, and where each begins once `chunks` are laid end to end."""
+
+    rows: slice
+    chunks: list[Chunk]
+    offsets: NDArray[np.int64]
+    length: int
+
+    def samples(self) -> NDArray[np.float32]:
+        """Physical values shaped (channel, window, time), which may be a read-only view."""
+        parts = [chunk.values() for chunk in self.chunks]
+        values = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        hops = np.diff(self.offsets)
+        if len(hops) and hops[0] > 0 and (hops == hops[0]).all():
+            return strided_windows(values, self.length, int(hops[0]))
+        return strided_windows(values, self.length, 1)[:, self.offsets]
+
+
+def iter_batches(
+    recording: Recording, windows: Windows, size: int | None = None
+) -> Iterator[Batch]:
+    """Read `windows` in batches of `size`, so that many tiny segments cost as little as one."""
+    length = windows.length
+    size = size or max(CHUNK_VALUES // (length * len(recording.channels)), 1)
+    for first in range(0, len(windows), size):
+        rows = slice(first, min(first + size, len(windows)))
+        segment, start = windows.segment[rows], windows.start[rows]
+        steps = np.diff(start)
+        breaks = (np.diff(segment) != 0) | (steps > length) | (steps < 0)
+        heads = np.flatnonzero(np.concatenate([[True], breaks]))
+        stops = start[np.append(heads[1:], len(start)) - 1] + length
+        spans = map(Span, segment[heads].tolist(), start[heads].tolist(), stops.tolist())
+        chunks = list(iter_chunks(recording, size * length, spans=spans))
+        offsets = np.concatenate([[0], np.cumsum(np.where(breaks, length, steps))])
+        yield Batch(rows, chunks, offsets, length)
