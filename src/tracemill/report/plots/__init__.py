@@ -1,0 +1,1 @@
+"""The figures of each step. Each is a function of that step's Dataset."""

@@ -1,0 +1,109 @@
+"""The plain records from which pages are built."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from tracemill.report.wording import number
+
+Level = Literal["pass", "review", "fail"]
+LEVELS: tuple[Level, ...] = ("fail", "review", "pass")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One check of a session, and the evidence for its outcome."""
+
+    level: Level
+    check: str
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Headline:
+    """A metric that opens a session's page and is a column of the study's table.
+
+    Where `notable` is set, sessions are compared on it: a session is an outlier only if it differs
+    from the median by at least this much. With `relative` that is a share of the median.
+    """
+
+    metric: str
+    label: str
+    show: Callable[[float], str] = number
+    notable: float | None = None
+    relative: bool = False
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure, and a sentence on how to read it.
+
+    It is drawn only where its Dataset holds every variable in `needs`. `draw` takes that Dataset
+    and, by keyword, the artifacts named in `uses` (None where absent). It may raise `NotApplicable`.
+    """
+
+    name: str
+    title: str
+    reading: str
+    draw: Callable[..., Figure]
+    needs: tuple[str, ...] = ()
+    uses: tuple[str, ...] = ()
+
+    def applies_to(self, dataset: xr.Dataset) -> bool:
+        return all(name in dataset.variables and dataset[name].size for name in self.needs)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A table's cell. It sorts by `value` where that is given, and `mark` is its style."""
+
+    text: str
+    value: float | None = None
+    mark: str = ""
+    link: str = ""
+    colour: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    reading: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+
+def _nothing(dataset: xr.Dataset) -> tuple[()]:
+    return ()
+
+
+@dataclass(frozen=True)
+class Section:
+    """All that the pages say of one step. `methods` gives sentences, or "" for none."""
+
+    step: str
+    title: str
+    headlines: Sequence[Headline] = ()
+    plots: Sequence[Plot] = ()
+    verdicts: Callable[[xr.Dataset], Iterable[Verdict]] = _nothing
+    tables: Callable[[xr.Dataset], Iterable[Table]] = _nothing
+    methods: Callable[[xr.Dataset], Iterable[str]] = _nothing
+
+
+def figure(
+    title: str, reading: str, *, needs: Sequence[str] = (), uses: Sequence[str] = ()
+) -> Callable[[Callable[..., Figure]], Plot]:
+    """Make a drawing function a `Plot` of the same name."""
+    return lambda draw: Plot(draw.__name__, title, reading, draw, tuple(needs), tuple(uses))
+
+
+def worst(levels: Iterable[Level]) -> Level:
+    return min(levels, key=LEVELS.index, default="pass")
+
+
+def stored_json(dataset: xr.Dataset, attribute: str) -> Mapping[str, Any]:
+    """The `settings` or `versions` of an artifact. A Dataset made in a notebook has neither."""
+    return dict(json.loads(dataset.attrs.get(attribute, "{}")))

@@ -1,0 +1,1 @@
+"""One module for each step: its key numbers, verdicts, figures, tables and methods."""

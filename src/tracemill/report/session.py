@@ -1,0 +1,80 @@
+"""A session's page: verdicts and key numbers, then every result, then the methods."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from tracemill.report.catalogue import SECTIONS
+from tracemill.report.chapters import Chapter, fill_chapter, orders_of, versions_of
+from tracemill.report.gallery import draw_gallery
+from tracemill.report.headlines import headline_values
+from tracemill.report.pages import write_page
+from tracemill.report.records import LEVELS, stored_json, worst
+from tracemill.report.wording import counted
+from tracemill.settings.report import ReportSettings
+
+
+def write_session_report(
+    folder: Path,
+    session: str,
+    artifacts: Mapping[str, xr.Dataset],
+    skipped: Mapping[str, str],
+    metrics: dict[str, Any],
+    settings: ReportSettings,
+    *,
+    threads: int = 1,
+) -> dict[str, Any]:
+    """Write `report.html` and `figures/` in `folder`, and return the verdicts as JSON values.
+
+    `artifacts` and `metrics` are by step, and `skipped` gives the reason for each other step.
+    """
+    present = [section for section in SECTIONS if section.step in artifacts]
+    orders = [
+        order
+        for section in present
+        for order in orders_of(section, artifacts[section.step], artifacts)
+    ]
+    pictures = draw_gallery(orders, folder / "figures", settings, threads)
+    chapters = [
+        fill_chapter(section, artifacts[section.step], pictures)
+        if section in present
+        else Chapter(section.step, section.title, skipped=skipped[section.step])
+        for section in SECTIONS
+        if section in present or section.step in skipped
+    ]
+    verdicts = [(chapter.step, verdict) for chapter in chapters for verdict in chapter.verdicts]
+    verdicts.sort(key=lambda item: LEVELS.index(item[1].level))
+    overall = worst(verdict.level for _, verdict in verdicts)
+    write_page(
+        folder / "report.html",
+        "session.html",
+        session=session,
+        overall=overall,
+        verdicts=verdicts,
+        headlines=list(headline_values(metrics)),
+        chapters=chapters,
+        versions=versions_of(list(artifacts.values())),
+        settings=json.dumps(_settings_used(artifacts), indent=2, ensure_ascii=False),
+        files=list(_data_files(folder, artifacts)),
+    )
+    return {
+        "verdict": overall,
+        "checks": [{"step": step, **asdict(verdict)} for step, verdict in verdicts],
+        "figures": sum(bool(picture.files) for picture in pictures),
+    }
+
+
+def _settings_used(artifacts: Mapping[str, xr.Dataset]) -> dict[str, Any]:
+    used = {step: stored_json(dataset, "settings") for step, dataset in artifacts.items()}
+    return {step: values for step, values in used.items() if values}
+
+
+def _data_files(folder: Path, artifacts: Mapping[str, xr.Dataset]) -> Iterator[tuple[str, str]]:
+    """The name of each artifact that lies beside the page, and what it holds."""
+    for step, dataset in artifacts.items():
+        if (folder / f"{step}.nc").exists():
+            yield f"{step}.nc", counted(len(dataset.data_vars), "variable")

@@ -1,0 +1,74 @@
+"""The sessions of a study side by side, with those that need a look first."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from natsort import natsort_key
+
+from tracemill.report.catalogue import SECTIONS
+from tracemill.report.headlines import KeyNumber, headline_values, outliers
+from tracemill.report.records import Headline
+
+Column = tuple[str, Headline]
+"""A step and one of its headlines."""
+
+
+@dataclass
+class Standing:
+    """One session. `unusual` holds the columns in which it is an outlier."""
+
+    name: str
+    metrics: Mapping[str, Any]
+    numbers: dict[Column, KeyNumber]
+    unusual: list[Column] = field(default_factory=list)
+
+    @property
+    def failed(self) -> bool:
+        return self.metrics.get("status") != "ok"
+
+    @property
+    def failure(self) -> Mapping[str, str]:
+        return dict(self.metrics.get("failure") or {})
+
+    @property
+    def verdict(self) -> str:
+        """`failed` where the run did not finish, else the report's pass, review or fail."""
+        return "failed" if self.failed else self.metrics.get("report", {}).get("verdict", "pass")
+
+    @property
+    def concerns(self) -> list[str]:
+        """The checks that it did not pass."""
+        checks = [] if self.failed else self.metrics.get("report", {}).get("checks", [])
+        return [check["check"] for check in checks if check["level"] != "pass"]
+
+    @property
+    def urgency(self) -> int:
+        """Lowest for the sessions to look at first."""
+        reasons = (
+            self.failed,
+            self.verdict == "fail",
+            self.unusual,
+            self.verdict == "review",
+            True,
+        )
+        return next(rank for rank, applies in enumerate(reasons) if applies)
+
+
+def rank_sessions(sessions: Mapping[str, Mapping[str, Any]]) -> tuple[list[Standing], list[Column]]:
+    """The sessions in order of urgency, and the columns in which any has a value."""
+    standings = [
+        Standing(name, metrics, {(key.step, key.headline): key for key in headline_values(metrics)})
+        for name, metrics in sessions.items()
+    ]
+    columns = []
+    for column in ((section.step, line) for section in SECTIONS for line in section.headlines):
+        having = [standing for standing in standings if column in standing.numbers]
+        if having:
+            columns.append(column)
+            values = np.array([standing.numbers[column].value for standing in having])
+            for index in np.flatnonzero(outliers(values, column[1])):
+                having[index].unusual.append(column)
+    standings.sort(key=lambda standing: (standing.urgency, natsort_key(standing.name)))
+    return standings, columns

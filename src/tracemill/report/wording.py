@@ -1,0 +1,86 @@
+"""Numbers and lists as a reader expects to see them."""
+
+import math
+from collections.abc import Iterable
+
+from tracemill.settings.vocabulary import UNKNOWN_UNIT
+
+MISSING = "–"
+
+
+def number(value: float) -> str:
+    """Three significant digits; whole numbers and thousands in full."""
+    if not math.isfinite(value):
+        return MISSING
+    if 1000 <= abs(value) < 1e9 or (value == int(value) and abs(value) < 1000):
+        return f"{value + 0:,.0f}".replace("-", "−")
+    return exact(float(f"{value:.3g}"))
+
+
+def exact(value: float) -> str:
+    """Up to six significant digits, as for a setting, a rate or a tick."""
+    digits, _, exponent = f"{value + 0.0:.6g}".partition("e")
+    return (f"{digits}e{int(exponent)}" if exponent else digits).replace("-", "−")
+
+
+def percent(share: float) -> str:
+    """A share from 0 to 1. Rounding never turns a little into none, or nearly all into all."""
+    if not math.isfinite(share):
+        return MISSING
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    if 0.9995 <= share < 1:
+        return ">99.9%"
+    return f"{100 * share:.1f}".removesuffix(".0").replace("-", "−") + "%"
+
+
+def duration(seconds: float) -> str:
+    for unit, size, least in (("h", 3600, 7200), ("min", 60, 120), ("s", 1, 1)):
+        if seconds >= least:
+            return f"{number(seconds / size)} {unit}"
+    return f"{number(seconds * 1000)} ms"
+
+
+def hertz(frequency: float) -> str:
+    if not math.isfinite(frequency):
+        return MISSING
+    if frequency >= 1000:
+        return f"{exact(float(f'{frequency / 1000:.4g}'))} kHz"
+    return f"{exact(float(f'{frequency:.4g}'))} Hz"
+
+
+def counted(count: float, noun: str, plural: str = "") -> str:
+    return f"{number(count)} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[object], limit: int = 8) -> str:
+    """The items as "a, b and c", cut short after `limit`."""
+    names = [str(item) for item in items]
+    if len(names) > limit:
+        names = [*names[:limit], f"{len(names) - limit} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def shortened(name: object, limit: int = 14) -> str:
+    """A name on one line. A long one loses its middle, since names differ at their ends."""
+    text = " ".join(str(name).split())
+    if len(text) <= limit:
+        return text
+    tail = (limit - 1) // 2
+    return f"{text[: limit - 1 - tail]}…{text[-tail:]}"
+
+
+def spoken(name: str) -> str:
+    """An identifier as words that can open a sentence."""
+    words = name.replace("_", " ")
+    return words[:1].upper() + words[1:]
+
+
+def unit_text(units: str) -> str:
+    """A unit for display. Pure numbers have none, and an unknown one is shown as such."""
+    return "" if units == "1" else units.replace(UNKNOWN_UNIT, "a.u.")
+
+
+def with_unit(name: str, units: str) -> str:
+    """An axis label or a column's heading."""
+    return f"{name} ({unit_text(units)})" if unit_text(units) else name
