@@ -1,0 +1,39 @@
+"""Which channels are sorted together, and which of them see the same spikes."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.recording import Recording
+
+NEAR_UM = 75.0
+"""Sites further apart than this rarely both see a spike well above the noise."""
+
+
+def channel_groups(recording: Recording, used: NDArray[np.bool_]) -> dict[str, NDArray[np.intp]]:
+    """The used channels of each tetrode or shank, by its name."""
+    names = np.array([channel.group for channel in recording.channels])
+    return {
+        str(name): np.flatnonzero(used & (names == name)) for name in dict.fromkeys(names[used])
+    }
+
+
+def site_positions(recording: Recording) -> NDArray[np.float64] | None:
+    """Positions in µm shaped (channel, 2), or None unless every channel has its own."""
+    places = [channel.position_um for channel in recording.channels]
+    known = [(0.0, *place)[-2:] if len(place) == 1 else place[:2] for place in places if place]
+    if len(set(known)) < len(places):
+        return None
+    return np.array(known, np.float64)
+
+
+def distances(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The distance from each of the `first` positions to each of the `second`."""
+    return np.linalg.norm(first[:, None] - second[None], axis=2)
+
+
+def adjacency(recording: Recording) -> NDArray[np.bool_]:
+    """Whether two channels can see the same spike. With no positions, all in a group can."""
+    names = np.array([channel.group for channel in recording.channels])
+    positions = site_positions(recording)
+    near = True if positions is None else distances(positions, positions) <= NEAR_UM
+    return (names[:, None] == names) & near
