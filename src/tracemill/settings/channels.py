@@ -4,4 +4,25 @@ from tracemill.settings.section import Section
 
 
 class ChannelSettings(Section):
-    """Settings of `channels`."""
+    """Which channels to use, and as what.
+
+    Every entry is a channel's name or a pattern such as `A-0*`, in any letter case. An entry that
+    fits no channel of a session is noted, so that one config can serve different montages.
+    """
+
+    pick: list[str] = []
+    """Analyse only these channels. Empty: all neural, EOG and ECG channels."""
+    drop: list[str] = []
+    """Leave these channels out altogether."""
+    neural: list[str] = []
+    """Treat these as the signal of interest, whatever their header or name says."""
+    eog: list[str] = []
+    """Treat these as eye channels: kept, but out of references and decompositions."""
+    ecg: list[str] = []
+    """Treat these as heart channels: kept, but out of references and decompositions."""
+    stimulus: list[str] = []
+    """Treat these as the stimulus, where the sheet names none."""
+    digital: list[str] = []
+    """Treat these as trigger lines, whose edges become events."""
+    auxiliary: list[str] = []
+    """Treat these as auxiliary: listed, and not analysed."""

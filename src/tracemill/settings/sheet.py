@@ -10,6 +10,9 @@ from tracemill.settings.section import Section
 from tracemill.settings.vocabulary import Kind, Layout
 
 Topic = Literal["trace", "events", "stimulus", "spikes"]
+TrialLayout = Literal[
+    "time,trial", "trial,channel,time", "trial,time,channel", "channel,time,trial"
+]
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,10 @@ class Row(Section):
     fold: Annotated[str | None, Feeds("events")] = None
     """A given cross-validation fold."""
     label_table: Annotated[str | None, Feeds("events", names_file=True)] = None
-    """A table of labels, groups and folds, with a row for each stored trial or each file."""
+    """A table of labels, groups and folds, by file name or with a row for each stored trial.
+
+    `table.txt:3` or `table.csv:name` selects the column of labels.
+    """
     events: Annotated[str | None, Feeds("events", names_file=True)] = None
     """A table with `onset`, `duration` and `trial_type`, in seconds. Blank: the file's own."""
     stimulus: Annotated[str | None, Feeds("stimulus", names_file=True)] = None
@@ -51,6 +57,8 @@ class Row(Section):
     """Spikes as counts in the stimulus's bins."""
     true_spikes: Annotated[str | None, Feeds("spikes", names_file=True)] = None
     """Known spikes to score the sort against, in any form that `spikes` takes."""
+    spike_time_unit: Annotated[Literal["s", "ms", "sample"] | None, Feeds("spikes")] = None
+    """What `spikes` and `true_spikes` count in, where their header does not say. Blank: seconds."""
     true_waveforms: Annotated[str | None, Feeds("spikes", names_file=True)] = None
     """Known waveforms to score the sort against."""
     probe: Annotated[str | None, Feeds("spikes", names_file=True)] = None
@@ -67,10 +75,10 @@ class Row(Section):
     """The raw value that means zero."""
     unit: Annotated[str | None, Feeds("trace")] = None
     """The unit of the values. Blank: the file's, else unknown."""
-    layout: Annotated[Layout | None, Feeds("trace")] = None
+    layout: Annotated[Layout | TrialLayout | None, Feeds("trace")] = None
     """An array's axes. Blank: `time,channel` where rows outnumber columns."""
     variable: Annotated[str | None, Feeds("trace")] = None
-    """Which array or arrays, where a file holds several."""
+    """Which arrays or text columns to read, with commas between them. `*` matches any text."""
     stream: Annotated[str | None, Feeds("trace")] = None
     """Which stream, where a file holds several. Blank: the one with the neural channels."""
     channel: Annotated[str | None, Feeds("trace")] = None
