@@ -1,5 +1,6 @@
 """The one way to pass over long data: chunks with margins, mapped over a few threads."""
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -96,3 +97,29 @@ def parallel_map(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+class Tap:
+    """Keeps the physical values of a few spans and channels as the chunks of a pass go by.
+
+    The spans must be in order and apart. `pieces` is complete once every chunk has been offered.
+    """
+
+    def __init__(self, spans: Sequence[Span], channels: NDArray[np.intp]) -> None:
+        self.spans, self.channels = spans, channels
+        self.pieces = [
+            np.empty((stop - start, len(channels)), np.float32) for _, start, stop in spans
+        ]
+        self._ends = [(segment, stop) for segment, _, stop in spans]
+
+    def offer(self, chunk: Chunk) -> None:
+        segment, first, last = chunk.span
+        for index in range(bisect_right(self._ends, (segment, first)), len(self.spans)):
+            owner, start, stop = self.spans[index]
+            if owner != segment or start >= last:
+                return
+            low, high, origin = max(start, first), min(stop, last), first - chunk.lead
+            stored = chunk.stored[low - origin : high - origin].take(self.channels, axis=1)
+            self.pieces[index][low - start : high - start] = chunk.scale.select(
+                self.channels
+            ).apply(stored)

@@ -1,0 +1,168 @@
+"""A recording as Dataset variables, and back again without reading its long axes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from tracemill.quantities import metric, quantity, text
+from tracemill.recording import Channel, Recording, Samples, Scale, Segment
+from tracemill.signal.chunks import CHUNK_VALUES
+
+SEGMENT_COLUMNS = {
+    "segment_start": ("start_s", "s", "time of the first sample"),
+    "segment_samples": ("n_samples", "1", "number of samples"),
+    "segment_edge": ("edge", "1", "samples at each end that hold a filter's transient"),
+    "segment_take": ("take", "1", "which file, sweep or stored trial"),
+    "segment_row": ("row", "1", "which of the session's rows in the sheet"),
+}
+"""By variable: the field of `Segment` that it holds, its unit and its meaning."""
+
+
+class Store(Protocol):
+    """All segments' samples end to end, shaped (time, channel): an array, or one in a file."""
+
+    def __getitem__(self, key: Any, /) -> Any: ...
+    def __setitem__(self, key: Any, values: Any, /) -> None: ...
+
+
+def first_rows(recording: Recording) -> list[int]:
+    """The row of a store at which each segment starts."""
+    return np.cumsum([0, *(segment.n_samples for segment in recording.segments)])[:-1].tolist()
+
+
+def on_store(recording: Recording, store: Store, columns: slice = slice(None)) -> Recording:
+    """The recording with its samples read from `store`, and only the channels in `columns`."""
+    channels = recording.channels[columns]
+    physical = Scale.uniform(len(channels))
+
+    def load(first: int, count: int, start: int, stop: int) -> Samples:
+        return np.asarray(store[first + start : first + min(stop, count), columns])
+
+    segments = tuple(
+        replace(segment, load=partial(load, first, segment.n_samples), scale=physical)
+        for segment, first in zip(recording.segments, first_rows(recording), strict=True)
+    )
+    return replace(recording, channels=channels, segments=segments)
+
+
+def long_variables(
+    recording: Recording, signal: NDArray[Any], time: NDArray[Any], segment: NDArray[Any]
+) -> dict[str, xr.Variable]:
+    """The three variables that grow with the recording."""
+    return {
+        "signal": quantity(("time", "channel"), signal, recording.unit, "processed signal"),
+        "time": quantity("time", time, "s", "time from the session's first sample"),
+        "segment": quantity("time", segment, "1", "index of the gap-free segment"),
+    }
+
+
+def iter_axes(recording: Recording) -> Iterator[tuple[slice, NDArray[Any], NDArray[Any]]]:
+    """Blocks of rows, with the time and the segment of each row."""
+    bounds = np.array([*first_rows(recording), recording.n_samples])
+    starts = np.array([segment.start_s for segment in recording.segments])
+    indices = np.arange(len(starts), dtype=np.int32)
+    for first in range(0, bounds[-1], CHUNK_VALUES // 8):
+        last = min(first + CHUNK_VALUES // 8, bounds[-1])
+        counts = np.diff(np.clip(bounds, first, last))
+        time = np.arange(first, last, dtype=np.float64)
+        time -= np.repeat(bounds[:-1].astype(np.float64), counts)
+        time /= recording.rate_hz
+        time += np.repeat(starts, counts)
+        yield slice(first, last), time, np.repeat(indices, counts)
+
+
+def describe_recording(recording: Recording) -> dict[str, xr.Variable]:
+    """The tables of channels, segments and gaps, and the headline sizes."""
+    rates = [segment.source_rate_hz or recording.rate_hz for segment in recording.segments]
+    sources = [segment.source for segment in recording.segments]
+    return {
+        **_describe_channels(recording.channels),
+        **{
+            name: quantity("part", [getattr(s, field) for s in recording.segments], unit, meaning)
+            for name, (field, unit, meaning) in SEGMENT_COLUMNS.items()
+        },
+        "segment_source": text("part", sources, "file name"),
+        "segment_source_rate": quantity("part", rates, "Hz", "rate of the file"),
+        **_describe_gaps(recording),
+        "n_channels": metric(len(recording.channels), "1", "channels"),
+        "n_segments": metric(len(recording.segments), "1", "gap-free segments"),
+        "duration_s": metric(recording.duration_s, "s", "recorded time, without the gaps"),
+        "rate_hz": metric(recording.rate_hz, "Hz", "rate of the processed signal"),
+    }
+
+
+def _describe_channels(channels: tuple[Channel, ...]) -> dict[str, xr.Variable]:
+    places = [channel.position_um or () for channel in channels]
+    position = np.full((len(channels), max(2, *map(len, places))), np.nan)
+    for row, place in zip(position, places, strict=True):
+        row[: len(place)] = place
+    delays = [channel.delay_samples for channel in channels]
+    return {
+        "channel": text("channel", [channel.name for channel in channels], "channel"),
+        **{
+            f"channel_{field}": text("channel", [getattr(c, field) for c in channels], meaning)
+            for field, meaning in (
+                ("role", "role"),
+                ("unit", "unit"),
+                ("group", "tetrode or shank"),
+            )
+        },
+        "channel_position": quantity(("channel", "axis"), position, "µm", "position, if known"),
+        "channel_delay": quantity("channel", delays, "1", "samples by which it was sampled late"),
+    }
+
+
+def _describe_gaps(recording: Recording) -> dict[str, xr.Variable]:
+    """Pauses within one take. Separate files and trials follow each other with no gap."""
+    segments = recording.segments
+    paused = [i for i in range(1, len(segments)) if segments[i].take == segments[i - 1].take]
+    stops = np.array([segments[i].start_s for i in paused], float)
+    ends = [float(recording.time_s(i - 1, segments[i - 1].n_samples)) for i in paused]
+    return {
+        "gap_start": quantity("gap", np.minimum(ends, stops), "s", "start of the pause"),
+        "gap_stop": quantity("gap", stops, "s", "end of the pause"),
+        "n_gaps": metric(len(paused), "1", "pauses within a file"),
+    }
+
+
+def restore_recording(dataset: xr.Dataset, store: Store) -> Recording:
+    """The recording that `dataset` describes, with its samples in `store`."""
+    variables, attrs = dataset.variables, dataset.attrs
+    channels = _restore_channels(variables)
+    rate_hz, physical = float(attrs["rate_hz"]), Scale.uniform(len(channels))
+    columns = {field: variables[name] for name, (field, *_) in SEGMENT_COLUMNS.items()}
+    columns |= {
+        "source": variables["segment_source"],
+        "source_rate_hz": variables["segment_source_rate"],
+    }
+    segments = []
+    for row in zip(*(column.values.tolist() for column in columns.values()), strict=True):
+        fields = dict(zip(columns, row, strict=True))
+        if fields["source_rate_hz"] == rate_hz:
+            del fields["source_rate_hz"]
+        segments.append(Segment(load=_no_samples, scale=physical, **fields))
+    notes = tuple(attrs.get("notes", "").splitlines())
+    described = Recording(
+        channels, rate_hz, tuple(segments), kind=attrs["kind"], format=attrs["format"], notes=notes
+    )
+    return on_store(described, store)
+
+
+def _no_samples(start: int, stop: int) -> Samples:
+    raise RuntimeError("This segment has not been placed on a store.")
+
+
+def _restore_channels(variables: Mapping[Any, xr.Variable]) -> tuple[Channel, ...]:
+    fields = ("", "_role", "_unit", "_position", "_group", "_delay", "_bad")
+    rows = zip(*(variables[f"channel{field}"].values.tolist() for field in fields), strict=True)
+    return tuple(
+        Channel(
+            name, role, unit, tuple(x for x in place if x == x) or None, group, delay, bool(bad)
+        )
+        for name, role, unit, place, group, delay, bad in rows
+    )

@@ -1,0 +1,169 @@
+"""From a raw recording to the signal that every later step reads, with its quality assessed."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+
+from tracemill.errors import InputError, NotApplicable
+from tracemill.quantities import metric
+from tracemill.recording import Recording
+from tracemill.settings.preprocess import PreprocessSettings
+from tracemill.signal import preview
+from tracemill.signal.chunks import Tap, iter_chunks
+from tracemill.signal.filters import Filter, design_filter
+from tracemill.signal.layout import (
+    Store,
+    describe_recording,
+    first_rows,
+    iter_axes,
+    long_variables,
+    on_store,
+    restore_recording,
+)
+from tracemill.signal.passes import read_raw, rewrite
+from tracemill.signal.quality import assess_quality
+from tracemill.signal.reference import channel_indices, choose_reference
+from tracemill.signal.resample import FLAT_SHARE, Resampler, resampled, resampler
+from tracemill.signal.response import describe_response
+from tracemill.signal.screening import PIECE_SAMPLES, screening_spans
+
+FIELD_RATE_HZ = 1000.0
+"""Field potentials hold little above 400 Hz, which is where this rate's response stops being flat."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What will be done to `raw`. `shape` has the result's rate, segments and edges."""
+
+    raw: Recording
+    settings: PreprocessSettings
+    change: Resampler | None
+    filter: Filter | None
+    shape: Recording
+
+
+def preprocess(
+    recording: Recording, settings: PreprocessSettings | None = None, *, threads: int = 1
+) -> xr.Dataset:
+    """Resample, filter and re-reference a recording in memory, and assess its quality.
+
+    Gives `signal(time, channel)` with the same variables as `signal.nc`.
+    """
+    plan = plan_preprocessing(recording, settings)
+    count = plan.shape.n_samples
+    signal = np.empty((count, len(recording.channels)), np.float32)
+    time, segment = np.empty(count), np.empty(count, np.int32)
+    for rows, *axes in iter_axes(plan.shape):
+        time[rows], segment[rows] = axes
+    described = run_plan(plan, signal, threads)
+    return described.assign(long_variables(plan.shape, signal, time, segment)).set_coords("segment")
+
+
+def as_recording(dataset: xr.Dataset) -> Recording:
+    """The processed signal as a lazy recording, from `preprocess` or an opened `signal.nc`."""
+    signal = dataset["signal"].variable
+    if signal.dims != ("time", "channel") or len(signal) != dataset["segment_samples"].sum():
+        raise InputError(
+            "The signal was cut or transposed, so it no longer matches its table of segments. "
+            "Pass the whole Dataset, or wrap the array with Recording.from_arrays."
+        )
+    return restore_recording(dataset, signal)
+
+
+def plan_preprocessing(raw: Recording, settings: PreprocessSettings | None = None) -> Plan:
+    """Check the settings against the recording's header and design the filters. Reads no sample."""
+    settings = settings or PreprocessSettings()
+    if not raw.channels or not raw.n_samples:
+        raise NotApplicable("The recording holds no samples.")
+    for name in ("reference", "bad_channels", "good_channels"):
+        if isinstance(names := getattr(settings, name), tuple):
+            channel_indices(raw, names, name)
+    usual_hz = raw.rate_hz if raw.kind == "generic" else min(raw.rate_hz, FIELD_RATE_HZ)
+    shape = resampled(raw, settings.rate_hz or usual_hz)
+    filter_ = design_filter(settings, shape.rate_hz, raw.rate_hz)
+    if filter_:
+        edge = filter_.edge(max(segment.n_samples for segment in shape.segments))
+        segments = tuple(replace(segment, edge=segment.edge + edge) for segment in shape.segments)
+        shape = replace(shape, segments=segments)
+    return Plan(raw, settings, resampler(raw.rate_hz, shape.rate_hz), filter_, shape)
+
+
+def run_plan(plan: Plan, store: Store, threads: int = 1) -> xr.Dataset:
+    """Fill `store` with the processed signal, and return every variable that describes it."""
+    raw = plan.raw
+    screened = Tap(screening_spans(raw), np.arange(len(raw.channels)))
+    excerpt, windows = preview.excerpt_tap(raw), preview.spectrum_tap(raw)
+    taps = (screened, excerpt, windows)
+    survey = read_raw(raw, plan.change, store, first_rows(plan.shape), taps, threads)
+    quality = assess_quality(raw, survey, screened.pieces, plan.settings)
+    marked = zip(plan.shape.channels, quality["channel_bad"].values, strict=True)
+    channels = tuple(replace(channel, bad=bool(bad)) for channel, bad in marked)
+    processed = on_store(replace(plan.shape, channels=channels), store)
+    if plan.filter:
+        rewrite(processed, store, plan.filter.apply, plan.filter.margin, threads)
+    reference = _rereference(plan, processed, store, quality["channel_status"], threads)
+    spectra, skipped = preview.describe_spectra(windows, raw, processed)
+    edges = sum(min(2 * segment.edge, segment.n_samples) for segment in processed.segments)
+    variables = {
+        **describe_recording(processed),
+        "raw_rate_hz": metric(raw.rate_hz, "Hz", "rate of the raw signal"),
+        "edge_share": metric(edges / processed.n_samples, "1", "share of samples in transients"),
+        **quality,
+        **describe_response(plan.change, plan.filter),
+        **spectra,
+        **preview.describe_excerpt(excerpt, raw, processed),
+        **preview.describe_overview(survey, raw.unit),
+    }
+    attrs = {
+        "rate_hz": processed.rate_hz,
+        "raw_rate_hz": raw.rate_hz,
+        "kind": raw.kind,
+        "format": raw.format,
+        "resampling": _describe_resampling(plan.change),
+        "filter": plan.filter.description if plan.filter else "none",
+        "reference": reference,
+        "notes": "\n".join([*raw.notes, *_notes(plan, processed)]),
+    }
+    return xr.Dataset(variables, attrs=attrs | skipped)
+
+
+def _rereference(
+    plan: Plan, processed: Recording, store: Store, status: xr.Variable, threads: int
+) -> str:
+    """Apply the reference, and say what it was."""
+    if plan.settings.reference == "none":
+        return "none"
+    chunks = iter_chunks(processed, PIECE_SAMPLES, spans=screening_spans(processed))
+    sample = np.concatenate([chunk.stored for chunk in chunks])
+    reference = choose_reference(
+        processed, plan.settings.reference, status.values == "flat", sample
+    )
+    rewrite(processed, store, lambda values, *_: reference.apply(values), 0, threads)
+    return reference.description
+
+
+def _describe_resampling(change: Resampler | None) -> str:
+    if change is None:
+        return "none"
+    nyquist = min(change.from_hz, change.to_hz) / 2
+    return (
+        f"from {change.from_hz:.10g} to {change.to_hz:.10g} Hz through a zero-phase FIR filter, "
+        f"flat to {FLAT_SHARE * nyquist:.4g} Hz and over 80 dB down from {nyquist:.4g} Hz"
+    )
+
+
+def _notes(plan: Plan, processed: Recording) -> list[str]:
+    notes = []
+    if plan.change and plan.change.step < 1:
+        notes.append(
+            f"The signal was upsampled, and holds nothing above {plan.raw.rate_hz / 2:g} Hz."
+        )
+    if short := sum(0 < segment.n_samples <= 2 * segment.edge for segment in processed.segments):
+        notes.append(
+            f"{short} of {len(processed.segments)} segments are shorter than the filters' edge "
+            "transients, and are analysed whole."
+        )
+    if all(channel.bad for channel in processed.channels):
+        notes.append("Every channel is bad, so none is left out.")
+    return notes
