@@ -1,0 +1,14 @@
+# Snakemake applies this profile to every run, on top of any other.
+
+# A job's body only hands the step to a worker process, so it needs no Snakemake of its own.
+force-use-threads: true
+scheduler: greedy
+
+# Tracemill's keys decide what is out of date, and reach Snakemake as the date of one input.
+rerun-triggers: [mtime]
+
+keep-going: true
+rerun-incomplete: true
+
+# Tracemill holds a lock that the operating system frees, so a killed run needs no --unlock.
+nolock: true

@@ -1,0 +1,23 @@
+"""PCA and ICA of the channels."""
+
+from tracemill.study.facts import Facts
+from tracemill.study.job import Job
+from tracemill.study.step import Step, needs_trace
+
+
+def skip(facts: Facts) -> str | None:
+    alone = "One channel cannot be decomposed." if facts.n_channels < 2 else None
+    return needs_trace(facts) or alone
+
+
+STEP = Step(reads=("signal",), settings=("seed", "components"), skip=skip)
+
+
+def main(job: Job) -> object:
+    from tracemill.components.analysis import compute_components
+
+    from tracemill.study.inputs import required_signal
+
+    return compute_components(
+        required_signal(job), job.settings.components, seed=job.settings.seed, threads=job.threads
+    )

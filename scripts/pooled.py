@@ -1,0 +1,21 @@
+"""Classify across sessions, leaving out whole sessions or groups."""
+
+from tracemill.study.job import Job
+from tracemill.study.step import Step
+
+STEP = Step(
+    reads=("features",),
+    settings=("seed", "classify"),
+    outputs=("study/classify.nc",),
+    scope="study",
+)
+
+
+def main(job: Job) -> object:
+    from tracemill.classify.pooled import evaluate_pooled
+
+    opened = {name.removesuffix("/features"): job.open(name) for name in job.inputs}
+    features = {session: dataset for session, dataset in opened.items() if dataset is not None}
+    return evaluate_pooled(
+        features, job.settings.classify, seed=job.settings.seed, threads=job.threads
+    )

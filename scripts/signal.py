@@ -1,0 +1,20 @@
+"""Filter, then downsample, and judge each channel's quality."""
+
+from tracemill.study.job import Job
+from tracemill.study.step import Step, needs_trace
+
+STEP = Step(
+    settings=("channels", "preprocess"), sheet=("trace",), passes_over="raw", skip=needs_trace
+)
+
+
+def main(job: Job) -> object:
+    from tracemill.io.session import analysed, read_session
+
+    from tracemill.io.atomic import partial_path
+    from tracemill.io.signal_file import write_signal
+
+    recording = read_session(job.rows, job.settings.channels)
+    assert recording is not None  # the step is planned only for a trace
+    target = partial_path(job.outputs[0])
+    return write_signal(analysed(recording), job.settings.preprocess, target, threads=job.threads)

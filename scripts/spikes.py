@@ -1,0 +1,31 @@
+"""Sort spikes from the raw files, or take the given ones, and measure each unit."""
+
+from tracemill.study.job import Job
+from tracemill.study.step import Step, needs_spikes
+
+STEP = Step(
+    settings=("seed", "channels", "spikes"),
+    sheet=("trace", "spikes"),
+    skip=needs_spikes,
+    passes_over="raw",
+    memory_mb=lambda facts: facts.n_channels * (5 + facts.duration_s / 1000),
+)
+
+
+def main(job: Job) -> object:
+    from tracemill.io.probes import with_probe
+    from tracemill.io.session import analysed, read_session
+    from tracemill.io.spike_files import read_snippets, read_spikes, read_true_waveforms
+    from tracemill.spikes.analysis import sort_spikes
+
+    rows, settings = job.rows, job.settings
+    recording = read_session(rows, settings.channels)
+    return sort_spikes(
+        analysed(with_probe(recording, rows)) if recording else read_snippets(rows),
+        settings.spikes,
+        given=read_spikes(rows, recording),
+        truth=read_spikes(rows, recording, "true_spikes"),
+        true_waveforms=read_true_waveforms(rows),
+        seed=settings.seed,
+        threads=job.threads,
+    )

@@ -1,0 +1,36 @@
+"""`tracemill export`: a session's units, for curation in Phy."""
+
+from pathlib import Path
+
+from tracemill.errors import InputError, NotApplicable
+from tracemill.io.phy import export_phy
+from tracemill.io.probes import with_probe
+from tracemill.io.session import analysed, read_session
+from tracemill.settings.section import suggestion
+from tracemill.settings.sheet import split_reference
+from tracemill.study import layout
+from tracemill.study.plan import make_plan
+from tracemill.study.records import is_current
+
+
+def export_session(name: str, folder: Path) -> str:
+    sessions = make_plan().sessions
+    if name not in sessions:
+        raise InputError(f"{layout.SHEET} has no session '{name}'. {suggestion(name, sessions)}")
+    session = sessions[name]
+    if "spikes" not in session.jobs:
+        raise InputError("\n".join(session.problems) or session.skipped["spikes"])
+    if not is_current(session.jobs["spikes"]):
+        raise InputError(f"The sort of '{name}' is not up to date. Run `tracemill run` first.")
+    for row in session.rows:
+        path = split_reference(row.path or ".")[0].resolve()
+        raw = path if path.is_dir() else path.parent
+        if raw != Path.cwd().resolve() and folder.resolve().is_relative_to(raw):
+            raise InputError(f"{folder} lies in the raw folder {raw}. Name another folder.")
+    try:
+        spikes = session.jobs["report"].require("spikes")
+    except NotApplicable as reason:
+        raise InputError(f"'{name}' has no units. {reason}") from None
+    recording = read_session(session.rows, session.settings.channels)
+    export_phy(spikes, recording and analysed(with_probe(recording, session.rows)), folder)
+    return f"Wrote {folder}. After curating, put that path in the sheet's `spikes` column."

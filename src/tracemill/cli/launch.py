@@ -1,0 +1,63 @@
+"""Handing the process over to Snakemake."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+import platformdirs
+import psutil
+
+from tracemill.study import layout
+
+MEMORY_SHARE = 0.8
+"""Of the workstation's memory, what the running jobs may ask for together."""
+
+OWN_OUTPUT = (
+    *("--logger", "--verbose", "--lint", "--report", "--help", "-h", "--dag", "--rulegraph"),
+    *("--filegraph", "--summary", "-S", "--list", "--list-rules", "--version"),
+)
+"""With any of these, the user wants to see what Snakemake itself prints."""
+
+
+def launch(arguments: list[str]) -> NoReturn:
+    """Become Snakemake, so that signals reach it and its exit code is the command's."""
+    command = [sys.executable, "-m", "snakemake", *snakemake_arguments(arguments)]
+    sys.stdout.flush()
+    os.execv(sys.executable, command)
+
+
+def snakemake_arguments(arguments: list[str]) -> list[str]:
+    """The user's arguments, with defaults for what they leave open."""
+    given = [part for argument in arguments for part in _split_profile(argument)]
+    options = {argument.partition("=")[0] for argument in given}
+    options |= {argument[:2] for argument in given if argument[:2] in ("-c", "-j")}
+    for index in range(1, len(given)):
+        if given[index - 1] == "--profile":
+            given[index] = _profile(given[index])
+    defaults = []
+    if not options & {"--profile", "--executor", "-e"} and "SNAKEMAKE_PROFILE" not in os.environ:
+        if not options & {"--resources", "--res"}:
+            memory_mb = int(MEMORY_SHARE * psutil.virtual_memory().total / 2**20)
+            defaults += ["--resources", f"mem_mb={memory_mb}"]
+        if not options & {"--cores", "-c", "--jobs", "-j"}:
+            defaults += ["--cores", "all"]
+    if not options.intersection(OWN_OUTPUT):
+        defaults += ["--logger", "tracemill"]
+    # Last come options that take one value, so that a target after them is read as a target.
+    defaults += ["--workflow-profile", str(layout.BUNDLE / "profiles" / "default")]
+    if not options & {"--snakefile", "-s"}:
+        defaults += ["--snakefile", str(layout.BUNDLE / "Snakefile")]
+    return [*defaults, *given]
+
+
+def _split_profile(argument: str) -> list[str]:
+    return argument.split("=", 1) if argument.startswith("--profile=") else [argument]
+
+
+def _profile(name: str) -> str:
+    """The user's own profile of that name if there is one, else the packaged one."""
+    folders = platformdirs.PlatformDirs("snakemake")
+    roots = (".", "profiles", folders.user_config_dir, folders.site_config_dir)
+    candidates = (Path(root, name) for root in (*roots, layout.BUNDLE / "profiles"))
+    return next((str(path) for path in candidates if any(path.glob("*.yaml"))), name)

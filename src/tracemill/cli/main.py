@@ -1,0 +1,97 @@
+"""The commands. Each imports what it needs when it is called, so that all start quickly."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import tracemill
+from tracemill.errors import InputError
+
+app = typer.Typer(
+    help="From raw recordings to datasets, metrics and reports.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+PASS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Bad input ends the command with its message and no traceback."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        typer.echo(error, err=True)
+        raise typer.Exit(2) from None
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(tracemill.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def init(raw_dir: Annotated[Path, typer.Argument(help="The folder of recordings.")]) -> None:
+    """Scan a raw folder, and write config/config.yaml and config/sessions.tsv here."""
+    from tracemill.cli.start import start_study
+
+    with plain_errors():
+        typer.echo(start_study(raw_dir))
+
+
+@app.command()
+def check() -> None:
+    """Show each session's facts, the steps that are due and why, and every problem."""
+    from tracemill.cli.check import check_study
+
+    with plain_errors():
+        raise typer.Exit(0 if check_study() else 1)
+
+
+@app.command(context_settings=PASS_ON)
+def run(context: typer.Context) -> None:
+    """Run the study in this folder. Arguments go to Snakemake: -n, --cores 1, --profile slurm."""
+    from tracemill.cli.launch import launch
+
+    launch(context.args)
+
+
+@app.command(context_settings=PASS_ON)
+def demo(
+    context: typer.Context, folder: Annotated[Path, typer.Argument(help="Where to put the study.")]
+) -> None:
+    """Write and run a small simulated study."""
+    from tracemill.cli.launch import launch
+    from tracemill.cli.start import copy_demo
+
+    with plain_errors():
+        copy_demo(folder)
+    os.chdir(folder)
+    launch(context.args)
+
+
+@app.command()
+def export(
+    session: Annotated[str, typer.Argument(help="A session that has been sorted.")],
+    folder: Annotated[Path | None, typer.Argument(help="Default: phy/SESSION.")] = None,
+) -> None:
+    """Write a session's units as a folder that Phy and SpikeInterface open."""
+    from tracemill.cli.export import export_session
+
+    with plain_errors():
+        typer.echo(export_session(session, folder or Path("phy", session)))

@@ -1,0 +1,32 @@
+"""The lines that end a run."""
+
+from tracemill.study import layout
+from tracemill.study.outcome import UNFINISHED, failures_in
+from tracemill.study.plan import Plan
+from tracemill.study.records import read_record
+
+
+def closing_message(plan: Plan) -> str:
+    """How many sessions are done, each failure with its cause and log, and where the index is."""
+    failures = failures_in(plan)
+    failed = {name: item for name, item in failures.items() if item["cause"] != UNFINISHED}
+    total = len(plan.sessions)
+    counts = [f"{total - len(failures)} of {total} session{'s' * (total != 1)} up to date"]
+    counts += [f"{len(failed)} failed"] * bool(failed)
+    counts += [f"{len(failures) - len(failed)} still to run"] * (len(failures) > len(failed))
+    lines = ["", f"{', '.join(counts)}."]
+    for name, failure in failed.items():
+        step = (
+            "cannot be read" if failure["step"] == "unreadable" else f"failed at {failure['step']}"
+        )
+        lines += _described(f"{name} {step}", failure["cause"], layout.RESULTS / failure["log"])
+    for step in plan.study_jobs([]):
+        if cause := read_record(None, step).get("failure"):
+            lines += _described(f"The study's {step} step failed", cause, layout.log_of(None, step))
+    if layout.INDEX.exists():
+        lines.append(f"Report: {layout.INDEX.absolute()}")
+    return "\n".join(lines)
+
+
+def _described(title: str, cause: str, log: object) -> list[str]:
+    return [f"{title}:", *(f"  {line}" for line in cause.splitlines()), f"  Log: {log}"]

@@ -1,0 +1,144 @@
+"""What the Snakefile and its rules call."""
+
+import atexit
+import pickle
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from snakemake_interface_common.exceptions import WorkflowError
+
+from tracemill.errors import InputError
+from tracemill.io.atomic import replacing
+from tracemill.study import layout, workers
+from tracemill.study.closing import closing_message
+from tracemill.study.code import script_imports
+from tracemill.study.job import Job
+from tracemill.study.lock import hold_lock
+from tracemill.study.outcome import run_job, summarise
+from tracemill.study.plan import Plan, Session, make_plan
+from tracemill.study.records import is_current
+from tracemill.study.sizing import Size, size_of
+from tracemill.study.stamp import Stamp
+from tracemill.study.step import all_steps
+
+HANDOVER = layout.SCRATCH / "plan"
+"""Submitted jobs take the plan from here, so a config that is edited meanwhile changes nothing."""
+
+
+def open_study(workflow: Any, config: Mapping[str, Any]) -> "Study":
+    """Plan the study in the working folder, or in a submitted job take up the plan."""
+    if not workflow.is_main_process:
+        return Study(pickle.loads(HANDOVER.read_bytes()))
+    try:
+        return PlannedStudy(workflow, config)
+    except (InputError, OSError) as error:
+        print(error, file=sys.stderr)
+        raise SystemExit(2) from None
+
+
+class Study:
+    """Answers each rule's questions. The study-wide jobs are those of the session None."""
+
+    def __init__(self, sessions: dict[str | None, Session]) -> None:
+        self._sessions = sessions
+
+    def session(self, name: str | None) -> Session:
+        if name not in self._sessions:
+            raise WorkflowError(f"{layout.SHEET} has no session '{name}'.")
+        return self._sessions[name]
+
+    def inputs(self, step: str) -> Callable[[Any], list[str]]:
+        return lambda wildcards: self._inputs(self._job(step, wildcards))
+
+    def threads(self, step: str) -> Callable[[Any], int]:
+        return lambda wildcards: self._size(step, wildcards).threads
+
+    def memory_mb(self, step: str) -> Callable[[Any, int], int]:
+        return lambda wildcards, attempt: self._size(step, wildcards).memory_mb * 2 ** (attempt - 1)
+
+    def minutes(self, step: str) -> Callable[[Any, int], int]:
+        return lambda wildcards, attempt: self._size(step, wildcards).minutes * 2 ** (attempt - 1)
+
+    def group(self, step: str) -> Callable[[Any], str | None]:
+        """On a cluster, a session's light steps share one submission."""
+        return lambda wildcards: None if self._size(step, wildcards).heavy else "light"
+
+    def run(self, step: str, wildcards: Any, threads: int) -> None:
+        try:
+            run_job(replace(self._job(step, wildcards), threads=threads))
+        except (workers.WorkerFailed, workers.Interrupted) as failure:
+            raise WorkflowError(str(failure)) from None
+
+    def refuse(self, wildcards: Any) -> None:
+        """Fail as a job, so that the other sessions carry on and the exit code is not 0."""
+        problems = "\n".join(self.session(wildcards.session).problems)
+        layout.log_of(wildcards.session, "unreadable").write_text(f"{problems}\n", "utf-8")
+        raise WorkflowError(problems)
+
+    def targets(self, wildcards: Any) -> list[str]:
+        """Every step's output, so that a missing one is made again even if later ones exist."""
+        jobs = [job for session in self._sessions.values() for job in session.jobs.values()]
+        return [str(path) for job in jobs for path in job.outputs]
+
+    def summarise(self) -> None:
+        """Only the run that planned the study sums it up."""
+
+    def _inputs(self, job: Job) -> list[str]:
+        return [str(path) for path in job.inputs.values()]
+
+    def _job(self, step: str, wildcards: Any) -> Job:
+        session = self.session(wildcards.get("session"))
+        if step not in session.jobs:
+            reason = session.skipped.get(step) or "\n".join(session.problems)
+            raise WorkflowError(f"`{step}` cannot run for {session.name}. {reason}")
+        return session.jobs[step]
+
+    def _size(self, step: str, wildcards: Any) -> Size:
+        session = self.session(wildcards.get("session"))
+        return size_of(all_steps()[step], session.facts, session.settings)
+
+
+class PlannedStudy(Study):
+    """The study as the process that the user started sees it."""
+
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        self._workflow = workflow
+        for_real = not workflow.output_settings.dryrun
+        if for_real:
+            hold_lock()
+        workers.preload(["tracemill.study.headers", "tracemill.study.execute", *script_imports()])
+        self.plan: Plan = make_plan(config)
+        jobs = self.plan.study_jobs(self.plan.readable)
+        whole = Session("the study", [], self.plan.settings, [], jobs=jobs)
+        super().__init__(dict([*self.plan.sessions.items(), (None, whole)]))
+        if for_real:
+            with replacing(HANDOVER) as partial:
+                partial.write_bytes(pickle.dumps(self._sessions))
+        atexit.register(self._close)
+
+    def summarise(self) -> None:
+        try:
+            summarise(self.plan)
+        except (workers.WorkerFailed, workers.Interrupted, OSError) as failure:
+            print(f"{layout.INDEX} could not be written. {failure}", file=sys.stderr)
+
+    def _inputs(self, job: Job) -> list[str]:
+        inputs = super()._inputs(job)
+        if job.step == "index":
+            broken = [name for name, session in self.plan.sessions.items() if session.problems]
+            inputs += [str(layout.folder_of(name) / "readable") for name in broken]
+        if not is_current(job):
+            self._stamp.outdate(job.outputs)
+            inputs.append(str(self._stamp))
+        return inputs
+
+    @cached_property
+    def _stamp(self) -> Stamp:
+        return Stamp()
+
+    def _close(self) -> None:
+        if self._workflow.executor_plugin is not None and not self._workflow.dryrun:
+            print(closing_message(self.plan), file=sys.stderr)
