@@ -1,0 +1,40 @@
+"""The variables of `features.nc`: their feature set, shape, unit and name in figures."""
+
+from typing import NamedTuple
+
+
+class Feature(NamedTuple):
+    """`dims` follow `example`. In `units`, {unit} and {power} stand for the signal's own."""
+
+    set: str
+    dims: tuple[str, ...]
+    units: str
+    meaning: str
+
+
+_CHANNEL = ("channel",)
+_ENTROPY_BANDS = ("channel", "band")
+_FINE_BANDS = ("channel", "fine_band")
+_LOG_POWER = "log10 {power}"
+
+CATALOGUE = {
+    "entropy": Feature("entropy", _ENTROPY_BANDS, "1", "entropy"),
+    "total_entropy": Feature("entropy", _CHANNEL, "1", "whole-spectrum entropy"),
+    "entropy_band_power": Feature("power", _ENTROPY_BANDS, _LOG_POWER, "power"),
+    "band_power": Feature("power", _FINE_BANDS, _LOG_POWER, "power"),
+    "peak_frequency": Feature("peak", _CHANNEL, "Hz", "peak frequency"),
+    "centroid": Feature("peak", _CHANNEL, "Hz", "spectral centroid"),
+    "envelope_variability": Feature("envelope", _FINE_BANDS, "1", "envelope variability"),
+    "envelope_kurtosis": Feature("envelope", _FINE_BANDS, "1", "log envelope kurtosis"),
+    "envelope_level": Feature("envelope", (*_FINE_BANDS, "envelope_bin"), "1", "log level"),
+    "mean": Feature("waveform", _CHANNEL, "{unit}", "mean"),
+    "skew": Feature("waveform", _CHANNEL, "1", "skew"),
+    "kurtosis": Feature("waveform", _CHANNEL, "1", "log kurtosis"),
+    "waveform": Feature("waveform", ("channel", "waveform_bin"), "{unit}", "waveform"),
+    "covariance_power": Feature("covariance", ("site", "octave"), _LOG_POWER, "power"),
+    "correlation": Feature("covariance", ("pair", "octave"), "1", "correlation"),
+    "spike_rate": Feature("spikes", ("unit",), "Hz", "spike count per second"),
+}
+
+WHOLE_SPECTRUM = ("total_entropy", "peak_frequency", "centroid", "skew", "kurtosis")
+"""These depend on the Nyquist frequency, so they would tell sessions of different rates apart."""

@@ -1,0 +1,98 @@
+"""The headline model's prediction for every example, and for every whole trial or recording."""
+
+import time
+
+import numpy as np
+import xarray as xr
+
+from tracemill.classify.models import Predictor, fit_screen, fit_standard
+from tracemill.classify.scores import Scores, mean_by
+from tracemill.classify.splits import Split
+from tracemill.classify.table import Indices, Scaler, Table, separation
+from tracemill.classify.vote import fit_vote
+from tracemill.quantities import quantity, text
+from tracemill.signal.chunks import parallel_map
+
+PREDICTED_VALUES = 1 << 21
+"""Rows are predicted in batches whose kernel or features hold about this many values."""
+
+
+def predict_examples(
+    table: Table, labelled: Indices, split: Split, model: str, seed: int, threads: int
+) -> tuple[Scores, float]:
+    """Scores (example, class), and the CPU seconds that the folds took.
+
+    The `labelled` rows are predicted out of fold, the others by a fit on all the labelled ones.
+    An example with no feature at all gets NaN.
+    """
+    trainable = np.zeros(len(labelled), bool)
+    trainable[split.sample(table.affordable_rows)] = True
+
+    def work(fold: tuple[Indices, Indices]) -> tuple[Scores, float]:
+        started = time.thread_time()
+        train, rows = fold[0][trainable[fold[0]]], fold[1]
+        predict = _fit(model, table.rows(labelled[train]), split.rows(train), seed)
+        step = max(PREDICTED_VALUES // max(len(train), table.values.shape[1]), 64)
+        parts = [predict(table.values[rows[at : at + step]]) for at in range(0, len(rows), step)]
+        return np.concatenate(parts), time.thread_time() - started
+
+    jobs = [(train, labelled[test]) for train, test in split.folds()]
+    n_folds = len(jobs)
+    others = np.setdiff1d(np.flatnonzero(np.isfinite(table.values).any(axis=1)), labelled)
+    if len(others):
+        jobs.append((np.arange(len(labelled)), others))
+    scores, seconds = np.full((len(table.values), len(split.classes)), np.nan, np.float32), []
+    for (_, rows), (part, cpu_s) in zip(jobs, parallel_map(work, jobs, threads), strict=True):
+        scores[rows] = part
+        seconds.append(cpu_s)
+    return scores, sum(seconds[:n_folds])
+
+
+def _fit(model: str, table: Table, split: Split, seed: int) -> Predictor:
+    labels, n_classes = split.labels, len(split.classes)
+    if model == "vote":
+        inner = split.fold if len(np.unique(split.fold)) > 1 else split.block
+        return fit_vote(table, labels, n_classes, inner, seed)
+    screen = fit_screen(table.values, labels)
+    predict = fit_standard(model, screen(table.values), labels, n_classes, seed)
+    return lambda rows: predict(screen(rows))
+
+
+def describe_predictions(
+    examples: xr.Dataset, table: Table, labelled: Indices, split: Split, scores: Scores
+) -> xr.Dataset:
+    """Predictions along `example` and along `whole`, with the most telling entropy beside them."""
+    names = np.array([*split.classes, ""])
+    known = np.isfinite(scores[:, 0])
+    fold = np.full(len(scores), -1)
+    fold[labelled] = split.fold
+    first, means = mean_by(examples["trial"].values[known], scores[known])
+    first = np.flatnonzero(known)[first]
+    stops = np.full(examples["trial"].values.max() + 1, -np.inf)
+    np.maximum.at(stops, examples["trial"].values, examples["stop"].values)
+    meaning = "the model's support for each class"
+    variables = {
+        "score": quantity(("example", "class_name"), scores, "1", meaning),
+        "predicted": text("example", names[np.where(known, scores.argmax(1), -1)], "prediction"),
+        "fold": quantity("example", fold, "1", "fold that tested it; -1 if it has no class"),
+        "whole_score": quantity(("whole", "class_name"), means, "1", "mean over its examples"),
+        "whole_predicted": text("whole", names[means.argmax(axis=1)], "prediction for the whole"),
+        "whole_stop": quantity("whole", stops[examples["trial"].values[first]], "s", "its end"),
+        **_telling_entropy(table, labelled, split),
+    }
+    kept = [name for name in ("start", "stop", "label", "trial", "session") if name in examples]
+    for name in (*kept, "source"):
+        if name != "stop":
+            column = examples[name].variable
+            variables[f"whole_{name}"] = xr.Variable("whole", column.values[first], column.attrs)
+    return xr.Dataset(variables, {name: examples[name].variable for name in kept})
+
+
+def _telling_entropy(table: Table, labelled: Indices, split: Split) -> dict[str, xr.Variable]:
+    columns = table.columns("entropy", "total_entropy")
+    if not len(columns):
+        return {}
+    values = table.values[np.ix_(labelled, columns)]
+    column = columns[separation(Scaler.fit(values)(values), split.labels).argmax()]
+    name = table.describe(column)[0]
+    return {"example_entropy": quantity("example", table.values[:, column], "1", name)}

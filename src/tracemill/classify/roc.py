@@ -1,0 +1,75 @@
+"""One value at a time: its ROC curve, AUC, d′, and the threshold that best tells two classes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tracemill.errors import NotApplicable
+
+CURVE_POINTS = 201
+
+
+@dataclass(frozen=True, eq=False)
+class Roc:
+    """The curve calls high values positive, so it lies under the diagonal if they are low.
+
+    `auc` is then under 0.5, `d_prime` negative, and `direction` -1: positive is below `threshold`.
+    """
+
+    false_positive: NDArray[np.float64]
+    true_positive: NDArray[np.float64]
+    auc: float
+    d_prime: float
+    threshold: float
+    direction: int
+
+    def predict(self, values: ArrayLike) -> NDArray[np.bool_]:
+        """Which values lie on the positive side of the threshold."""
+        return self.direction * (np.asarray(values, np.float64) - self.threshold) > 0
+
+    def thinned(self) -> NDArray[np.float64]:
+        """The curve as a fixed number of points, shaped (2, point): false and true positives."""
+        path = self.false_positive + self.true_positive
+        steps = np.linspace(0, 2, CURVE_POINTS)
+        return np.array(
+            [np.interp(steps, path, r) for r in (self.false_positive, self.true_positive)]
+        )
+
+
+def roc_analysis(values: ArrayLike, positive: ArrayLike) -> Roc:
+    """How well `values` tell the examples marked `positive` from the rest. NaN is left out.
+
+    d′ is the difference of the means over the root of the mean of the two variances.
+    """
+    data, marked = np.asarray(values, np.float64), np.asarray(positive, bool)
+    hits, others = (np.sort(data[np.isfinite(data) & side]) for side in (marked, ~marked))
+    if not (len(hits) and len(others)):
+        raise NotApplicable("An ROC curve needs values from both classes.")
+    levels = np.unique(np.concatenate([hits, others]))[::-1]
+    true, false = (np.append(0, 1 - np.searchsorted(s, levels) / len(s)) for s in (hits, others))
+    auc = float(np.trapezoid(true, false))
+    spread = np.sqrt(np.mean([side.var(ddof=min(len(side) - 1, 1)) for side in (hits, others)]))
+    d_prime = float((hits.mean() - others.mean()) / spread) if spread > 0 else np.nan
+    direction = 1 if auc >= 0.5 else -1
+    variance = true * (1 - true) / len(hits) + false * (1 - false) / len(others)
+    threshold = _threshold(levels, direction * (true - false)[1:-1], np.sqrt(variance[1:-1]))
+    return Roc(false, true, auc, d_prime, threshold, direction)
+
+
+def _threshold(levels: NDArray[Any], gain: NDArray[Any], error: NDArray[Any]) -> float:
+    """The middle of the stretch where hits minus false alarms is within its error of the best.
+
+    The peak is broad, so its very highest point wanders far more than this middle does.
+    `gain[i]` holds between `levels[i]` and the next lower level.
+    """
+    if not len(gain):
+        return float(levels[0])
+    best = int(gain.argmax())
+    worse = np.flatnonzero(gain < gain[best] - error[best])
+    first, last = (
+        worse[worse < best].max(initial=-1) + 1,
+        worse[worse > best].min(initial=len(gain)),
+    )
+    return float(levels[first] + levels[last]) / 2
