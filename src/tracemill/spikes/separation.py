@@ -1,0 +1,154 @@
+"""How far a unit's waveforms stand from the noise, from other units and from the threshold."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
+
+from tracemill.recording import Samples
+from tracemill.spikes.shapes import Shapes
+from tracemill.spikes.sorter.band import MEDIAN_ABSOLUTE_SD
+from tracemill.spikes.timing import indices_by_unit
+from tracemill.spikes.windows import Indices
+
+Floats = NDArray[np.float64]
+
+NEIGHBOURS = 5
+FEWEST_SPIKES = 5
+"""A spread cannot be judged from fewer."""
+QUIET_SD = 4.0
+"""Samples under this many SDs on every site count as noise."""
+RIDGE = 0.02
+"""The share of the mean variance added before whitening, in case two sites are bridged."""
+NOISE_WINDOWS = 2000
+CUTOFF_BINS = 100
+
+
+def template_likeness(template: Samples) -> NDArray[np.float32]:
+    """The cosine between every two templates, shaped (unit, unit)."""
+    largest = np.abs(template).max(axis=(1, 2), keepdims=True, initial=np.finfo("f4").tiny)
+    rows = (template / largest).reshape(len(template), template.shape[1] * template.shape[2])
+    rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
+    return rows @ rows.T
+
+
+def nearest_units(likeness: NDArray[np.float32], sites: Indices) -> list[Indices]:
+    """For each unit, the few most alike among those that share at least half of its sites."""
+    member = np.zeros((len(sites), sites.max(initial=0) + 2), np.float32)
+    np.put_along_axis(member, sites, 1, axis=1)
+    shared = member[:, :-1] @ member[:, :-1].T
+    near = (2 * shared >= np.diag(shared)[:, None]) & ~np.eye(len(sites), dtype=bool)
+    order = np.argsort(-likeness, axis=1, kind="stable")
+    return [ranked[row[ranked]][:NEIGHBOURS] for ranked, row in zip(order, near, strict=True)]
+
+
+def isolation(shapes: Shapes, unit: Indices, rivals: list[Indices]) -> Floats:
+    """Each unit's least d′ from any of its `rivals`, on the sites they share; NaN with none."""
+    clouds = _clouds(shapes, unit)
+    result = np.full(len(clouds), np.nan)
+    for index, others in enumerate(rivals):
+        for other in others:
+            shared, mine, theirs = np.intersect1d(
+                shapes.sites[index], shapes.sites[other], return_indices=True
+            )
+            first, second = (
+                clouds[owner][:, :, columns[shared >= 0]].astype(np.float64)
+                for owner, columns in ((index, mine), (other, theirs))
+            )
+            result[index] = np.fmin(result[index], discriminability(first, second))
+    return result
+
+
+def discriminability(first: Floats, second: Floats) -> float:
+    """d′ between two sets of waveforms along the line between their means.
+
+    Each waveform is left out of the mean that it is projected on, or else any two small sets
+    would seem apart. Medians keep overlapping spikes from widening the spread.
+    """
+    if min(len(first), len(second)) < FEWEST_SPIKES:
+        return np.nan
+    first, second = first.reshape(len(first), -1), second.reshape(len(second), -1)
+    middle = (first.mean(axis=0) + second.mean(axis=0)) / 2
+    scores = [
+        _held_out_scores(own - middle) - (own - middle) @ (other.mean(axis=0) - middle)
+        for own, other in ((first, second), (second, first))
+    ]
+    spread = np.sqrt(np.mean([_spread(score) ** 2 for score in scores]))
+    distance = max(float(np.median(scores[0]) + np.median(scores[1])), 0.0)
+    return distance / spread if spread > 0 else np.nan
+
+
+def against_noise(shapes: Shapes, unit: Indices, rate_hz: float) -> tuple[Floats, Floats]:
+    """For each unit: its median spike's matched-filter output in SDs of the background, and how
+    many times a second Gaussian noise would give as much, by Rice's formula."""
+    clouds = _clouds(shapes, unit)
+    score, chance_hz = np.full((2, len(clouds)), np.nan)
+    if shapes.background is None:
+        return score, chance_hz
+    background = shapes.background.T.copy()
+    for index, cloud in enumerate(clouds):
+        known = shapes.sites[index] >= 0
+        sites = shapes.sites[index, known]
+        trace = background[sites] / shapes.noise[sites, None]
+        trace = trace.compress(np.isfinite(trace).all(axis=0), axis=1)
+        if len(cloud) >= 2 and trace.shape[1] >= 20 * len(shapes.lags):
+            score[index], cycles = _matched_filter(cloud[:, :, known] / shapes.noise[sites], trace)
+            chance_hz[index] = cycles * rate_hz * np.exp(-(score[index] ** 2) / 2)
+    return score, chance_hz
+
+
+def amplitude_cutoff(amplitudes: NDArray[np.floating]) -> float:
+    """The share of a unit's spikes that were too small to be found, from 0 to 0.5.
+
+    Amplitudes are taken to be symmetric: the part of the upper tail that is sparser than the
+    lower edge is what is missing below that edge.
+    """
+    sizes = amplitudes[np.isfinite(amplitudes)].astype(np.float64)
+    if len(sizes) < 4 * FEWEST_SPIKES:
+        return np.nan
+    spread, centre = _spread(sizes), np.median(sizes)
+    if not spread > 0:
+        return 0.0
+    sizes = (sizes - centre) / spread
+    sizes = sizes[np.abs(sizes) < 6]
+    counts, edges = np.histogram(sizes, CUTOFF_BINS)
+    density = gaussian_filter1d(counts.astype(float), 0.3 / (edges[1] - edges[0]))
+    peak = int(density.argmax())
+    mirror = peak + int(np.argmax(np.append(density[peak:], 0) <= density[0]))
+    tail = counts[mirror:].sum() / len(sizes)
+    return float(tail / (1 + tail))
+
+
+def _clouds(shapes: Shapes, unit: Indices) -> list[Samples]:
+    members = indices_by_unit(unit[shapes.sampled], len(shapes.template))
+    return [shapes.snippets[rows] for rows in members]
+
+
+def _spread(values: NDArray[np.floating]) -> float:
+    return float(np.median(np.abs(values - np.median(values)))) / MEDIAN_ABSOLUTE_SD
+
+
+def _held_out_scores(rows: NDArray[np.floating]) -> Floats:
+    """Each row's product with the mean of the others."""
+    return (rows @ rows.sum(axis=0) - np.einsum("ij,ij->i", rows, rows)) / (len(rows) - 1)
+
+
+def _matched_filter(cloud: Samples, trace: Samples) -> tuple[float, float]:
+    """The spikes' median output in SDs, and the output's mean frequency in cycles a sample.
+
+    `cloud` is (spike, lag, site) and `trace` is (site, time), both in noise SDs.
+    """
+    quiet = trace.compress(np.abs(trace).max(axis=0) < QUIET_SD, axis=1)
+    covariance = quiet @ quiet.T / max(quiet.shape[1], 1) + RIDGE * np.eye(len(trace))
+    whitener = np.linalg.inv(np.linalg.cholesky(covariance)).astype(np.float32)
+    white = cloud @ whitener.T
+    mean = white.mean(axis=0)
+    weights = (mean @ whitener).T
+    windows = sliding_window_view(trace, len(mean), axis=1)
+    stride = max(windows.shape[1] // NOISE_WINDOWS, 1)
+    spread = _spread(np.einsum("swl,sl->w", windows[:, ::stride], weights))
+    if not spread > 0:
+        return np.nan, np.nan
+    output = max(float(np.median(_held_out_scores(white.reshape(len(white), -1)))), 0.0)
+    cycles = np.linalg.norm(np.diff(mean, axis=0)) / np.linalg.norm(mean) / (2 * np.pi)
+    return output / spread, float(cycles)

@@ -1,0 +1,90 @@
+"""The variables of `spikes.nc` that come from spike times."""
+
+from itertools import combinations
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from tracemill.quantities import quantity, text
+from tracemill.spikes import timing
+from tracemill.spikes.units import Clock, Units
+
+MOST_PAIRS = 120
+"""Every pair of 16 units."""
+MOST_TIME_BINS = 100
+SHORTEST_TIME_BIN_S = 1.0
+
+
+def spike_variables(units: Units, names: dict[int, str]) -> dict[str, xr.Variable]:
+    """Each spike's time and unit, and each unit's name and count."""
+    time_s = np.full(len(units.index), np.nan) if units.clock is None else units.clock.time_s
+    labels = [names.get(unit, str(unit)) for unit in units.ids.tolist()]
+    return {
+        "unit": quantity("unit", units.ids, "1", "Unit"),
+        "spike_time": quantity("spike", time_s, "s", "Spike time"),
+        "spike_unit": quantity("spike", units.ids[units.index], "1", "The spike's unit"),
+        "unit_name": text("unit", labels, "The unit's name"),
+        "spike_count": quantity("unit", units.counts, "1", "Number of spikes"),
+    }
+
+
+def histogram_variables(
+    units: Units, clock: Clock, likeness: NDArray[np.float32] | None
+) -> dict[str, xr.Variable]:
+    """Interval histograms and correlograms."""
+    edges, delays, trains = timing.INTERVAL_EDGES_S, timing.DELAY_EDGES_S, units.trains
+    pairs = _closest_pairs(units, likeness)
+    intervals = [timing.histogram(timing.intervals(train), edges) for train in trains]
+    unsorted = timing.histogram(timing.intervals(clock.parted_s), edges)
+    auto = [timing.correlogram(train, train) for train in trains]
+    cross = [timing.correlogram(trains[first], trains[second]) for first, second in pairs]
+
+    def counts(dims: tuple[str, str], rows: list[NDArray[np.int64]], meaning: str) -> xr.Variable:
+        width = len(edges if dims[1] == "interval" else delays) - 1
+        return quantity(dims, np.array(rows, np.int64).reshape(-1, width), "1", meaning)
+
+    return {
+        "interval": quantity("interval", _centres(edges), "s", "Interspike interval"),
+        "isi_count": counts(("unit", "interval"), intervals, "Intervals within the unit"),
+        "isi_count_unsorted": quantity("interval", unsorted, "1", "Intervals among all spikes"),
+        "delay": quantity("delay", _centres(delays), "s", "Delay"),
+        "autocorrelogram": counts(("unit", "delay"), auto, "Pairs of the unit's spikes"),
+        "cross_correlogram": counts(("pair", "delay"), cross, "Pairs of spikes, first to second"),
+        "pair_first": quantity("pair", units.ids[pairs[:, 0]], "1", "The pair's first unit"),
+        "pair_second": quantity("pair", units.ids[pairs[:, 1]], "1", "The pair's second unit"),
+    }
+
+
+def course_variables(
+    units: Units, clock: Clock, amplitude: NDArray[np.float32] | None, unit: str
+) -> dict[str, xr.Variable]:
+    """Each unit's rate and mean amplitude, in bins of equal recorded time."""
+    n_bins = int(np.clip(clock.duration_s // SHORTEST_TIME_BIN_S, 1, MOST_TIME_BINS))
+    width_s = clock.duration_s / n_bins
+    cell = units.index * n_bins + np.minimum(clock.recorded_s / width_s, n_bins - 1).astype(np.intp)
+    dims, size = ("unit", "time_bin"), len(units.ids) * n_bins
+    counts = np.bincount(cell, minlength=size).reshape(-1, n_bins)
+    centres_s = clock.session_s((np.arange(n_bins) + 0.5) * width_s)
+    variables = {
+        "time_bin": quantity("time_bin", centres_s, "s", "Time"),
+        "binned_rate": quantity(dims, counts / width_s, "Hz", "Firing rate"),
+    }
+    if amplitude is not None:
+        totals = np.bincount(cell, amplitude, size).reshape(-1, n_bins)
+        means = totals / np.where(counts > 0, counts, np.nan)
+        variables["binned_amplitude"] = quantity(dims, means, unit, "Mean spike amplitude")
+    return variables
+
+
+def _closest_pairs(units: Units, likeness: NDArray[np.float32] | None) -> NDArray[np.intp]:
+    """The pairs with the most alike templates, or with no templates those of the busiest units."""
+    if likeness is None:
+        busiest = np.sort(np.argsort(-units.counts, kind="stable")[:16])
+        return np.array(list(combinations(busiest, 2)), np.intp).reshape(-1, 2)
+    pairs = np.column_stack(np.triu_indices(len(likeness), 1))
+    return pairs[np.argsort(-likeness[*pairs.T], kind="stable")[:MOST_PAIRS]]
+
+
+def _centres(edges: timing.Times) -> timing.Times:
+    return np.round((edges[1:] + edges[:-1]) / 2, timing.CLOCK_DIGITS)

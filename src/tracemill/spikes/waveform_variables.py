@@ -1,0 +1,139 @@
+"""The variables of `spikes.nc` that come from waveforms and from the trace."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from tracemill.components.pca import fit_pca
+from tracemill.quantities import quantity, squared, text
+from tracemill.recording import Samples, Span
+from tracemill.signal.chunks import iter_chunks
+from tracemill.spikes.shapes import Shapes, peak_sizes
+from tracemill.spikes.sorter.band import SpikeBand
+from tracemill.spikes.sorter.sorting import Sorting
+from tracemill.spikes.timing import indices_by_unit
+from tracemill.spikes.units import Units
+from tracemill.spikes.windows import Places
+
+STORED_VALUES = 1 << 20
+"""The stored snippets take about 4 MB, however many spikes there are."""
+FEWEST_STORED = 3
+EIGENVALUES, EIGENVECTORS = 50, 3
+EXCERPT_S, EXCERPT_CHANNELS = 0.5, 8
+
+
+def sparse_waveforms(dim: str, waveforms: Samples, unit: str, meaning: str) -> xr.Variable:
+    """Waveforms on every channel. On a long probe they are mostly zeros, which pack well."""
+    variable = quantity((dim, "lag", "channel"), waveforms, unit, meaning)
+    if waveforms.size > STORED_VALUES:
+        variable.encoding = {"zlib": True, "complevel": 1, "chunksizes": (1, *waveforms.shape[1:])}
+    return variable
+
+
+def template_variables(
+    shapes: Shapes, template: Samples, names: Sequence[str], rate_hz: float, unit: str
+) -> dict[str, xr.Variable]:
+    """Templates, where they peak, and the noise that they stand in."""
+    sizes = peak_sizes(shapes.template)
+    peak_channels = np.array(names)[sizes.argmax(axis=1)]
+    return {
+        "lag": quantity("lag", shapes.lags / rate_hz, "s", "Time from the spike"),
+        "channel": text("channel", names, "Channel"),
+        "template": sparse_waveforms("unit", template, unit, "Mean waveform"),
+        "noise": quantity("channel", shapes.noise, unit, "Noise standard deviation"),
+        "peak_amplitude": quantity("unit", sizes.max(axis=1), unit, "Template's extreme"),
+        "peak_channel": text("unit", peak_channels, "Channel of the template's extreme"),
+        "unit_site": quantity(("unit", "site"), shapes.sites, "1", "Index of the site's channel"),
+        "spike_amplitude": quantity("spike", shapes.amplitude, unit, "Spike amplitude"),
+    }
+
+
+def snippet_variables(units: Units, shapes: Shapes, unit: str) -> dict[str, xr.Variable]:
+    """A bounded sample of snippets, and its principal components."""
+    shape = shapes.snippets.shape[1:]
+    each = max(STORED_VALUES // (shape[0] * shape[1] * len(units.ids)), FEWEST_STORED)
+    members = indices_by_unit(units.index[shapes.sampled], len(units.ids))
+    kept = np.sort(np.concatenate([rows[:: -(-len(rows) // each)] for rows in members]))
+    spikes, snippets = shapes.sampled[kept], shapes.snippets[kept]
+    time_s = np.full(len(kept), np.nan) if units.clock is None else units.clock.time_s[spikes]
+    rows = snippets.reshape(len(kept), -1)
+    pca = fit_pca(rows, EIGENVALUES)
+    vectors = pca.axes[:EIGENVECTORS].reshape(-1, *shape).astype(np.float32)
+    scores = pca.project(rows, EIGENVECTORS)
+    return {
+        "snippet": quantity(("sample", "lag", "site"), snippets, unit, "Waveform of one spike"),
+        "snippet_unit": quantity("sample", units.ids[units.index[spikes]], "1", "Snippet's unit"),
+        "snippet_time": quantity("sample", time_s, "s", "Snippet's spike time"),
+        "component": quantity("component", np.arange(len(pca.variance)) + 1, "1", "Component"),
+        "waveform_eigenvalue": quantity("component", pca.variance, squared(unit), "Eigenvalue"),
+        "waveform_explained": quantity("component", pca.explained, "1", "Share of the variance"),
+        "pc": quantity("pc", np.arange(len(vectors)) + 1, "1", "Principal component"),
+        "waveform_eigenvector": quantity(("pc", "lag", "site"), vectors, "1", "Eigenvector"),
+        "projection": quantity(("sample", "pc"), scores, unit, "Score on the eigenvector"),
+    }
+
+
+def position_variables(
+    shapes: Shapes, sites_um: NDArray[np.float64] | None, sorting: Sorting | None
+) -> dict[str, xr.Variable]:
+    """Where sites and units lie: as the sorter placed them, else at their centre of energy."""
+    if sites_um is None:
+        return {}
+    if sorting is None:
+        sizes = np.take_along_axis(peak_sizes(shapes.template), shapes.sites, axis=1)
+        energy = sizes.astype(np.float64) ** 2 * (shapes.sites >= 0)
+        total = energy.sum(axis=1, keepdims=True)
+        weights = energy / np.where(total > 0, total, np.nan)
+        units_um = np.einsum("us,usa->ua", weights, sites_um[shapes.sites])
+    else:
+        units_um = sorting.position_um
+    return {
+        "axis": text("axis", ["x", "y"], "Axis of the probe"),
+        "channel_position": quantity(("channel", "axis"), sites_um, "µm", "Site's position"),
+        "unit_position": quantity(("unit", "axis"), units_um, "µm", "Unit's position"),
+    }
+
+
+def drift_variables(sorting: Sorting | None) -> dict[str, xr.Variable]:
+    """The motion that the sorter followed, if it did."""
+    if sorting is None or not len(sorting.drift_time_s):
+        return {}
+    return {
+        "drift_time": quantity("drift_time", sorting.drift_time_s, "s", "Time"),
+        "shank": text("shank", sorting.groups, "Tetrode or shank"),
+        "drift": quantity(("drift_time", "shank"), sorting.drift_um, "µm", "Drift along the probe"),
+        "spike_depth": quantity("spike", sorting.depth_um, "µm", "Depth along the probe"),
+    }
+
+
+def excerpt_variables(
+    band: SpikeBand, places: Places, units: Units, shapes: Shapes
+) -> dict[str, xr.Variable]:
+    """The band around a typical spike of the most prominent unit, on that unit's sites."""
+    recording = band.recording
+    if len(units.ids):
+        prominent = int(np.argmax(np.sqrt(units.counts) * peak_sizes(shapes.template).max(axis=1)))
+        spike = units.members[prominent][units.counts[prominent] // 2]
+        segment, centre = int(places.segment[spike]), int(places.sample[spike])
+        channels = shapes.sites[prominent][shapes.sites[prominent] >= 0]
+    else:
+        segment = int(np.argmax([part.n_samples for part in recording.segments]))
+        centre = recording.segments[segment].n_samples // 2
+        channels = np.flatnonzero(band.used)
+    if len(band.used) <= EXCERPT_CHANNELS or not len(channels):
+        channels = np.arange(len(band.used))
+    shown = band.select(channels[:EXCERPT_CHANNELS])
+    available = recording.segments[segment].n_samples
+    length = min(round(EXCERPT_S * recording.rate_hz), available)
+    start = int(np.clip(centre - length // 2, 0, available - length))
+    span = Span(segment, start, start + length)
+    chunk = next(iter_chunks(shown.recording, length, shown.margin, [span]))
+    time_s = recording.time_s(segment, start + np.arange(length))
+    dims = ("excerpt_time", "excerpt_channel")
+    return {
+        "excerpt_time": quantity("excerpt_time", time_s, "s", "Time"),
+        "excerpt_channel": text("excerpt_channel", shown.recording.names, "Channel"),
+        "excerpt": quantity(dims, shown.filter(chunk)[chunk.core], recording.unit, "Spike band"),
+    }
