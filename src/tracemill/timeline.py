@@ -10,6 +10,13 @@ from tracemill.errors import InputError
 from tracemill.quantities import metric, quantity, text
 from tracemill.recording import Event, Recording
 
+CLOCK_TOLERANCE = 1e-3
+"""Rates this close, relatively, are one nominal rate as two clocks measured it."""
+
+
+def same_clock(rate_hz: float, other_hz: float) -> bool:
+    return abs(rate_hz / other_hz - 1) <= CLOCK_TOLERANCE
+
 
 def timeline(
     recording: Recording | None,
@@ -32,7 +39,10 @@ def timeline(
     takes = np.array([segment.take for segment in segments], np.int64)
     starts = np.array([segment.start_s for segment in segments], np.float64)
     stops = starts + np.array([segment.n_samples for segment in segments]) / rate_hz
-    rates = np.array([segment.source_rate_hz or rate_hz for segment in segments], np.float64)
+    stated = [segment.source_rate_hz or rate_hz for segment in segments]
+    rates = np.array(
+        [rate_hz if same_clock(rate, rate_hz) else rate for rate in stated], np.float64
+    )
     label = _by_segment("labels", labels, takes)
     return xr.Dataset(
         {

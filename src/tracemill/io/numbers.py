@@ -26,6 +26,11 @@ SECONDS_IN = {
     **dict.fromkeys(("h", "hours"), 3600.0),
     "days": 86400.0,
 }
+TIME_NAME = re.compile(
+    r"(?i)((elapsed|unix|epoch|lsl)[ _]?)?(t|ts|tt|times?|time[ _]?(stamps?|vec|vector|axis))"
+    rf"(([ _(\[/]+|(?<=time)|(?<=stamp))(in[ _])?({'|'.join(SECONDS_IN)})[)\]]?)?|sec(ond)?s?|millis(econds)?"
+)
+"""What people call a time vector or a time column."""
 
 
 def seconds_per_unit(header: str) -> float | None:

@@ -10,19 +10,19 @@ class ChannelSettings(Section):
     fits no channel of a session is noted, so that one config can serve different montages.
     """
 
-    pick: list[str] = []
+    pick: tuple[str, ...] = ()
     """Analyse only these channels. Empty: all neural, EOG and ECG channels."""
-    drop: list[str] = []
+    drop: tuple[str, ...] = ()
     """Leave these channels out altogether."""
-    neural: list[str] = []
+    neural: tuple[str, ...] = ()
     """Treat these as the signal of interest, whatever their header or name says."""
-    eog: list[str] = []
+    eog: tuple[str, ...] = ()
     """Treat these as eye channels: kept, but out of references and decompositions."""
-    ecg: list[str] = []
+    ecg: tuple[str, ...] = ()
     """Treat these as heart channels: kept, but out of references and decompositions."""
-    stimulus: list[str] = []
+    stimulus: tuple[str, ...] = ()
     """Treat these as the stimulus, where the sheet names none."""
-    digital: list[str] = []
+    digital: tuple[str, ...] = ()
     """Treat these as trigger lines, whose edges become events."""
-    auxiliary: list[str] = []
+    auxiliary: tuple[str, ...] = ()
     """Treat these as auxiliary: listed, and not analysed."""

@@ -1,0 +1,237 @@
+"""From time stamps to a true rate and gap-free segments."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from tracemill.errors import InputError
+from tracemill.io.limits import MAX_SEGMENTS, refuse_past
+from tracemill.io.stored import Stored
+from tracemill.recording import Scale, Segment
+
+Times = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+LONGEST_SLIP_S = 0.25e-3
+"""A shorter jump is the clock's fault, not lost data, and is too brief to split a spike."""
+LASTING_STAMPS = 16
+"""After a gap the stamps stay late for at least this long. After a buffer's delay they catch up."""
+ROUNDING_JUMPS = 10
+"""So many one-sample jumps that all stay within a sample of a straight line are only rounding."""
+READ_WHOLE = 1 << 19
+"""Longer vectors are probed at `PROBES` places, and read only where two probes disagree."""
+PROBES = 1024
+OPENING_STAMPS = 1 << 16
+EPOCH_YEARS_S = (3e8, 4e9)
+"""Unix times from 1979 to 2096. Stamps of this size, times a power of 1,000, tell their unit."""
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """The first sample of each segment, then the sample count, in `bounds`; and when each starts."""
+
+    rate_hz: float
+    bounds: Indices
+    starts_s: Times
+    notes: tuple[str, ...] = ()
+
+    def segments(
+        self, load: Callable[[int, int], NDArray[Any]], scale: Scale, take: int = 0
+    ) -> tuple[Segment, ...]:
+        """Cut the samples that `load` gives as one run."""
+        return tuple(
+            Segment(start, last - first, partial(_load_from, load, first, last), scale, take=take)
+            for start, (first, last) in zip(
+                self.starts_s.tolist(), pairwise(self.bounds.tolist()), strict=True
+            )
+        )
+
+
+def _load_from(
+    load: Callable[[int, int], NDArray[Any]], first: int, last: int, start: int, stop: int
+) -> NDArray[Any]:
+    return load(first + start, min(first + stop, last))
+
+
+def steady_clock(n_samples: int, rate_hz: float, start_s: float = 0.0) -> Clock:
+    return Clock(float(rate_hz), np.array([0, n_samples]), np.array([float(start_s)]))
+
+
+def required_rate(rate_hz: float | None, source: object, column: str = "rate_hz") -> float:
+    if not rate_hz:
+        raise InputError(f"{source} does not give its sampling rate. Fill `{column}` in the sheet.")
+    return rate_hz
+
+
+def record_clock(times_s: Times, counts: Indices, nominal_hz: float, source: object) -> Clock:
+    """The clock of records that hold `counts` samples each, the first of them at `times_s`."""
+    index = np.cumsum([0, *counts])
+    jumps = np.abs(np.diff(times_s) - counts[:-1] / nominal_hz)
+    breaks = np.flatnonzero(jumps > max(0.5 / nominal_hz, LONGEST_SLIP_S)) + 1
+    return _fit(index[:-1], times_s, index[breaks], int(index[-1]), nominal_hz, source)
+
+
+def stamp_clock(
+    stamps: Stored, source: object, unit_s: float = 1.0, nominal_hz: float | None = None
+) -> Clock:
+    """The clock of a vector with a stamp for each sample, in units of `unit_s` seconds."""
+    count, origin = stamps.shape[0], stamps[0:1][0]
+
+    def read(start: int, stop: int) -> Times:
+        stored = stamps[max(start, 0) : min(stop, count)]
+        times = (stored.astype(np.float64) - np.float64(origin)) * unit_s
+        if not np.isfinite(times).all():
+            raise InputError(f"{source} has a missing time stamp. Fill it in or remove its row.")
+        return times
+
+    if count < 2:
+        return steady_clock(count, required_rate(nominal_hz, source), float(origin) * unit_s)
+    if count <= READ_WHOLE:
+        index, times = np.arange(count), read(0, count)
+        breaks = _breaks(times, typical_step(times, source))
+    else:
+        index, times, breaks = _probe(read, count, typical_step(read(0, OPENING_STAMPS), source))
+    clock = _fit(index, times, breaks, count, nominal_hz, source)
+    return replace(clock, starts_s=clock.starts_s + float(origin) * unit_s)
+
+
+def vector_clock(
+    stamps: Stored, name: str, unit_s: float | None, known_hz: float | None, source: object
+) -> Clock:
+    """The clock of a user's time vector, whose unit may be unstated.
+
+    The unit then follows from a known rate or from a Unix time's size. Failing those it is
+    seconds, unless steps of 1 or more make milliseconds or sample numbers just as likely.
+    """
+    opening = stamps[0 : min(stamps.shape[0], OPENING_STAMPS)].astype(np.float64)
+    if len(opening) < 2 or not np.isfinite(opening).all():
+        return stamp_clock(stamps, source, unit_s or 1.0, known_hz)
+    step, notes = typical_step(opening, source), []
+    powers = (1.0, 1e-3, 1e-6, 1e-9)
+    unit_s = unit_s or epoch_unit(opening[0])
+    if not unit_s and known_hz:
+        fitting = [unit for unit in (*powers, 1 / known_hz) if 0.9 < unit * step * known_hz < 1.1]
+        unit_s = fitting[0] if fitting else 1 / (step * known_hz)
+    if not unit_s:
+        if step > 1 - 1e-6:
+            raise InputError(
+                f"{source}: '{name}' rises in steps of {step:.6g}, which could be seconds, "
+                "milliseconds or samples. Fill `rate_hz` in the sheet."
+            )
+        unit_s = 1.0
+        notes.append(f"The rate comes from '{name}', read as seconds; `rate_hz` overrides it.")
+    clock = stamp_clock(stamps, source, unit_s, known_hz)
+    return replace(clock, notes=(*notes, *clock.notes))
+
+
+def epoch_unit(stamp: float) -> float | None:
+    """Seconds in a unit of this stamp, if it has the size of a Unix time."""
+    earliest, latest = EPOCH_YEARS_S
+    return next((unit for unit in (1, 1e-3, 1e-6, 1e-9) if earliest < stamp * unit < latest), None)
+
+
+def typical_step(times: Times, source: object) -> float:
+    """The mean step without the gaps. Repeated and rounded stamps average out."""
+    steps = np.diff(times)
+    forward = steps[steps > 0]
+    if len(forward):
+        ceiling = 2.5 * np.quantile(forward, 0.9 if len(forward) > 50 else 0.5, method="lower")
+        usual = steps[np.abs(steps) <= ceiling]
+        for _ in range(2):
+            step = float(usual.mean())
+            if step <= 0:
+                break
+            unbroken = np.delete(steps, _breaks(times, step) - 1)
+            usual = unbroken if len(unbroken) else usual
+        if usual.mean() > 0:
+            return float(usual.mean())
+    raise InputError(f"{source}: its times do not rise. Put the rows in time order.")
+
+
+def _breaks(times: Times, step: float) -> Indices:
+    """The samples before which time jumps, forward or back, and does not return."""
+    steps = np.diff(times)
+    jitter = max(step - float(np.quantile(steps, 0.1)), 0.0)
+    least = max(0.5 * step, LONGEST_SLIP_S, 2 * jitter)
+    suspects = np.flatnonzero(np.abs(steps - step) > least) + 1
+    if not len(suspects):
+        return suspects
+    # Packets or coarse stamps repeat a time, so look further than one repeat.
+    reach = max(LASTING_STAMPS, 2 * len(steps) // max(np.count_nonzero(steps), 1))
+    lateness = times - step * np.arange(len(times))
+    windows = sliding_window_view(np.pad(lateness, reach, "edge"), reach)
+    before, after = windows[suspects], windows[suspects + reach]
+    lasting = np.maximum(after.min(1) - before.max(1), before.min(1) - after.max(1)) > least
+    # No buffer holds samples back for so long, even if another jump soon follows.
+    breaks = suspects[lasting | (np.abs(steps[suspects - 1]) > reach * least * 4)]
+    straight = times - np.linspace(times[0], times[-1], len(times))
+    if len(breaks) >= ROUNDING_JUMPS and np.ptp(straight) < 1.1 * step:
+        return breaks[:0]
+    return breaks
+
+
+def _probe(
+    read: Callable[[int, int], Times], count: int, step: float
+) -> tuple[Indices, Times, Indices]:
+    """A few samples of a long vector, with their times, and its breaks, each beside a sample."""
+    places = np.linspace(0, count - 1, PROBES).astype(np.int64).tolist()
+    known = {place: read(place, place + 1)[0] for place in places}
+    breaks = []
+    for first, last in pairwise(places):
+        drift = known[last] - known[first] - (last - first) * step
+        if abs(drift) > max(0.5 * step, LONGEST_SLIP_S):
+            start = max(first - LASTING_STAMPS, 0)
+            times = read(start, last + LASTING_STAMPS)
+            for found in _breaks(times, step).tolist():
+                if first < start + found <= last:
+                    breaks.append(start + found)
+                    known |= {start + at: times[at] for at in (found - 1, found)}
+    index = np.array(sorted(known))
+    return index, np.array([known[place] for place in index]), np.array(breaks, np.int64)
+
+
+def _fit(
+    index: Indices,
+    times: Times,
+    breaks: Indices,
+    count: int,
+    nominal_hz: float | None,
+    source: object,
+) -> Clock:
+    """One rate for all segments by least squares: the header's or a round one, if as good."""
+    refuse_past(MAX_SEGMENTS, len(breaks), "gaps", source, "Its samples must be evenly spaced.")
+    bounds = np.array([0, *breaks, count], np.int64)
+    owner = np.searchsorted(bounds, index, "right") - 1
+    starts = times[np.searchsorted(index, bounds[:-1])]
+    samples, elapsed = index - bounds[owner], times - starts[owner]
+    centred = samples - (np.bincount(owner, samples) / np.bincount(owner))[owner]
+    spread = float(centred @ elapsed)
+    fitted = float(centred @ centred) / spread if spread > 0 else required_rate(nominal_hz, source)
+
+    def error_s(rate_hz: float) -> float:
+        return float(np.abs(elapsed - samples / rate_hz).max())
+
+    allowed = max(1.5 * error_s(fitted), 1e-3 / fitted)
+    if nominal_hz and error_s(nominal_hz) <= max(allowed, 0.5 / nominal_hz):
+        rate = nominal_hz
+    else:
+        rounded = (float(f"{fitted:.{digits}g}") for digits in range(1, 18))
+        rate = next(rate for rate in rounded if error_s(rate) <= allowed)
+    notes = []
+    if nominal_hz and rate != nominal_hz:
+        notes.append(f"The time stamps give {rate:.10g} Hz, not the stated {nominal_hz:.10g} Hz.")
+    if error_s(rate) > 0.05 / rate:
+        notes.append(
+            f"Timing error: samples lie up to {1e3 * error_s(rate):.2g} ms off their stamps."
+        )
+    if (np.diff(starts) < np.diff(bounds)[:-1] / rate - allowed - 1 / rate).any():
+        notes.append(
+            "The clock steps back. What follows each step is placed after what precedes it."
+        )
+    return Clock(float(rate), bounds, starts, tuple(notes))

@@ -1,0 +1,162 @@
+"""Arrays that stay on disk until they are sliced, and hold no file open in between."""
+
+import math
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.errors import InputError
+
+KEPT_IN_MEMORY_BYTES = 1 << 18
+"""Smaller decoded arrays stay in memory, so that a thousand of them need at most 256 MB."""
+
+
+class Stored(Protocol):
+    """What readers need of an array. A NumPy array is one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class FileArray:
+    """An array in C order, `offset` bytes into a file.
+
+    Rows are read plainly. Any other slice gets a map of its own, since mapped pages count as
+    memory for as long as the map lives.
+    """
+
+    opener: Callable[[], AbstractContextManager[IO[bytes]]]
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    offset: int = 0
+
+    def __getitem__(self, index: Any) -> NDArray[Any]:
+        index = index if isinstance(index, tuple) else (index,)
+        shape, skipped = self.shape, 0
+        while len(index) > 1 and isinstance(index[0], int):
+            skipped += index[0] * math.prod(shape[1:])
+            index, shape = index[1:], shape[1:]
+        plain = isinstance(index[0], slice) and all(part == slice(None) for part in index[1:])
+        with self.opener() as file:
+            if not plain:
+                offset = self.offset + skipped * self.dtype.itemsize
+                return _native(np.array(np.memmap(file, self.dtype, "r", offset, shape)[index]))
+            start, stop, _ = index[0].indices(shape[0])
+            rows = np.empty((max(stop - start, 0), *shape[1:]), self.dtype)
+            file.seek(self.offset + (skipped + start * math.prod(shape[1:])) * self.dtype.itemsize)
+            if file.readinto(rows.reshape(-1).view(np.uint8)) < rows.nbytes:  # type: ignore[attr-defined]
+                raise InputError(f"{file.name} got shorter while it was being read. Run again.")
+        return _native(rows)
+
+
+def file_array(path: Path, dtype: Any, shape: tuple[int, ...], offset: int = 0) -> FileArray:
+    return FileArray(partial(path.open, "rb"), np.dtype(dtype), shape, offset)
+
+
+def _native(values: NDArray[Any]) -> NDArray[Any]:
+    """In this machine's byte order, which compiled kernels need."""
+    return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
+
+
+@dataclass(frozen=True)
+class Reversed:
+    """An array with its axes in reverse order, as MATLAB and Fortran store them."""
+
+    array: Stored
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape[::-1]
+
+    def __getitem__(self, index: Any) -> NDArray[Any]:
+        index = index if isinstance(index, tuple) else (index,)
+        full = (*index, *[slice(None)] * (len(self.shape) - len(index)))
+        return np.asarray(self.array[full[::-1]]).T
+
+
+@dataclass(frozen=True)
+class Line:
+    """One axis of an array: `at` gives the position on each other axis, and None for this one."""
+
+    array: Stored
+    at: tuple[int | None, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.array.shape[self.at.index(None)],)
+
+    def __getitem__(self, index: slice) -> NDArray[Any]:
+        return np.asarray(self.array[tuple(index if at is None else at for at in self.at)])
+
+
+def is_vector(array: Stored) -> bool:
+    return sum(length > 1 for length in array.shape) == 1
+
+
+def as_vector(array: Stored) -> Stored:
+    """An array such as MATLAB's 1 x N, with its one long axis alone."""
+    return Line(array, tuple(None if length > 1 else 0 for length in array.shape))
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """An array that can only be decoded whole, which happens when it is first sliced."""
+
+    shape: tuple[int, ...]
+    decode: Callable[[], Iterable[NDArray[Any]]]
+
+    @cached_property
+    def _kept(self) -> Stored:
+        return keep(self.decode())
+
+    def __getitem__(self, index: Any) -> NDArray[Any]:
+        return np.asarray(self._kept[index])
+
+
+class _Spool:
+    """One nameless temporary file for all decoded arrays. It goes with the last of them."""
+
+    current: Callable[[], "_Spool | None"] = staticmethod(lambda: None)
+
+    def __init__(self) -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        self.lock = threading.RLock()
+        weakref.finalize(self, self.file.close)
+        _Spool.current = weakref.ref(self)
+
+    @contextmanager
+    def borrow(self) -> Iterator[IO[bytes]]:
+        with self.lock:
+            yield self.file
+
+
+def keep(blocks: Iterable[NDArray[Any]]) -> Stored:
+    """Join blocks of rows, all of one type: in memory if they are small, else on temporary disk."""
+    pending, remaining = [], iter(blocks)
+    for block in remaining:
+        pending.append(block)
+        if sum(part.nbytes for part in pending) > KEPT_IN_MEMORY_BYTES:
+            break
+    else:
+        return np.concatenate(pending)
+    spool, n_rows = _Spool.current() or _Spool(), 0
+    with spool.borrow() as file:
+        offset = file.seek(0, 2)
+        for part in (pending, remaining):
+            for block in part:
+                file.write(np.ascontiguousarray(block).data)
+                n_rows += len(block)
+        file.flush()
+    return FileArray(spool.borrow, pending[0].dtype, (n_rows, *pending[0].shape[1:]), offset)
