@@ -12,13 +12,13 @@ class SpikesSettings(SorterSettings):
 
     method: Literal["matching", "classic"] = "matching"
     """`matching` learns templates and matches them, which resolves overlapping spikes. `classic`
-    is a threshold, PCA and k-means. Given times with no unit, and snippets, always get `classic`."""
+    is a threshold, PCA and k-means; snippets, and given times with no unit, always get it."""
 
     n_units: int | None = Field(None, ge=1, le=100)
     """The k of `classic`, for each wire, tetrode or block of sites. Blank: chosen from the data."""
 
     n_components: int | None = Field(None, ge=1)
-    """How many principal components `classic` clusters. Blank: two for each channel, from 3 to 12."""
+    """How many principal components `classic` clusters. Blank: two a channel, from 3 to 12."""
 
     before_ms: float = Field(1.0, gt=0, le=50)
     """How long before a spike its snippet starts, for `classic` and for given spikes."""

@@ -10,9 +10,11 @@ from scipy.cluster.vq import kmeans2, vq
 from tracemill.components.pca import Pca, fit_pca
 from tracemill.recording import Samples
 from tracemill.settings.spikes import SpikesSettings
+from tracemill.spikes.overlaps import relabel_overlaps
+from tracemill.spikes.separation import discriminability
 from tracemill.spikes.sorter.band import SpikeBand
 from tracemill.spikes.sorter.clustering import cluster_unimodal
-from tracemill.spikes.sorter.peaks import detect_peaks
+from tracemill.spikes.sorter.peaks import DEAD_TIME_S, detect_peaks
 from tracemill.spikes.sorter.sites import channel_groups, site_positions
 from tracemill.spikes.windows import (
     Indices,
@@ -29,39 +31,59 @@ TRAINING_SPIKES = 5000
 TRAINING_VALUES = 1 << 24
 SMALLEST_SHARE = 0.02
 """A mode with fewer of the spikes than this is taken for overlaps, and gets no centre."""
+SAME_SHAPE = 3.0
+"""Two clusters under this d′ once they are aligned are one unit, caught at different samples."""
 RESTARTS = 10
 STEPS = 25
 
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
-    """k-means `centres` (cluster, component) among the scores of `pca`."""
+    """k-means `centres` (centre, component) among the scores of `pca`.
+
+    `means` (centre, lag, site) are their waveforms. Each centre belongs to a `unit`, whose spikes
+    lie `shift` samples after the centre's snippets.
+    """
 
     pca: Pca
     centres: NDArray[np.float64]
+    means: Samples
+    unit: Indices
+    shift: Indices
 
-    def label(self, snippets: Samples) -> Indices:
+    def nearest(self, snippets: Samples) -> Indices:
         """The nearest centre of each snippet (spike, lag, site)."""
         scores = self.pca.project(snippets.reshape(len(snippets), -1))
         return vq(scores.astype(np.float64), self.centres)[0].astype(np.intp)
 
 
-def fit_clusters(snippets: Samples, settings: SpikesSettings, seed: int = 0) -> Clusters:
+def fit_clusters(
+    snippets: Samples, rate_hz: float, settings: SpikesSettings, seed: int = 0
+) -> Clusters:
     """PCA and k-means of snippets (spike, lag, site). Unless given, k is the number of modes."""
-    rows = snippets.reshape(len(snippets), -1)[:: -(-len(snippets) // TRAINING_SPIKES)]
+    snippets = snippets[:: -(-len(snippets) // TRAINING_SPIKES)]
+    rows = snippets.reshape(len(snippets), -1)
     pca = fit_pca(rows, settings.n_components or min(max(2 * snippets.shape[2], 3), 12))
     scores = pca.project(rows).astype(np.float64)
     modes = cluster_unimodal(scores)
     sizes = np.bincount(modes)
-    kept = np.flatnonzero(sizes >= min(SMALLEST_SHARE * len(rows), sizes.max()))
-    if settings.n_units in (None, len(kept)):
+    kept = np.argsort(-sizes, kind="stable")
+    kept = kept[sizes[kept] >= min(SMALLEST_SHARE * len(rows), sizes.max())]
+    reach = min(round(DEAD_TIME_S * rate_hz), snippets.shape[1] // 3)
+    unit, shift = _join_shifted([snippets[modes == mode] for mode in kept], reach)
+    if settings.n_units in (None, len(set(unit))):
         starts = [np.array([np.median(scores[modes == mode], axis=0) for mode in kept])]
     else:
         starts = _random_starts(scores, settings.n_units or 1, np.random.default_rng(seed))
+        unit, shift = np.arange(len(starts[0])), np.zeros(len(starts[0]), np.intp)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "One of the clusters is empty")  # it gives no unit
         fits = [kmeans2(scores, start, STEPS, minit="matrix")[0] for start in starts]
-    return Clusters(pca, min(fits, key=lambda centres: np.sum(vq(scores, centres)[1] ** 2)))
+    centres = min(fits, key=lambda fit: np.sum(vq(scores, fit)[1] ** 2))
+    nearest = vq(scores, centres)[0]
+    used = np.unique(nearest)
+    means = np.array([snippets[nearest == centre].mean(axis=0) for centre in used])
+    return Clusters(pca, centres[used], means, unit[used], shift[used])
 
 
 def sort_classic(
@@ -77,24 +99,72 @@ def sort_classic(
     sites = _site_blocks(band)
     places, block = _assign_blocks(band, given, lags, sites, settings.threshold_sd, threads)
     each = min(TRAINING_SPIKES, TRAINING_VALUES // (len(lags) * sites.size) + 100)
-    chosen = sample_spikes(places, block, len(sites), each)
+    # A threshold may catch a spike's second lobe too, so only given times tell which are alone.
+    clearance = 0 if given is None else np.abs(lags).max() + len(lags) // 10
+    chosen = sample_spikes(places, block, len(sites), each, clearance)
     snippets = cut_windows(band, places.take(chosen), lags, sites[block[chosen]], threads=threads)
+    training = {index: snippets[block[chosen] == index] for index in np.unique(block)}
     clusters = {
-        index: fit_clusters(snippets[block[chosen] == index], settings, seed)
-        for index in np.unique(block)
+        index: fit_clusters(rows, band.recording.rate_hz, settings, seed)
+        for index, rows in training.items()
     }
-    stride = max((len(fit.centres) for fit in clusters.values()), default=0)
-    labels = block * stride
+    centres = np.zeros_like(block)
 
-    def label(stretch: Stretch) -> None:
+    def assign(stretch: Stretch) -> None:
         blocks = block[stretch.spikes]
         windows = stretch.cut(sites[blocks])
         for index in np.unique(blocks):
             mine = blocks == index
-            labels[stretch.spikes][mine] += clusters[index].label(windows[mine])
+            centres[stretch.spikes][mine] = clusters[index].nearest(windows[mine])
 
-    list(map_stretches(label, band, places, lags, threads=threads))
-    return places, labels
+    list(map_stretches(assign, band, places, lags, threads=threads))
+    labels, shifts = np.zeros((2, len(block)), np.intp)
+    for index, fit in clusters.items():
+        own = np.flatnonzero(block == index)
+        if given is not None:
+            centres[own] = relabel_overlaps(
+                band, places.take(own), centres[own], fit.means, lags, sites[index], threads=threads
+            )
+        labels[own] = labels.max() + 1 + fit.unit[centres[own]]
+        shifts[own] = fit.shift[centres[own]]
+    return (places, labels) if given is not None else _shifted(band, places, labels, shifts)
+
+
+def _shifted(
+    band: SpikeBand, places: Places, labels: Indices, shifts: Indices
+) -> tuple[Places, Indices]:
+    lengths = np.array([segment.n_samples for segment in band.recording.segments])
+    samples = np.clip(places.sample + shifts, 0, lengths[places.segment] - 1)
+    order = np.lexsort((samples, places.segment))
+    return Places(places.segment, samples).take(order), labels[order]
+
+
+def _join_shifted(clouds: list[Samples], reach: int) -> tuple[Indices, Indices]:
+    """Give each cloud of snippets the unit of an earlier one, if it is that one shifted in time.
+
+    A spike with a flat tip, or with two lobes of one size, is caught now here and now there.
+    """
+    unit, shift = np.arange(len(clouds)), np.zeros(len(clouds), np.intp)
+    means = [np.median(cloud, axis=0).astype(np.float64) for cloud in clouds]
+    for later, cloud in enumerate(clouds):
+        least = SAME_SHAPE
+        for earlier in np.unique(unit[:later]):
+            steps = sorted(range(-reach, reach + 1), key=abs)
+            fits = [np.vdot(*_overlap(means[earlier], means[later], step)) for step in steps]
+            step = steps[int(np.argmax(fits))]
+            apart = discriminability(*_overlap(clouds[earlier], cloud, step)) if step else np.inf
+            if apart < least:
+                least, unit[later], shift[later] = apart, earlier, step
+    return unit, shift
+
+
+def _overlap(
+    first: NDArray[np.floating], second: NDArray[np.floating], step: int
+) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
+    """The lags that two sets of waveforms share, if the second's spike comes `step` rows later."""
+    length = first.shape[-2] - abs(step)
+    start, other = max(-step, 0), max(step, 0)
+    return first[..., start : start + length, :], second[..., other : other + length, :]
 
 
 def _random_starts(

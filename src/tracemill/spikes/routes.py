@@ -19,6 +19,7 @@ from tracemill.spikes.shapes import (
 from tracemill.spikes.sorter.band import SpikeBand, spike_band
 from tracemill.spikes.sorter.sort import sort
 from tracemill.spikes.sorter.sorting import Sorting
+from tracemill.spikes.timing import Times
 from tracemill.spikes.units import Clock, Units
 from tracemill.spikes.windows import Indices, Places
 from tracemill.trains import Snippets, SpikeTrains
@@ -113,8 +114,8 @@ def _from_snippets(
     if given is not None and given.unit is not None:
         units, attrs["method"] = Units.of(given.unit, clock, renumber=False), "given"
     else:
-        labels = fit_clusters(waveforms, settings, seed).label(waveforms)
-        units = Units.of(labels, clock, renumber=True)
+        clusters = fit_clusters(waveforms, stored.rate_hz, settings, seed)
+        units = Units.of(clusters.unit[clusters.nearest(waveforms)], clock, renumber=True)
     if clock is None:
         attrs["skipped_timing"] = "The snippets have no times."
     shapes = stored_shapes(waveforms, units.index, len(units.ids))
@@ -167,7 +168,7 @@ def _window(settings: SpikesSettings, rate_hz: float) -> Indices:
     return np.arange(-before, after + 1)
 
 
-def _times(recording: Recording, places: Places) -> np.ndarray:
+def _times(recording: Recording, places: Places) -> Times:
     starts_s = np.array([segment.start_s for segment in recording.segments])
     return starts_s[places.segment] + places.sample / recording.rate_hz
 

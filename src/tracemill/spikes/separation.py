@@ -22,6 +22,8 @@ RIDGE = 0.02
 """The share of the mean variance added before whitening, in case two sites are bridged."""
 NOISE_WINDOWS = 2000
 CUTOFF_BINS = 100
+CUTOFF_SPIKES = 50
+"""With fewer, the edge of a histogram is mostly chance."""
 
 
 def template_likeness(template: Samples) -> NDArray[np.float32]:
@@ -52,14 +54,14 @@ def isolation(shapes: Shapes, unit: Indices, rivals: list[Indices]) -> Floats:
                 shapes.sites[index], shapes.sites[other], return_indices=True
             )
             first, second = (
-                clouds[owner][:, :, columns[shared >= 0]].astype(np.float64)
+                clouds[owner][:, :, columns[shared >= 0]]
                 for owner, columns in ((index, mine), (other, theirs))
             )
             result[index] = np.fmin(result[index], discriminability(first, second))
     return result
 
 
-def discriminability(first: Floats, second: Floats) -> float:
+def discriminability(first: NDArray[np.floating], second: NDArray[np.floating]) -> float:
     """d′ between two sets of waveforms along the line between their means.
 
     Each waveform is left out of the mean that it is projected on, or else any two small sets
@@ -67,7 +69,7 @@ def discriminability(first: Floats, second: Floats) -> float:
     """
     if min(len(first), len(second)) < FEWEST_SPIKES:
         return np.nan
-    first, second = first.reshape(len(first), -1), second.reshape(len(second), -1)
+    first, second = (cloud.reshape(len(cloud), -1).astype(float) for cloud in (first, second))
     middle = (first.mean(axis=0) + second.mean(axis=0)) / 2
     scores = [
         _held_out_scores(own - middle) - (own - middle) @ (other.mean(axis=0) - middle)
@@ -104,7 +106,7 @@ def amplitude_cutoff(amplitudes: NDArray[np.floating]) -> float:
     lower edge is what is missing below that edge.
     """
     sizes = amplitudes[np.isfinite(amplitudes)].astype(np.float64)
-    if len(sizes) < 4 * FEWEST_SPIKES:
+    if len(sizes) < CUTOFF_SPIKES:
         return np.nan
     spread, centre = _spread(sizes), np.median(sizes)
     if not spread > 0:

@@ -69,10 +69,11 @@ def trace_shapes(
     groups = np.array([channel.group for channel in band.recording.channels])
     sites = unit_sites(sizes, groups, band.used)
     if factors is None:
-        factors = _fit_factors(band, places, unit, template, lags, threads)
+        amplitude = _read_amplitudes(band, places, unit, template, lags, threads)
+    else:
+        amplitude = factors * sizes.max(axis=1)[unit]
     sampled = sample_spikes(places, unit, len(template), _sampled_each(len(template)))
     snippets = cut_windows(band, places.take(sampled), lags, sites[unit[sampled]], threads=threads)
-    amplitude = factors * sizes.max(axis=1)[unit]
     return Shapes(
         template, lags, sites, band.noise, amplitude, sampled, snippets, _background(band)
     )
@@ -85,9 +86,8 @@ def stored_shapes(waveforms: Samples, unit: Indices, n_units: int) -> Shapes:
     sizes = peak_sizes(template)
     count = waveforms.shape[2]
     sites = unit_sites(sizes, np.zeros(count), np.ones(count, bool))
-    factors = np.empty(len(unit), np.float32)
-    for spikes, channel, weights in zip(members, *_factor_weights(template), strict=True):
-        factors[spikes] = waveforms[spikes, :, channel] @ weights
+    row, channel, sign = (part[unit] for part in _extremes(template))
+    amplitude = waveforms[np.arange(len(unit)), row, channel] * sign
     each = _sampled_each(n_units)
     sampled = np.sort(np.concatenate([spikes[:: -(-len(spikes) // each)] for spikes in members]))
     snippets = np.take_along_axis(waveforms[sampled], sites[unit[sampled]][:, None, :], axis=2)
@@ -96,7 +96,6 @@ def stored_shapes(waveforms: Samples, unit: Indices, n_units: int) -> Shapes:
     residue = waveforms[sampled, early] - template[unit[sampled], early]
     noise = np.median(np.abs(residue), axis=(0, 1)) / np.float32(MEDIAN_ABSOLUTE_SD)
     lags = np.arange(waveforms.shape[1]) - np.square(waveforms[sampled]).sum(axis=(0, 2)).argmax()
-    amplitude = factors * sizes.max(axis=1)[unit]
     return Shapes(template, lags, sites, noise, amplitude, sampled, snippets, None)
 
 
@@ -114,7 +113,7 @@ def mean_waveforms(
     each = (
         AVERAGED_SPIKES if n_units * AVERAGED_SPIKES <= SAMPLED_SPIKES else _sampled_each(n_units)
     )
-    chosen = sample_spikes(places, unit, n_units, each)
+    chosen = sample_spikes(places, unit, n_units, each, clearance=np.abs(lags).max())
     owners = unit[chosen]
     total = np.zeros((n_units, len(lags), len(band.used)), np.float32)
     level: Samples | float = 0.0
@@ -162,25 +161,25 @@ def _sampled_each(n_units: int) -> int:
     return int(np.clip(SAMPLED_SPIKES // max(n_units, 1), FEWEST_SAMPLED, MOST_SAMPLED))
 
 
-def _factor_weights(template: Samples) -> tuple[Indices, Samples]:
-    """Each unit's peak channel, and the weights over lags that fit its template's factor there."""
-    channels = peak_sizes(template).argmax(axis=1)
-    shapes = template[np.arange(len(template)), :, channels].astype(np.float64)
-    energy = np.sum(shapes**2, axis=1, keepdims=True)
-    return channels, (shapes / np.where(energy > 0, energy, 1)).astype(np.float32)
+def _extremes(template: Samples) -> tuple[Indices, Indices, Samples]:
+    """The row, channel and sign of each template's largest extreme."""
+    units, channel = np.arange(len(template)), peak_sizes(template).argmax(axis=1)
+    row = np.abs(template[units, :, channel]).argmax(axis=1)
+    return row, channel, np.sign(template[units, row, channel])
 
 
-def _fit_factors(
+def _read_amplitudes(
     band: SpikeBand, places: Places, unit: Indices, template: Samples, lags: Indices, threads: int
 ) -> NDArray[np.float32]:
-    channels, weights = _factor_weights(template)
+    """The band's value at each spike, where its template is largest."""
+    row, channel, sign = _extremes(template)
 
-    def fit(stretch: Stretch) -> NDArray[np.float32]:
-        owners = unit[stretch.spikes]
-        return np.einsum("sl,sl->s", stretch.cut(channels[owners, None])[..., 0], weights[owners])
+    def read(stretch: Stretch) -> NDArray[np.float32]:
+        owner = unit[stretch.spikes]
+        return stretch.values[stretch.rows[:, 0] + row[owner], channel[owner]] * sign[owner]
 
-    factors = map_stretches(fit, band, places, lags, threads=threads)
-    return np.concatenate([np.empty(0, np.float32), *factors])
+    amplitudes = map_stretches(read, band, places, lags, threads=threads)
+    return np.concatenate([np.empty(0, np.float32), *amplitudes])
 
 
 def _background(band: SpikeBand) -> Samples:

@@ -21,6 +21,10 @@ SKIP_VALUES = 1 << 15
 """Filtering this many values costs about as much as starting another read."""
 SAMPLED_BLOCK = 1 << 12
 GOLDEN = (5**0.5 - 1) / 2
+"""Multiples of it, modulo 1, rank blocks so that any first few are spread evenly."""
+SEGMENT_STRIDE = 7
+"""Keeps the first blocks of many short segments from sharing one rank."""
+ENOUGH_CLEAR, FEWEST_CLEAR = 0.3, 20
 
 
 class Places(NamedTuple):
@@ -102,18 +106,24 @@ def cut_windows(
     return windows
 
 
-def sample_spikes(places: Places, unit: NDArray[np.integer], n_units: int, each: int) -> Indices:
+def sample_spikes(
+    places: Places, unit: NDArray[np.integer], n_units: int, each: int, clearance: int = 0
+) -> Indices:
     """Ascending indices of up to `each` spikes of every unit, from all over the recording.
 
     Units take their spikes from the same short blocks as far as they can, so little is read.
+    Spikes within `clearance` samples of another are left out, of units that have enough without.
     """
-    blocks = places.sample // SAMPLED_BLOCK + places.segment * 1597
+    blocks = places.sample // SAMPLED_BLOCK + places.segment * SEGMENT_STRIDE
     turn = (blocks * GOLDEN + 0.5) % 1
-    chosen = [
-        spikes[np.argsort(turn[spikes], kind="stable")[:each]]
-        for spikes in indices_by_unit(unit, n_units)
-    ]
-    return np.sort(np.concatenate([np.empty(0, np.intp), *chosen]))
+    close = (np.diff(places.sample) < clearance) & (np.diff(places.segment) == 0)
+    alone = ~(np.append(close, False) | np.append(False, close))
+    chosen = [np.empty(0, np.intp)]
+    for spikes in indices_by_unit(unit, n_units):
+        clear = spikes[alone[spikes]]
+        pool = clear if len(clear) >= max(ENOUGH_CLEAR * len(spikes), FEWEST_CLEAR) else spikes
+        chosen.append(pool[np.argsort(turn[pool], kind="stable")[:each]])
+    return np.sort(np.concatenate(chosen))
 
 
 def _run_starts(band: SpikeBand, places: Places, margin: int) -> list[int]:
