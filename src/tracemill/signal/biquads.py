@@ -5,6 +5,8 @@ each chunk's values and keep its core.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import scipy.fft
@@ -12,6 +14,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from tracemill.recording import Samples
+from tracemill.signal.mirror import mirrored
 from tracemill.signal.missing import bridge_missing
 
 Sections = NDArray[np.float64]
@@ -20,8 +23,9 @@ Sections = NDArray[np.float64]
 SETTLED = 1e-6
 """What is left of a transient at the end of a margin: close to the resolution of float32."""
 
-NARROW = 8
-"""With fewer channels than this, vectors stay empty, so each channel is filtered on its own."""
+LANES, TILE_ROWS = 32, 8
+"""The kernel's tile: enough independent series to fill the vector units, over as many samples as
+keep their state in registers."""
 
 
 def settling_samples(sos: Sections, residue: float = SETTLED) -> int:
@@ -54,12 +58,22 @@ def zero_phase(values: Samples, sos: Sections, lead: int = 0, trail: int = 0) ->
     if len(values) <= margin:
         _filter_cosines(values, sos)
     else:
-        before = values[: margin if lead < margin else 0][::-1].copy()
-        after = values[len(values) - (margin if trail < margin else 0) :][::-1].copy()
-        _filter_both_ways([part for part in (before, values, after) if len(part)], sos)
+        # The kernel takes whole tiles, so the last few rows travel with the mirrored end.
+        count, run_up = len(values), _whole_tiles(margin)
+        body = count - count % TILE_ROWS
+        before = mirrored(values, -run_up * (lead < margin), 0)
+        after = mirrored(values, body, _whole_tiles(count + margin * (trail < margin)))
+        _filter_both_ways(
+            [part for part in (before, values[:body], after) if len(part)], sos, run_up
+        )
+        values[body:] = after[: count - body]
     if missing is not None:
         values[missing] = np.nan
     return values
+
+
+def _whole_tiles(n_samples: int) -> int:
+    return -(-n_samples // TILE_ROWS) * TILE_ROWS
 
 
 def _filter_cosines(values: Samples, sos: Sections) -> None:
@@ -70,66 +84,104 @@ def _filter_cosines(values: Samples, sos: Sections) -> None:
     values[:] = scipy.fft.idct(cosines, axis=0) + level * gain[0]
 
 
-def _filter_both_ways(parts: list[Samples], sos: Sections) -> None:
+def _filter_both_ways(parts: list[Samples], sos: Sections, margin: int) -> None:
     """Each pass filters the departure from its first value, so it starts in the steady state."""
-    sweep = _sweep_channels if parts[0].shape[1] < NARROW else _sweep_rows
     sos = np.ascontiguousarray(sos, np.float64)
     dc_gain = float(np.prod(sos[:, :3].sum(axis=1) / sos[:, 3:].sum(axis=1)))
     for backward in (False, True):
         level = (parts[-1][-1] if backward else parts[0][0]).astype(np.float64)
-        state = np.zeros((len(sos), 2, len(level)))
+        sweep = partial(_sweep, sos, dc_gain, backward)
+        state = np.zeros((len(sos), 2, -(-len(level) // LANES) * LANES))
         for part in reversed(parts) if backward else parts:
-            sweep(part, sos, state, level, dc_gain, backward)
+            pieces = min(LANES // len(level), len(part) // (2 * margin))
+            if pieces > 1:
+                _sweep_in_pieces(sweep, part, level, state, pieces, margin, backward)
+            else:
+                sweep(part[None], level, state)
+
+
+def _sweep_in_pieces(
+    sweep: Callable[..., None],
+    values: Samples,
+    level: NDArray[np.float64],
+    state: NDArray[np.float64],
+    count: int,
+    margin: int,
+    backward: bool,
+) -> None:
+    """Few channels leave lanes idle, so cut time into pieces and filter those side by side.
+
+    Each piece takes its state from a run over the end of the piece before it.
+    """
+    # An odd number of tiles in each piece keeps the pieces out of each other's cache sets.
+    tiles = (len(values) // (count * TILE_ROWS) - 1) | 1
+    width, spare = len(level), len(values) - count * tiles * TILE_ROWS
+    cut = spare if backward else len(values) - spare
+    body, rest = (values[cut:], values[:cut]) if backward else (values[:cut], values[cut:])
+    pieces, levels = body.reshape(count, -1, width), np.tile(level, count)
+    first, last = slice(0, width), slice((count - 1) * width, count * width)
+    if backward:
+        first, last, run_up = last, first, np.roll(pieces[:, :margin], -1, axis=0)
+    else:
+        run_up = np.roll(pieces[:, -margin:], 1, axis=0)
+    states = np.zeros_like(state)
+    sweep(run_up, levels, states)
+    states[..., first] = state[..., :width]
+    sweep(pieces, levels, states)
+    state[..., :width] = states[..., last]
+    sweep(rest[None], level, state)
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
-def _sweep_rows(
-    values: Samples,
+def _sweep(
     sos: Sections,
-    state: NDArray[np.float64],
-    level: NDArray[np.float64],
     dc_gain: float,
     backward: bool,
-) -> None:
-    """One pass with channels as the inner loop. Low cut-offs need the state in float64."""
-    n_samples, n_channels = values.shape
-    row = np.empty(n_channels)
-    for step in range(n_samples):
-        time = n_samples - 1 - step if backward else step
-        for channel in range(n_channels):
-            row[channel] = values[time, channel] - level[channel]
-        for section in range(len(sos)):
-            b0, b1, b2 = sos[section, 0], sos[section, 1], sos[section, 2]
-            a1, a2 = sos[section, 4], sos[section, 5]
-            for channel in range(n_channels):
-                x = row[channel]
-                y = b0 * x + state[section, 0, channel]
-                state[section, 0, channel] = b1 * x + state[section, 1, channel] - a1 * y
-                state[section, 1, channel] = b2 * x - a2 * y
-                row[channel] = y
-        for channel in range(n_channels):
-            values[time, channel] = row[channel] + dc_gain * level[channel]
-
-
-@njit(cache=True, nogil=True, fastmath={"contract"})
-def _sweep_channels(
     values: Samples,
-    sos: Sections,
-    state: NDArray[np.float64],
     level: NDArray[np.float64],
-    dc_gain: float,
-    backward: bool,
+    state: NDArray[np.float64],
 ) -> None:
-    """The same pass with sections as the inner loop."""
-    n_samples, n_channels = values.shape
-    for step in range(n_samples):
-        time = n_samples - 1 - step if backward else step
-        for channel in range(n_channels):
-            x = values[time, channel] - level[channel]
+    """One pass, in place, over `values` shaped (piece, time, channel).
+
+    A lane is one channel of one piece. Low cut-offs need the arithmetic to be float64.
+    """
+    n_pieces, n_samples, n_channels = values.shape
+    lanes = len(level)
+    tile = np.zeros((TILE_ROWS, 2 * LANES))
+    flat = values.reshape(-1)
+    origins = np.empty(lanes, np.uint64)
+    for lane in range(lanes):
+        origins[lane] = lane // n_channels * n_samples * n_channels + lane % n_channels
+    stride = -n_channels if backward else n_channels
+    for done in range(0, n_samples, TILE_ROWS):
+        top = (n_samples - 1 - done if backward else done) * n_channels
+        for first in range(0, lanes, 2 * LANES):
+            levels = level[first : first + 2 * LANES]
+            for row in range(TILE_ROWS):
+                start = np.uint64(top + row * stride + first)
+                if n_pieces == 1:
+                    for lane in range(len(levels)):
+                        tile[row, lane] = flat[start + np.uint64(lane)] - levels[lane]
+                else:
+                    for lane in range(len(levels)):
+                        tile[row, lane] = flat[start + origins[lane]] - levels[lane]
             for section in range(len(sos)):
-                y = sos[section, 0] * x + state[section, 0, channel]
-                carried = sos[section, 1] * x + state[section, 1, channel]
-                state[section, 0, channel] = carried - sos[section, 4] * y
-                state[section, 1, channel] = sos[section, 2] * x - sos[section, 5] * y
-                x = y
-            values[time, channel] = x + dc_gain * level[channel]
+                b0, b1, b2 = sos[section, 0], sos[section, 1], sos[section, 2]
+                a1, a2 = sos[section, 4], sos[section, 5]
+                near, far = state[section, 0, first:], state[section, 1, first:]
+                for lane in range((len(levels) + LANES - 1) // LANES * LANES):
+                    s1, s2 = near[lane], far[lane]
+                    for row in range(TILE_ROWS):
+                        x = tile[row, lane]
+                        y = b0 * x + s1
+                        s1, s2 = b1 * x + s2 - a1 * y, b2 * x - a2 * y
+                        tile[row, lane] = y
+                    near[lane], far[lane] = s1, s2
+            for row in range(TILE_ROWS):
+                start = np.uint64(top + row * stride + first)
+                if n_pieces == 1:
+                    for lane in range(len(levels)):
+                        flat[start + np.uint64(lane)] = tile[row, lane] + dc_gain * levels[lane]
+                else:
+                    for lane in range(len(levels)):
+                        flat[start + origins[lane]] = tile[row, lane] + dc_gain * levels[lane]

@@ -12,8 +12,9 @@ from tracemill.errors import InputError
 from tracemill.recording import Samples
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal.biquads import Sections, settling_samples, zero_phase, zero_phase_gain
+from tracemill.signal.mirror import mirrored
 from tracemill.signal.missing import bridge_missing
-from tracemill.signal.resample import STOP_DB, mirrored
+from tracemill.signal.resample import STOP_DB
 
 EDGE_RESIDUE = 0.01
 """An edge ends where no more than this share of the signal's amplitude comes from beyond it."""

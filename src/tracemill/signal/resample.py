@@ -14,6 +14,7 @@ from scipy.special import i0
 from tracemill.errors import InputError
 from tracemill.recording import Recording, Samples, Scale, Segment
 from tracemill.signal.chunks import CHUNK_VALUES
+from tracemill.signal.mirror import mirrored
 from tracemill.signal.missing import bridge_missing
 
 FLAT_SHARE = 0.8
@@ -174,18 +175,6 @@ class Resampler:
         for stage, outputs in zip(self._stages, ranges[1:], strict=True):
             values = stage.apply(values, *outputs)
         return values
-
-
-def mirrored(values: NDArray[Any], start: int, stop: int) -> Samples:
-    """A float32 copy of the rows from `start` up to `stop`, reflected where they pass an end."""
-    count = len(values)
-    low, high = min(max(start, 0), stop), max(min(stop, count), start)
-    result = np.empty((stop - start, values.shape[1]), np.float32)
-    result[low - start : high - start] = values[low:high]
-    outside = np.concatenate([np.arange(start, low), np.arange(high, stop)])
-    cycle = outside % (2 * count)
-    result[outside - start] = values[np.minimum(cycle, 2 * count - 1 - cycle)]
-    return result
 
 
 @lru_cache(maxsize=16)
