@@ -1,0 +1,52 @@
+"""A short stretch of the signal, with its sources and its reconstruction from k components."""
+
+import numpy as np
+import xarray as xr
+
+from tracemill.components.pca import Floats, Pca
+from tracemill.components.sampling import evenly
+from tracemill.quantities import quantity, text
+from tracemill.recording import Recording
+from tracemill.signal.chunks import iter_chunks, spread_sample
+
+EXCERPT_S, FEWEST_SAMPLES, MOST_SAMPLES = 10.0, 500, 4000
+"""Long enough for a few blinks and heartbeats, within what one figure can resolve."""
+
+CANDIDATES = 5
+"""Stretches that are tried, to find one with few missing samples."""
+
+CHANNELS = 8
+KS = (1, 3, 16, 60)
+
+
+def excerpt_variables(recording: Recording, pca: Pca, unmixing: Floats | None) -> xr.Dataset:
+    """`recording` holds just the channels that `pca` and `unmixing` were fitted on."""
+    length = min(max(round(EXCERPT_S * recording.rate_hz), FEWEST_SAMPLES), MOST_SAMPLES)
+    spans = spread_sample(recording.settled_spans(), length, CANDIDATES)
+    chunk = max(
+        iter_chunks(recording, length, spans=spans),
+        key=lambda chunk: np.isfinite(chunk.stored).all(axis=1).sum(),
+    )
+    values = chunk.values()
+    values[np.isinf(values)] = np.nan
+    time_s = recording.time_s(chunk.span.segment, np.arange(chunk.span.start, chunk.span.stop))
+    shown = evenly(len(recording.channels), CHANNELS)
+    rank = len(pca.variance)
+    ks = sorted({min(k, max(rank - 1, 1)) for k in (*KS, *([2] if rank < KS[2] else []))})
+    rebuilt = np.stack([pca.reconstruct(values, k)[:, shown] for k in ks])
+    plane, unit = ("excerpt_time", "excerpt_channel"), recording.unit
+    variables = {
+        "excerpt": quantity(plane, values[:, shown], unit, "signal"),
+        "reconstruction": quantity(("k", *plane), rebuilt, unit, "mean plus k components"),
+    }
+    if unmixing is not None:
+        sources = ((values - pca.mean) @ unmixing.T).astype(np.float32)
+        variables["ica_source"] = quantity(("excerpt_time", "ic"), sources, "1", "source")
+    return xr.Dataset(
+        variables,
+        {
+            "excerpt_time": quantity("excerpt_time", time_s, "s", "time"),
+            "excerpt_channel": text("excerpt_channel", np.array(recording.names)[shown], "channel"),
+            "k": quantity("k", ks, "1", "components kept"),
+        },
+    )
