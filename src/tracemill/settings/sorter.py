@@ -16,7 +16,7 @@ class SorterSettings(Section):
     lowpass_hz: float = Field(6000.0, gt=0)
     """Upper edge of the spike band. It is lowered to 45% of the rate where that is less."""
 
-    threshold_sd: float = Field(4.5, ge=3)
+    threshold_sd: float = Field(5.0, ge=3)
     """How many noise standard deviations a peak of either sign must reach to be clustered.
     Template matching then finds smaller spikes of the units that these peaks reveal."""
 

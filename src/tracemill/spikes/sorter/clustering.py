@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from tracemill.components.pca import fit_pca
 
@@ -13,11 +13,14 @@ COMPONENTS = 6
 SMALLEST_CLUSTER = 8
 PCA_ROWS = 1500
 
-SIGNIFICANT = 3.7
+SIGNIFICANT, FITTED_EXTRA = 3.7, 0.6
 """A valley's depth, in standard errors, that one mode seldom shows in any direction tried."""
 
 SHALLOWEST = 0.8
 """However many rows there are, a valley must fall to this share of the lower peak."""
+
+OUTLIER_RATIO = 4.0
+"""In squared distance from the median, against the third quartile."""
 
 BINS = 128
 WINDOWS = np.array([3, 5, 8, 12, 18, 26])
@@ -57,18 +60,25 @@ def bisect(rows: NDArray[Any]) -> NDArray[np.bool_] | None:
     """The rows on one side of the clearest valley, or None if there is one mode."""
     if len(rows) < 2 * SMALLEST_CLUSTER:
         return None
-    scores = leading_scores(rows)
-    projections = _directions(scores) @ scores.T
-    valley = deepest_valley(projections)
-    return projections[valley.direction] > valley.cut if valley.depth else None
+    core = np.ones(len(rows), bool)
+    for _ in range(2):
+        sample = rows[core][:: 1 + len(rows) // PCA_ROWS]
+        scores = fit_pca(sample, COMPONENTS).project(rows)
+        projections = _directions(scores[core]) @ scores.T
+        # Lines between centres were fitted to these very rows, which deepens chance valleys.
+        fitted = np.arange(len(projections)) >= scores.shape[1]
+        valley = deepest_valley(projections[:, core], SIGNIFICANT + FITTED_EXTRA * fitted)
+        if valley.depth:
+            return projections[valley.direction] > valley.cut
+        # A few far outliers can take all the components, so look again without them.
+        distance = np.sum((scores - np.median(scores, axis=0)) ** 2, axis=1)
+        core = distance <= OUTLIER_RATIO * np.quantile(distance, 0.75)
+        if core.all():
+            break
+    return None
 
 
-def leading_scores(rows: NDArray[Any]) -> NDArray[Any]:
-    """The rows on their first few principal components."""
-    return fit_pca(rows[:: 1 + len(rows) // PCA_ROWS], COMPONENTS).project(rows)
-
-
-def deepest_valley(projections: NDArray[Any], significant: float = SIGNIFICANT) -> Valley:
+def deepest_valley(projections: NDArray[Any], significant: ArrayLike) -> Valley:
     """The clearest significant valley in any of `projections`, shaped (direction, row)."""
     ordered = np.sort(projections, axis=1)
     outliers = min(SMALLEST_CLUSTER // 2, ordered.shape[1] // 4)
@@ -83,7 +93,8 @@ def deepest_valley(projections: NDArray[Any], significant: float = SIGNIFICANT) 
     peak = np.maximum(np.minimum(left, right), 1)
     # The square root of a count has a variance of a quarter, whatever its mean.
     depth = np.sqrt(2) * (np.sqrt(peak + 3 / 8) - np.sqrt(counts + 3 / 8))
-    real = (depth >= significant) & (counts <= SHALLOWEST * peak) & (peak >= SMALLEST_CLUSTER)
+    needed = np.reshape(significant, (-1, 1, 1))
+    real = (depth >= needed) & (counts <= SHALLOWEST * peak) & (peak >= SMALLEST_CLUSTER)
     if not real.any():
         return Valley(0, 0.0, 0.0)
     # An empty valley is preferred to a deeper one that cuts through a third cluster.

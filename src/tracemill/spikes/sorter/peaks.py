@@ -50,11 +50,18 @@ def local_peaks(
     inside = (time > 0) & (time < score.shape[1] - 1)
     before, after = (np.abs(score[row, time + step * inside]) for step in (-1, 1))
     crest = np.flatnonzero((size > before) & (size >= after))
-    crest = crest[np.argsort(time[crest], kind="stable")]
-    row, time, size = row[crest], time[crest], size[crest]
+    kept = crest[largest_nearby(row[crest], time[crest], size[crest], adjacent, reach)]
+    return row[kept], time[kept]
+
+
+def largest_nearby(
+    row: Indices, time: Indices, size: NDArray[np.float32], adjacent: NDArray[np.bool_], reach: int
+) -> Indices:
+    """In time order, the indices of the crests with no larger one in `reach` on an adjacent row."""
+    order = np.argsort(time, kind="stable")
     largest = np.ones(len(row), bool)
-    _suppress_smaller(row, time, size, adjacent, reach, largest)
-    return row[largest], time[largest]
+    _suppress_smaller(row[order], time[order], size[order], adjacent, reach, largest)
+    return order[largest]
 
 
 @njit(cache=True, nogil=True)

@@ -37,3 +37,12 @@ def adjacency(recording: Recording) -> NDArray[np.bool_]:
     positions = site_positions(recording)
     near = True if positions is None else distances(positions, positions) <= NEAR_UM
     return (names[:, None] == names) & near
+
+
+def centre_of_mass(
+    amplitude: NDArray[np.floating], positions: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """A place for each row of `amplitude` (row, site). Weak sites, mostly noise, do not count."""
+    size = np.abs(amplitude)
+    mass = np.maximum(size - 0.25 * size.max(axis=1, keepdims=True), 0)
+    return mass @ positions / mass.sum(axis=1, keepdims=True)

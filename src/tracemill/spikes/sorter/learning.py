@@ -1,0 +1,208 @@
+"""Learning one group's templates on a sample: cluster the peaks, then match and cluster again."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.recording import Span
+from tracemill.settings.sorter import SorterSettings
+from tracemill.signal.chunks import parallel_map
+from tracemill.spikes.sorter.course import Course
+from tracemill.spikes.sorter.drift import Drift, estimate_drift
+from tracemill.spikes.sorter.events import Events, collect, indices_by
+from tracemill.spikes.sorter.layout import Layout, plan_layout
+from tracemill.spikes.sorter.matching import SPIKE, Bank, Spikes, match
+from tracemill.spikes.sorter.pruning import find_overlaps, is_convincing, is_echo
+from tracemill.spikes.sorter.regrouping import FEWEST_SPIKES, Cluster, Regrouper
+from tracemill.spikes.sorter.scanning import Filters
+from tracemill.spikes.sorter.shapes import Floats, cut_features
+from tracemill.spikes.sorter.stream import Piece, WhiteStream
+from tracemill.spikes.sorter.templates import Template, build_bank
+
+STATES_PER_KNOT = 5
+"""Templates are rebuilt for each fifth of the way between knots: about 1 µm of drift."""
+
+BANK_SITES = 20_000
+"""Banks are kept for reuse up to this many sites in all (2 kB each)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """Matched spikes in time order, with their segment, sample (between whole ones) and time."""
+
+    spikes: Spikes
+    segment: NDArray[np.intp]
+    sample: NDArray[np.float64]
+    time_s: NDArray[np.float64]
+
+    @staticmethod
+    def join(parts: Sequence["Found"]) -> "Found":
+        return Found(
+            *(
+                np.concatenate(column)
+                for column in zip(*(vars(part).values() for part in parts), strict=True)
+            )
+        )
+
+
+class Model:
+    """Templates that were counted in `learnt_s` of a stream, ready to be matched to its pieces."""
+
+    def __init__(
+        self,
+        stream: WhiteStream,
+        layout: Layout,
+        course: Course,
+        templates: Sequence[Template],
+        learnt_s: float,
+    ) -> None:
+        self.stream, self.layout, self.course = stream, layout, course
+        self.templates, self.learnt_s = templates, learnt_s
+        sites = len(templates) * layout.patch.shape[1]
+        self.bank = lru_cache(2 + BANK_SITES // max(sites, 1))(self._bank)
+
+    def _bank(self, state: float) -> tuple[Bank, Filters, Floats]:
+        whitener = self.stream.whitener
+        samples = self.learnt_s * self.stream.recording.rate_hz / whitener.step
+        weights = self.course.weights(state)
+        return build_bank(self.templates, weights, samples, self.layout.dead, whitener.variance)
+
+    def bank_at(self, time_s: float) -> tuple[Bank, Filters, Floats]:
+        return self.bank(
+            round(float(self.course.state(time_s)) * STATES_PER_KNOT) / STATES_PER_KNOT
+        )
+
+    def match(self, piece: Piece) -> Found:
+        """The piece's own spikes. Its trace becomes the residual."""
+        spikes = np.empty(0, SPIKE)
+        if self.templates:
+            spikes = match(piece.trace, *self.bank_at(piece.middle_s)[:2])
+        spikes = spikes[piece.owns(spikes["position"])]
+        sample, segment = piece.sample(spikes["position"]), piece.span.segment
+        time_s = self.stream.recording.time_s(segment, sample)
+        return Found(spikes, np.full(len(spikes), segment), sample, time_s)
+
+    def units(self, found: Found, duration_s: float) -> list[int]:
+        """The templates whose spikes are neither chance matches nor echoes of larger ones."""
+        unit, energy = found.spikes["unit"], np.array([one.energy for one in self.templates])
+        return [
+            int(unit[own[0]])
+            for own in indices_by(unit)
+            if is_convincing(found.spikes["gain"][own])
+            and not is_echo(
+                found.time_s[own], found.time_s, unit, energy > energy[unit[own[0]]], duration_s
+            )
+        ]
+
+
+def learn(stream: WhiteStream, settings: SorterSettings, seed: int) -> tuple[Model, Drift | None]:
+    """The model of one group of channels, and its drift where that can be seen."""
+    spans = stream.spans(settings.learn_s)
+    stream.keep(spans)
+    layout = plan_layout(stream, settings.threshold_sd)
+    moments = np.array([stream.recording.time_s(span.segment, span.start) for span in spans])
+    course = Course.of_time(moments if settings.track_drift else moments[:1])
+    model = Model(stream, layout, course, [], _duration_s(stream, spans))
+    events, found = _survey(model, spans, seed)
+    whitening = stream.whitener.matrix
+    drift = estimate_drift(events, layout, whitening) if settings.track_drift else None
+    if drift and drift.matters and layout.positions is not None:
+        model.course = Course.of_drift(drift.time_s, drift.shift_um, layout.positions, whitening)
+        events = _rehomed(events, drift, layout.positions)
+    model = _improved(model, events, found, model.learnt_s)
+    for _ in range(ROUNDS):
+        del events
+        events, found = _survey(model, spans, seed)
+        model = _improved(model, events, found, model.learnt_s)
+    return model, drift
+
+
+ROUNDS = 2
+
+
+def _duration_s(stream: WhiteStream, spans: Sequence[Span]) -> float:
+    return sum(span.stop - span.start for span in spans) / stream.recording.rate_hz
+
+
+def _survey(model: Model, spans: Sequence[Span], seed: int) -> tuple[Events, Found]:
+    """Every matched spike with the others subtracted, and every peak that is left over."""
+    layout, recording = model.layout, model.stream.recording
+    homes = np.array([one.channels[0] for one in model.templates], np.intp)
+
+    def survey(piece: Piece) -> tuple[Events, Found]:
+        found = model.match(piece)
+        unit = found.spikes["unit"]
+        peak_home, peak_position = layout.find_peaks(piece)
+        home = np.concatenate([homes[unit], peak_home])
+        position = np.concatenate([found.spikes["position"], peak_position])
+        features = cut_features(piece.trace, position, layout.patch[home])
+        if len(unit):
+            subtracted = model.bank_at(piece.middle_s)[2][unit]
+            features[: len(unit)] += found.spikes["amplitude"][:, None, None] * subtracted
+        source = np.concatenate([unit, len(homes) + peak_home])
+        time_s = recording.time_s(piece.span.segment, piece.sample(position))
+        lot = np.random.default_rng([seed, *piece.span]).random(len(home))
+        return Events(source, home, time_s, lot, np.ones(len(home)), features), found
+
+    parts: list[Found] = []
+
+    def batches() -> Iterator[Events]:
+        for events, found in model.stream.map(survey, spans):
+            parts.append(found)
+            yield events
+
+    events = collect(batches(), len(homes) + len(layout.patch), len(layout.patch))
+    return events, Found.join(parts)
+
+
+def _rehomed(events: Events, drift: Drift, positions: NDArray[np.float64]) -> Events:
+    """The peaks, each assigned to the channel that it would lie on with no drift."""
+    source = np.empty(len(events), np.intp)
+    for own in indices_by(events.home):
+        shift = np.interp(events.time_s[own], drift.time_s, drift.shift_um)
+        apart = positions - positions[events.home[own[0]]]
+        source[own] = np.argmin(apart[:, 0] ** 2 + (apart[:, 1] + shift[:, None]) ** 2, axis=1)
+    return replace(events, source=source)
+
+
+def _improved(model: Model, events: Events, found: Found, duration_s: float) -> Model:
+    """New templates from a survey: old units split or merged, and new ones from what was left."""
+    patch, known = model.layout.patch, len(model.templates)
+    regrouper = Regrouper(patch, model.course)
+    units = set(model.units(found, duration_s))
+    energy = np.array([one.energy for one in model.templates])
+
+    def split(own: NDArray[np.intp]) -> list[Cluster]:
+        source = events.source[own[0]]
+        if source < known:
+            return regrouper.split_unit(events[own]) if source in units else []
+        return [
+            one
+            for one in regrouper.split_peaks(events[own].around(source - known, patch))
+            if not is_echo(
+                one.events.time_s, found.time_s, found.spikes["unit"], energy > 0, duration_s
+            )
+        ]
+
+    sources = [own for own in indices_by(events.source) if len(own) >= FEWEST_SPIKES]
+    parts = parallel_map(split, sources, model.stream.threads)
+    clusters = regrouper.merge([one for part in parts for one in part])
+    templates = [_centred(one.template, patch) for one in clusters]
+    model = Model(model.stream, model.layout, model.course, templates, duration_s)
+    if not templates:
+        return model
+    bank, filters, _ = model.bank(float(np.median(model.course.states)))
+    overlaps = find_overlaps(bank, filters, [one.count for one in templates], duration_s)
+    templates = [one for one, overlap in zip(templates, overlaps, strict=True) if not overlap]
+    return Model(model.stream, model.layout, model.course, templates, duration_s)
+
+
+def _centred(template: Template, patch: NDArray[np.intp]) -> Template:
+    """The template on the patch of its strongest channel."""
+    power = np.einsum("j,jsk->s", template.occupancy, template.knots**2)
+    channels = patch[template.channels[power.argmax()]]
+    mean = replace(template, knots=template.mean[None]).on(channels)[0]
+    return replace(template, channels=channels, knots=template.on(channels), mean=mean)

@@ -1,0 +1,326 @@
+"""Explaining a white trace as a sum of templates, which resolves spikes that overlap.
+
+A spike's gain is twice the log of the odds that it is there: the energy that its subtraction
+removes, less the surprise of its amplitude and of its unit firing at that moment. Spikes are
+added, exchanged and removed so that the sum of the gains grows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from tracemill.spikes.sorter.scanning import TILE, Filters, all_tiles, scan
+from tracemill.spikes.sorter.shapes import CENTRE, PHASES, WINDOW, Floats
+
+ROUNDS = 3
+"""Each round looks again where the last subtracted something, for spikes that were hidden."""
+
+SMALLEST_AMPLITUDE = 0.5
+"""Whatever is under half a template is more like nothing than like that template."""
+
+TANGLE_REACH, TANGLE_SIZE, STARTS = 10, 3, 4
+"""Spikes within this many samples can deceive a greedy fit. Up to three are fitted afresh, from
+each of the four best first guesses."""
+
+HOPEFUL_GAIN = -8.0
+"""A guess with at least this gain may still pass zero once it or its neighbours have moved."""
+
+MISFIT_SITES, MISFIT_SAMPLES, MISFIT_SD = 4, 16, 3.5
+"""A lone spike is fitted afresh if the residual around its peak is this far above the noise."""
+
+NONE = -1
+SPIKE = np.dtype(
+    [("unit", "i4"), ("position", "i4"), ("amplitude", "f4"), ("gain", "f4"), ("new", "?")],
+    align=True,
+)
+Spikes = NDArray[Any]
+Spike = Any
+
+kernel = njit(cache=True, nogil=True, fastmath=True, _nrt=False, error_model="numpy")
+
+
+class Bank(NamedTuple):
+    """Templates laid out for matching.
+
+    `waves` (unit, phase, site, WINDOW) lie on the first `n_sites` of `channels`, strongest first,
+    and have the squared norm `energy`. `stiffness` is one over the variance of a unit's
+    amplitudes, and `cost` the gain that a spike must make up. `rivals` (unit, unit) marks the
+    templates that overlap enough to be confused. A unit cannot fire twice in `dead` samples.
+    """
+
+    waves: Floats
+    channels: NDArray[np.intp]
+    n_sites: NDArray[np.intp]
+    energy: NDArray[np.float64]
+    stiffness: NDArray[np.float64]
+    cost: NDArray[np.float64]
+    rivals: NDArray[np.bool_]
+    dead: int
+    noise_variance: float
+
+
+class Fit(NamedTuple):
+    """The state of a fit: the residual, and where each unit has a spike."""
+
+    trace: Floats
+    fired: NDArray[np.int8]
+
+
+def match(trace: Floats, bank: Bank, filters: Filters) -> Spikes:
+    """The spikes in `trace` (channel, time), in time order. The trace becomes their residual."""
+    fit = Fit(trace, np.zeros((len(bank.energy), trace.shape[1]), np.int8))
+    tiles = all_tiles(trace, len(bank.energy))
+    spikes, scratch = np.empty(0, SPIKE), np.zeros(2 * TANGLE_SIZE + len(bank.energy), SPIKE)
+    for _ in range(ROUNDS):
+        crests = scan(trace, filters, tiles, either_sign=False)
+        crests = crests[np.argsort(-crests["size"], kind="stable")]
+        guesses = np.zeros(len(crests), SPIKE)
+        guesses["unit"], guesses["position"] = crests["row"], crests["position"]
+        _add_greedily(fit, bank, guesses)
+        spikes = _in_order(spikes, guesses)
+        if not spikes["new"].any():
+            break
+        extra = np.zeros(len(spikes), SPIKE)
+        count = _revise(fit, bank, spikes, extra, scratch, np.empty(TANGLE_SIZE, np.intp))
+        spikes = _in_order(spikes, extra[:count])
+        tiles[:] = False
+        _mark_changes(bank.rivals, spikes, tiles)
+    return spikes
+
+
+def _in_order(first: Spikes, second: Spikes) -> Spikes:
+    spikes = np.concatenate([first, second], dtype=SPIKE)
+    alive = np.flatnonzero(spikes["unit"] != NONE)
+    return spikes.take(alive[np.argsort(spikes["position"][alive], kind="stable")])
+
+
+@kernel
+def _mark_changes(rivals: NDArray[np.bool_], spikes: Spikes, tiles: NDArray[np.bool_]) -> None:
+    for spike in spikes:
+        if spike.new:
+            spike.new = False
+            start = spike.position // PHASES
+            for unit in range(len(tiles)):
+                if rivals[spike.unit, unit]:
+                    tiles[unit, (start - WINDOW // 2) // TILE] = True
+                    tiles[unit, (start + WINDOW // 2) // TILE] = True
+
+
+@kernel
+def _dot(trace: Floats, bank: Bank, unit: int, position: int) -> float:
+    start, phase = position // PHASES, position % PHASES
+    total = np.float32(0)
+    for site in range(bank.n_sites[unit]):
+        channel = bank.channels[unit, site]
+        for lag in range(WINDOW):
+            total += trace[channel, np.uintp(start + lag)] * bank.waves[unit, phase, site, lag]
+    return float(total)
+
+
+@kernel
+def _gain(bank: Bank, unit: int, dot: float, amplitude: float) -> float:
+    removed = amplitude * (2 * dot - amplitude * bank.energy[unit])
+    return removed - bank.stiffness[unit] * (amplitude - 1) ** 2 - bank.cost[unit]
+
+
+@kernel
+def _likeliest_amplitude(bank: Bank, unit: int, dot: float) -> float:
+    return (dot + bank.stiffness[unit]) / (bank.energy[unit] + bank.stiffness[unit])
+
+
+@kernel
+def _move(fit: Fit, bank: Bank, spike: Spike, sign: float) -> float:
+    """Subtract a spike (`sign` 1) or put it back (-1). Returns the change in the total gain."""
+    unit, position = np.intp(spike.unit), np.intp(spike.position)
+    if unit == NONE:
+        return 0.0
+    dot = _dot(fit.trace, bank, unit, position) + (sign < 0) * spike.amplitude * bank.energy[unit]
+    start, phase = position // PHASES, position % PHASES
+    scale = np.float32(sign * spike.amplitude)
+    for site in range(bank.n_sites[unit]):
+        channel = bank.channels[unit, site]
+        for lag in range(WINDOW):
+            fit.trace[channel, np.uintp(start + lag)] -= scale * bank.waves[unit, phase, site, lag]
+    fit.fired[unit, start] += int(sign)
+    return sign * _gain(bank, unit, dot, float(spike.amplitude))
+
+
+@kernel
+def _try_unit(fit: Fit, bank: Bank, unit: int, centre: int, reach: int, best: Spike) -> None:
+    """Make `best` this unit's best spike within `reach` samples of `centre`, if that gains more."""
+    edge = (reach + 2) * PHASES + bank.dead * PHASES
+    centre = min(max(centre, edge), (fit.trace.shape[1] - WINDOW) * PHASES - edge)
+    before, here, top, position = 0.0, 0.0, 0.0, NONE
+    for step in range(-reach - 1, reach + 2):
+        after = _dot(fit.trace, bank, unit, centre + step * PHASES)
+        if step > -reach and here > before and here >= after:
+            offset = 0.5 * (after - before) / (2 * here - before - after)
+            crest = here + 0.25 * (after - before) * offset
+            if crest > top:
+                top, position = crest, int(centre + (step - 1 + offset) * PHASES + 0.5)
+        before, here = here, after
+    top *= 1.03  # a parabola underestimates the crest
+    if top < SMALLEST_AMPLITUDE * bank.energy[unit]:
+        return
+    if _gain(bank, unit, top, _likeliest_amplitude(bank, unit, top)) <= best.gain:
+        return
+    for time in range(position // PHASES - bank.dead, position // PHASES + bank.dead + 1):
+        if fit.fired[unit, time]:
+            return
+    dot = _dot(fit.trace, bank, unit, position)
+    amplitude = _likeliest_amplitude(bank, unit, dot)
+    gain = _gain(bank, unit, dot, amplitude)
+    if gain > best.gain:
+        best.unit, best.position, best.amplitude, best.gain = unit, position, amplitude, gain
+
+
+@kernel
+def _choose(
+    fit: Fit, bank: Bank, like: int, centre: int, reach: int, floor: float, spike: Spike
+) -> float:
+    """Subtract the best spike of any rival of `like`, if its gain passes `floor`."""
+    spike.unit, spike.gain = NONE, floor
+    for unit in range(len(bank.energy)):
+        if bank.rivals[like, unit]:
+            _try_unit(fit, bank, unit, centre, reach, spike)
+    return _move(fit, bank, spike, 1.0)
+
+
+@kernel
+def _choose_again(fit: Fit, bank: Bank, spike: Spike) -> float:
+    if spike.unit == NONE:
+        return 0.0
+    change = _move(fit, bank, spike, -1.0)
+    return change + _choose(
+        fit, bank, np.intp(spike.unit), np.intp(spike.position), np.intp(1), 0.0, spike
+    )
+
+
+@kernel
+def _add_greedily(fit: Fit, bank: Bank, guesses: Spikes) -> None:
+    """Most guesses are echoes of a larger spike, and come to nothing once that is subtracted."""
+    for spike in guesses:
+        unit, position = np.intp(spike.unit), np.intp(spike.position)
+        spike.unit, spike.gain, spike.new = NONE, HOPEFUL_GAIN, True
+        if _dot(fit.trace, bank, unit, position) > 0.4 * bank.energy[unit]:
+            _try_unit(fit, bank, unit, position, np.intp(1), spike)
+        if spike.unit != NONE:
+            _choose(fit, bank, unit, np.intp(spike.position), np.intp(2), 0.0, spike)
+
+
+@kernel
+def _misfits(trace: Floats, bank: Bank, spike: Spike) -> bool:
+    sites = min(bank.n_sites[spike.unit], MISFIT_SITES)
+    first = spike.position // PHASES + CENTRE - MISFIT_SAMPLES // 3
+    total = 0.0
+    for site in range(sites):
+        for lag in range(MISFIT_SAMPLES):
+            total += trace[bank.channels[spike.unit, site], first + lag] ** 2
+    total += bank.stiffness[spike.unit] * (spike.amplitude - 1) ** 2
+    freedom = sites * MISFIT_SAMPLES * bank.noise_variance
+    return total > freedom + MISFIT_SD * np.sqrt(2 * freedom)
+
+
+@kernel
+def _revise(
+    fit: Fit, bank: Bank, spikes: Spikes, extra: Spikes, scratch: Spikes, members: NDArray[np.intp]
+) -> int:
+    """Fit again around each new spike. Returns how many spikes that added to `extra`."""
+    count = 0
+    for index in range(len(spikes)):
+        spike = spikes[index]
+        if spike.unit == NONE:
+            continue
+        first = index
+        while first and spike.position - spikes[first - 1].position < WINDOW * PHASES * 3 // 4:
+            first -= 1
+        members[0], size, crowded, stirred, leads = index, 1, False, spike.new, True
+        for other in range(first, len(spikes)):
+            near = spikes[other]
+            apart = (near.position - spike.position) / PHASES
+            if apart > WINDOW * 3 // 4:
+                break
+            if other != index and near.unit != NONE and bank.rivals[spike.unit, near.unit]:
+                crowded, stirred = True, stirred or near.new
+                if abs(apart) <= TANGLE_REACH and size < TANGLE_SIZE:
+                    members[size] = other
+                    size += 1
+                    leads = leads and near.gain <= spike.gain
+        if not stirred:
+            continue
+        if leads and (size > 1 or _misfits(fit.trace, bank, spike)):
+            count += _untangle(fit, bank, spikes, members[:size], extra[count:], scratch)
+        elif crowded:
+            _choose_again(fit, bank, spike)
+    return count
+
+
+@kernel
+def _untangle(
+    fit: Fit, bank: Bank, spikes: Spikes, members: NDArray[np.intp], extra: Spikes, scratch: Spikes
+) -> int:
+    """Replace `members` by the best of several fresh fits. Any more spikes go to `extra`."""
+    best, trial = scratch[:TANGLE_SIZE], scratch[TANGLE_SIZE : 2 * TANGLE_SIZE]
+    starts = scratch[2 * TANGLE_SIZE :]
+    like, centre = np.intp(spikes[members[0]].unit), np.intp(spikes[members[0]].position)
+    for member in members:
+        _choose_again(fit, bank, spikes[member])
+    record, improved = 0.0, False
+    for slot in range(TANGLE_SIZE):
+        best[slot].unit = NONE
+        if slot < len(members):
+            best[slot] = spikes[members[slot]]
+            record -= _move(fit, bank, best[slot], -1.0)
+    for unit in range(len(starts)):
+        starts[unit].unit, starts[unit].gain = NONE, 0.0
+        if bank.rivals[like, unit]:
+            _try_unit(fit, bank, unit, centre, np.intp(TANGLE_REACH), starts[unit])
+    for _ in range(STARTS):
+        start = starts[0]
+        for other in starts:
+            if other.gain > start.gain:
+                start = other
+        if start.gain <= 0:
+            break
+        trial[0] = start
+        start.gain = 0.0
+        total = _fit_from(fit, bank, like, centre, trial)
+        if total > record + 0.5:
+            record, improved = total, True
+            for slot in range(TANGLE_SIZE):
+                best[slot] = trial[slot]
+    count = 0
+    for slot in range(TANGLE_SIZE):
+        best[slot].new |= improved
+        if slot < len(members):
+            spikes[members[slot]] = best[slot]
+        elif best[slot].unit != NONE and count < len(extra):
+            extra[count] = best[slot]
+            count += 1
+        else:
+            continue
+        _move(fit, bank, best[slot], 1.0)
+    return count
+
+
+@kernel
+def _fit_from(fit: Fit, bank: Bank, like: int, centre: int, trial: Spikes) -> float:
+    """The total gain of `trial[0]` and the spikes that go best with it. The trace is restored."""
+    # At its usual size, the first spike leaves its partner in the residual.
+    trial[0].amplitude = min(trial[0].amplitude, 1.0)
+    total = _move(fit, bank, trial[0], 1.0)
+    size = 1
+    while size < TANGLE_SIZE:
+        total += _choose(fit, bank, like, centre, np.intp(TANGLE_REACH), HOPEFUL_GAIN, trial[size])
+        if trial[size].unit == NONE:
+            break
+        size += 1
+        for turn in range(2 * size):
+            total += _choose_again(fit, bank, trial[turn % size])
+    for slot in range(TANGLE_SIZE):
+        if slot >= size:
+            trial[slot].unit = NONE
+        _move(fit, bank, trial[slot], -1.0)
+    return total

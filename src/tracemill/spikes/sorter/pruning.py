@@ -1,0 +1,63 @@
+"""Telling units from what only looks like one: noise, echoes of larger spikes, and overlaps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.spikes.sorter.matching import Bank, Spikes, match
+from tracemill.spikes.sorter.regrouping import FEWEST_SPIKES
+from tracemill.spikes.sorter.scanning import Filters
+from tracemill.spikes.sorter.shapes import WINDOW
+from tracemill.spikes.sorter.whitening import PADDING
+
+LEAST_GAIN = 4.5
+"""The median gain of a unit's spikes. Chance matches in noise have a median near 1.4."""
+
+ECHO_S, ECHO_SHARE = 0.002, 0.5
+"""A cluster is what larger spikes leave behind if this share of it lies this close to them."""
+
+OVERLAP_S, OVERLAP_LEFT = 0.003, 0.25
+"""A template is an overlap if two others leave only this share of its energy, and they fire
+within this span of each other as often as it does."""
+
+
+def is_convincing(gain: NDArray[np.float32]) -> bool:
+    return len(gain) >= FEWEST_SPIKES and bool(np.median(gain) >= LEAST_GAIN)
+
+
+def is_echo(
+    time_s: NDArray[np.float64],
+    spike_s: NDArray[np.float64],
+    spike_unit: NDArray[np.integer],
+    larger: NDArray[np.bool_],
+    duration_s: float,
+) -> bool:
+    """Whether `time_s` follow the units marked `larger`, whose ascending spikes are given."""
+    time_s = time_s[:: 1 + len(time_s) // 200]
+    first, last = (np.searchsorted(spike_s, time_s + side) for side in (-ECHO_S, ECHO_S))
+    sizes = last - first
+    near = np.arange(sizes.sum()) + np.repeat(first - np.cumsum(sizes) + sizes, sizes)
+    seen = np.bincount(spike_unit[near], minlength=len(larger))
+    chance = np.bincount(spike_unit, minlength=len(larger)) * 2 * ECHO_S / duration_s * len(time_s)
+    excess = seen - chance
+    return bool(
+        excess[larger & (excess > 2 + 4 * np.sqrt(chance))].sum() > ECHO_SHARE * len(time_s)
+    )
+
+
+def find_overlaps(
+    bank: Bank, filters: Filters, counts: Sequence[float], duration_s: float
+) -> NDArray[np.bool_]:
+    """Which templates are no more than two commoner ones that happened to fire together."""
+    count = np.array(counts)
+    overlaps = np.zeros(len(count), bool)
+    for unit in np.flatnonzero(count < FEWEST_SPIKES + count.max() ** 2 * OVERLAP_S / duration_s):
+        trace = np.zeros((bank.channels.max() + 1, WINDOW + 2 * PADDING), np.float32)
+        trace[bank.channels[unit], PADDING:-PADDING] = bank.waves[unit, 0]
+        cost = np.where(count > 2 * count[unit], bank.cost, 1e30)
+        parts: Spikes = match(trace, bank._replace(cost=cost), filters)
+        if len(parts) > 1 and np.sum(trace**2) < OVERLAP_LEFT * bank.energy[unit]:
+            expected = np.prod(np.sort(count[parts["unit"]])[-2:]) * OVERLAP_S / duration_s
+            overlaps[unit] = count[unit] < FEWEST_SPIKES + expected
+    return overlaps

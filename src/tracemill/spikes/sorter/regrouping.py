@@ -1,0 +1,166 @@
+"""From collected spikes to clusters: split what has two modes, then merge what has one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.spikes.sorter.clustering import cluster_unimodal, deepest_valley
+from tracemill.spikes.sorter.course import Course
+from tracemill.spikes.sorter.events import Events, indices_by
+from tracemill.spikes.sorter.layout import NEAREST
+from tracemill.spikes.sorter.shapes import FEATURES, PHASES, Floats, feature_delays
+from tracemill.spikes.sorter.templates import Template, fit_template
+
+FEWEST_SPIKES = 10
+
+ROW_LENGTH = 60
+"""The numbers that describe a spike for clustering: a few for each of the nearest channels."""
+
+ALIKE, SAME = 0.7, 0.92
+"""Cosines between templates: worth a test, and enough alone where no test is possible."""
+
+APART = 2.8
+"""A valley this many standard errors deep keeps two clusters apart. It is less than a split needs,
+because only one direction is tried."""
+
+SHIFT_REACH, POOLED_SHIFT = 12, 2
+"""Samples by which two clusters may be out of step, and up to which their spikes can be pooled."""
+
+
+class Cluster(NamedTuple):
+    events: Events
+    template: Template
+
+
+@dataclass(frozen=True, eq=False)
+class Regrouper:
+    patch: NDArray[np.intp]
+    course: Course
+
+    def cluster(self, events: Events) -> Cluster:
+        return Cluster(events, fit_template(events, self.patch, self.course))
+
+    def split_peaks(self, events: Events) -> list[Cluster]:
+        """Clusters among peaks that share a home, compared as they would be with no drift."""
+        near = events.features[:, :NEAREST]
+        if self.course.from_knot is not None:
+            sites = self.patch[events.home[0]]
+            undo = self.course.from_knot[:, sites[:NEAREST, None], sites]
+            near = np.tensordot(self._shares(events), undo, 1) @ events.features
+        return self._split(events, near)
+
+    def split_unit(self, events: Events) -> list[Cluster]:
+        """Clusters among one template's spikes, once its change along the course is taken off."""
+        whole = self.cluster(events)
+        power = np.einsum("j,jsk->s", whole.template.occupancy, whole.template.knots**2)
+        sites = np.argsort(-power, kind="stable")[:NEAREST]
+        change = (whole.template.knots - whole.template.usual)[:, sites]
+        near = events.features[:, sites] - np.tensordot(self._shares(events), change, 1)
+        return self._split(events, near, whole)
+
+    def merge(self, clusters: Sequence[Cluster]) -> list[Cluster]:
+        """Each cluster, from the largest down, joins the most alike larger one that it fits."""
+        clusters = sorted(clusters, key=lambda one: -one.template.count)
+        footprint = np.zeros((len(clusters), len(self.patch)), np.float32)
+        for row, (_, template) in zip(footprint, clusters, strict=True):
+            row[template.channels] = np.linalg.norm(template.knots, axis=(0, 2))
+        footprint /= np.linalg.norm(footprint, axis=1, keepdims=True)
+        overlap = footprint @ footprint.T
+        kept: dict[int, Cluster] = {}
+        for index, small in enumerate(clusters):
+            hosts = [host for host in np.flatnonzero(overlap[index] > ALIKE) if host in kept]
+            likeness = [(*_compare(kept[host].template, small.template), host) for host in hosts]
+            for cosine, distance, shift, host in sorted(likeness, key=lambda one: one[1])[:3]:
+                if cosine > ALIKE and (
+                    merged := self._merged(kept[host], small, cosine, distance, shift)
+                ):
+                    kept[host] = merged
+                    break
+            else:
+                kept[index] = small
+        return list(kept.values())
+
+    def _shares(self, events: Events) -> Floats:
+        return self.course.weights(self.course.state(events.time_s))
+
+    def _split(self, events: Events, near: Floats, whole: Cluster | None = None) -> list[Cluster]:
+        parts = indices_by(cluster_unimodal(_rows(near, near.shape[1])))
+        if whole and len(parts) == 1:
+            return [whole]
+        return [self.cluster(events[part]) for part in parts if len(part) >= FEWEST_SPIKES]
+
+    def _merged(
+        self, large: Cluster, small: Cluster, cosine: float, distance: float, shift: int
+    ) -> Cluster | None:
+        moved = small.events.around(large.events.home[0], self.patch)
+        if shift:
+            delay = feature_delays(SHIFT_REACH)[SHIFT_REACH * PHASES + shift]
+            shifted = moved.features.reshape(-1, FEATURES) @ delay
+            moved = replace(moved, features=shifted.reshape(moved.features.shape))
+        close = distance < 2 * (1 - SAME)
+        if abs(shift) > POOLED_SHIFT * PHASES:
+            return large if close or self._one_mode(large, moved, small.template) else None
+        one_mode = self._one_mode(large, moved, small.template)
+        if one_mode or (one_mode is None and close):
+            return self.cluster(Events.join([large.events, moved]))
+        return None
+
+    def _one_mode(self, large: Cluster, moved: Events, other: Template) -> bool | None:
+        """Whether the two have no valley between them. None if they never share a state."""
+        counts = np.stack([large.template.occupancy, other.occupancy])
+        shared = np.all(counts > 0.25 * counts.max(axis=1, keepdims=True), axis=0)
+        power = np.sum(
+            large.template.usual**2
+            + other.on(large.template.channels)[other.occupancy.argmax()] ** 2,
+            axis=1,
+        )
+        sites = np.argsort(-power, kind="stable")[:NEAREST]
+        sides = []
+        for events in (large.events, moved):
+            shares = self._shares(events)
+            there = np.flatnonzero(shares @ shared > 0.5)
+            expected = np.tensordot(shares[there], large.template.knots[:, sites, :12], 1)
+            sides.append(
+                (events.features[there[:, None], sites, :12] - expected).reshape(
+                    len(there), expected.shape[1] * 12
+                )
+            )
+        if min(map(len, sides)) < FEWEST_SPIKES:
+            return None
+        means = [side.mean(axis=0) for side in sides]
+        # Each spike's own pull on its cluster's mean is taken off: it would open a false valley.
+        along = [
+            side @ (means[0] - means[1]) - sign * np.sum((side - mean) ** 2, axis=1) / len(side)
+            for side, mean, sign in zip(sides, means, (1, -1), strict=True)
+        ]
+        low, high = np.median(along[1]), np.median(along[0])
+        both = np.concatenate(along)
+        both = both[np.abs(both - (low + high) / 2) < 1.5 * abs(high - low)]
+        return len(both) < FEWEST_SPIKES or not deepest_valley(both[None], APART).depth
+
+
+def _rows(near: Floats, n_sites: int) -> Floats:
+    """Each spike on the few waveforms that matter most to these spikes."""
+    main = near[:: 1 + len(near) // 500, :4].reshape(-1, FEATURES)
+    shapes = np.linalg.eigh(main.T @ main)[1][:, ::-1][:, : min(ROW_LENGTH // n_sites, 12)]
+    return (near.reshape(-1, FEATURES) @ shapes).reshape(len(near), -1)
+
+
+def _compare(large: Template, small: Template) -> tuple[float, float, int]:
+    """The cosine, the relative squared distance, and the delay of `small` that aligns the two.
+
+    They are compared at the knot that both come nearest to occupying.
+    """
+    knot = np.arange(len(large.knots))
+    blur = np.exp(-np.abs(knot[:, None] - knot))
+    meeting = np.argmax((blur @ large.occupancy) * (blur @ small.occupancy))
+    first, second = large.knots[meeting], small.on(large.channels)[meeting]
+    delays = feature_delays(SHIFT_REACH)
+    dots = delays.reshape(len(delays), -1) @ (second.T @ first).ravel()
+    energies = np.sum(first**2), np.sum(small.knots[meeting] ** 2)
+    scale = np.sqrt(energies[0] * energies[1])
+    distance = (sum(energies) - 2 * dots.max()) / scale
+    return dots.max() / scale, distance, int(dots.argmax()) - SHIFT_REACH * PHASES

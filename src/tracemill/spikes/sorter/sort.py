@@ -1,0 +1,161 @@
+"""The default sorter, from a recording to its spikes and units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.errors import NotApplicable
+from tracemill.recording import Recording
+from tracemill.settings.sorter import SorterSettings
+from tracemill.spikes.sorter.band import SpikeBand, spike_band
+from tracemill.spikes.sorter.drift import Drift
+from tracemill.spikes.sorter.learning import Found, learn
+from tracemill.spikes.sorter.shapes import Floats, basis
+from tracemill.spikes.sorter.sites import centre_of_mass, channel_groups, site_positions
+from tracemill.spikes.sorter.sorting import Sorting
+from tracemill.spikes.sorter.stream import WhiteStream
+from tracemill.spikes.sorter.templates import Template
+from tracemill.spikes.sorter.whitening import Whitener
+
+BEFORE_S, AFTER_S = 0.001, 0.002
+"""The span of the templates that are handed back, around their largest extreme."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Unit:
+    """A unit's spikes, and its `waveform` (lag, site) on the recording's `channels`."""
+
+    segment: NDArray[np.intp]
+    sample: NDArray[np.int64]
+    amplitude: NDArray[np.float32]
+    depth_um: NDArray[np.float64]
+    channels: NDArray[np.intp]
+    waveform: Floats
+    position_um: NDArray[np.float64]
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        """Units are numbered by their main channel, and on one channel from the largest down."""
+        sizes = np.abs(self.waveform).max(axis=0)
+        return int(self.channels[sizes.argmax()]), -float(sizes.max())
+
+
+def sort(
+    recording: Recording, settings: SorterSettings | None = None, *, seed: int = 0, threads: int = 1
+) -> Sorting:
+    """Find the units of each tetrode or shank, and all their spikes.
+
+    The result does not depend on `threads`. `seed` matters only where there are too many spikes
+    to learn from them all.
+    """
+    settings = settings or SorterSettings()
+    band = spike_band(recording, settings)
+    groups = channel_groups(recording, band.used)
+    if not groups:
+        raise NotApplicable("No channel has a signal to sort: all are flat, noisy or marked bad.")
+    rate = recording.rate_hz
+    lags = np.arange(-round(BEFORE_S * rate), round(AFTER_S * rate) + 1)
+    units, drifts = [], {}
+    for name, channels in groups.items():
+        stream = WhiteStream(band.select(channels), threads)
+        model, drifts[name] = learn(stream, settings, seed)
+        if not model.templates:
+            continue
+        found = Found.join(list(stream.map(model.match, stream.spans())))
+        units += [
+            _describe(model.templates[index], found, index, stream, channels, lags, drifts[name])
+            for index in model.units(found, recording.duration_s)
+        ]
+    return _assemble(band, sorted(units, key=lambda unit: unit.rank), lags, drifts)
+
+
+def _physical(template: Template, whitener: Whitener) -> Floats:
+    """The template with its whitening undone, shaped (sample, site) at the recording's rate."""
+    mixing = whitener.matrix[np.ix_(template.channels, template.channels)]
+    return (np.linalg.solve(mixing, template.mean) @ basis() @ whitener.window_inverse).T
+
+
+def _describe(
+    template: Template,
+    found: Found,
+    index: int,
+    stream: WhiteStream,
+    channels: NDArray[np.intp],
+    lags: NDArray[np.intp],
+    drift: Drift | None,
+) -> _Unit:
+    """One unit in the recording's own terms, with its spikes moved to its largest extreme."""
+    waveform = _physical(template, stream.whitener)
+    peak = int(np.abs(waveform).max(axis=1).argmax())
+    own = np.flatnonzero(found.spikes["unit"] == index)
+    sample = np.rint(found.sample[own]).astype(np.int64) + stream.whitener.window_lags()[peak]
+    lengths = np.array([segment.n_samples for segment in stream.recording.segments])
+    inside = (sample >= 0) & (sample < lengths[found.segment[own]])
+    own, sample = own[inside], sample[inside]
+    waveform = np.pad(waveform, ((len(lags), len(lags)), (0, 0)))[len(lags) + peak + lags]
+    positions, position = site_positions(stream.recording), np.full(2, np.nan)
+    if positions is not None:
+        position = centre_of_mass(np.ptp(waveform, axis=0)[None], positions[template.channels])[0]
+    shift = (
+        np.interp(found.time_s[own], drift.time_s, drift.shift_um) if drift else np.zeros(len(own))
+    )
+    depth = position[1] + shift - np.median(shift)
+    amplitude = found.spikes["amplitude"][own]
+    return _Unit(
+        found.segment[own],
+        sample,
+        amplitude,
+        depth,
+        channels[template.channels],
+        waveform,
+        position,
+    )
+
+
+def _assemble(
+    band: SpikeBand, units: list[_Unit], lags: NDArray[np.intp], drifts: dict[str, Drift | None]
+) -> Sorting:
+    recording = band.recording
+    template = np.zeros((len(units), len(lags), len(recording.channels)), np.float32)
+    for waveform, unit in zip(template, units, strict=True):
+        waveform[:, unit.channels] = unit.waveform
+
+    def column(name: str, dtype: type) -> NDArray:
+        return np.concatenate(
+            [np.empty(0, dtype), *(getattr(unit, name) for unit in units)], dtype=dtype
+        )
+
+    segment, sample = column("segment", np.intp), column("sample", np.int64)
+    starts = np.array([one.start_s for one in recording.segments])
+    time_s = starts[segment] + sample / recording.rate_hz
+    order = np.argsort(time_s, kind="stable")
+    tracked = [drift.time_s for drift in drifts.values() if drift]
+    drift_time_s = max(tracked, key=len, default=np.empty(0))
+    shifts = [
+        np.interp(drift_time_s, drift.time_s, drift.shift_um) if drift else np.nan * drift_time_s
+        for drift in drifts.values()
+    ]
+    left_out = [
+        name
+        for name, one, used in zip(recording.names, recording.channels, band.used, strict=True)
+        if one.role == "neural" and not used
+    ]
+    return Sorting(
+        segment=segment[order],
+        sample=sample[order],
+        time_s=time_s[order],
+        unit=np.repeat(np.arange(len(units)), [len(unit.sample) for unit in units])[order],
+        amplitude=column("amplitude", np.float32)[order],
+        depth_um=column("depth_um", np.float32)[order],
+        template=template,
+        lag_s=lags / recording.rate_hz,
+        position_um=np.array([unit.position_um for unit in units]).reshape(-1, 2),
+        used=band.used,
+        noise=band.noise,
+        band_hz=band.band_hz,
+        groups=tuple(drifts),
+        drift_time_s=drift_time_s,
+        drift_um=np.stack(shifts, axis=1),
+        notes=(f"Flat, noisy or bad, so not sorted: {', '.join(left_out)}.",) if left_out else (),
+    )
