@@ -10,7 +10,7 @@ from tracemill.classify.best_features import explain_features
 from tracemill.classify.confounds import find_confounds
 from tracemill.classify.labelled import usable_classes
 from tracemill.classify.models import fit_screen, fit_standard
-from tracemill.classify.permutation import MODEL_NAME, permutation_scores
+from tracemill.classify.permutation import permutation_test
 from tracemill.classify.predictions import describe_predictions, predict_examples
 from tracemill.classify.ranking import rank_channels_and_bands
 from tracemill.classify.roc import roc_analysis
@@ -62,7 +62,7 @@ def evaluate_classifiers(
     parts: list[Callable[[], xr.Dataset]] = [
         lambda: _compare_models(few, their_split, settings, split, scores[labelled], seed),
         lambda: rank_channels_and_bands(few, their_split),
-        lambda: _permutation_test(few, their_split, settings.permutations, seed),
+        lambda: permutation_test(few, their_split, settings.permutations, seed),
         lambda: explain_features(few, their_split),
         lambda: _headline(split, scores[labelled]),
         lambda: describe_predictions(examples, table, labelled, split, scores),
@@ -152,19 +152,4 @@ def _compare_models(
             "model_accuracy_high": quantity("model", high, "1", "upper end of the 95% interval"),
         },
         {"model": text("model", [settings.model, *names], "model; the first is the headline")},
-    )
-
-
-def _permutation_test(table: Table, split: Split, count: int, seed: int) -> xr.Dataset:
-    if not count:
-        return xr.Dataset(attrs={"skipped_permutations": "classify.permutations is 0."})
-    own, *null = permutation_scores(table, split, count, seed)
-    p_value = (1 + np.sum(np.array(null) >= own)) / (1 + count)
-    return xr.Dataset(
-        {
-            "p_value": metric(p_value, "1", "share of label shuffles that score as well"),
-            "permutation_accuracy": metric(own, "1", "the tested model's score with true labels"),
-            "null_accuracy": quantity("permutation", null, "1", "its score with shuffled labels"),
-        },
-        attrs={"permutation_model": MODEL_NAME},
     )

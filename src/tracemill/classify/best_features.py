@@ -8,9 +8,10 @@ import numpy as np
 import xarray as xr
 
 from tracemill.classify.roc import Roc, roc_analysis
+from tracemill.classify.scaling import standardise
 from tracemill.classify.scores import Scores, balanced_accuracy, out_of_fold, split_accuracy
 from tracemill.classify.splits import Split
-from tracemill.classify.table import Indices, Matrix, Scaler, Table, separation, strongest
+from tracemill.classify.table import Indices, Matrix, Table, separation, strongest
 from tracemill.errors import NotApplicable
 from tracemill.quantities import metric, quantity, text
 
@@ -26,7 +27,10 @@ RIDGE = 1e-2
 
 def explain_features(table: Table, split: Split) -> xr.Dataset:
     """ROC analyses of the strongest features, the best pair, and the honest scores of both."""
-    scores = Scaler.fit(table.values)(table.values)
+    scores = standardise(table.values)[1]
+    # A feature that some class lacks altogether has no ROC curve.
+    for label in range(len(split.classes)):
+        scores[:, np.isnan(table.values[split.labels == label]).all(axis=0)] = 0
     merit = separation(scores, split.labels)
     columns = strongest(merit, min(SHOWN_FEATURES, np.count_nonzero(merit)))
     entropies = table.columns("entropy", "total_entropy")
@@ -43,7 +47,9 @@ def explain_features(table: Table, split: Split) -> xr.Dataset:
 def _single_features(table: Table, split: Split, scores: Matrix, columns: Indices) -> xr.Dataset:
     targets = [_target(scores[:, column], split.labels) for column in columns]
     pairs = list(zip(columns, targets, strict=True))
-    rocs = [_roc(table.values[:, column], split.labels == target) for column, target in pairs]
+    rocs = [
+        roc_analysis(table.values[:, column], split.labels == target) for column, target in pairs
+    ]
     held_out = [_threshold_accuracy(table.values[:, c], split, target) for c, target in pairs]
     names, units = zip(*map(table.describe, columns), strict=True)
     curves, dim = np.array([roc.thinned() for roc in rocs]), "feature"
@@ -79,15 +85,6 @@ def _target(scores: Matrix, labels: Indices) -> int:
     return 1 if len(means) == 2 else int(np.abs(means - means.mean()).argmax())
 
 
-def _roc(values: Matrix, positive: np.ndarray) -> Roc:
-    """A class that has no value at all is given the mean, as it is for the models."""
-    try:
-        return roc_analysis(values, positive)
-    except NotApplicable:
-        filled = np.where(np.isnan(values), Scaler.fit(values[:, None]).mean, values)
-        return roc_analysis(np.append(filled, [filled.mean()] * 2), np.append(positive, [0, 1]))
-
-
 def _above(
     table: Table, split: Split, pairs: list[tuple[int, int]], rocs: list[Roc], positive: bool
 ) -> list[float]:
@@ -102,7 +99,11 @@ def _threshold_accuracy(values: Matrix, split: Split, target: int) -> float:
     positive = split.labels == target
 
     def predict(train: Indices, test: Indices) -> Scores:
-        return np.eye(2)[_roc(values[train], positive[train]).predict(values[test]).astype(np.intp)]
+        try:
+            calls = roc_analysis(values[train], positive[train]).predict(values[test])
+        except NotApplicable:  # The training rows hold no value of one side.
+            calls = np.zeros(len(test), bool)
+        return np.eye(2)[calls.astype(np.intp)]
 
     return float(balanced_accuracy(positive.astype(np.intp), out_of_fold(split, predict)))
 
@@ -138,8 +139,8 @@ def _pair(table: Table, split: Split, scores: Matrix) -> xr.Dataset:
     n_classes = len(split.classes)
 
     def predict(train: Indices, test: Indices) -> Scores:
-        scaler, labels = Scaler.fit(table.values[train]), split.labels[train]
-        known = scaler(table.values[train])
+        scaler, known = standardise(table.values[train])
+        labels = split.labels[train]
         pair = _best_pair(known, labels)
         known, new = known[:, pair], scaler(table.values[test])[:, pair]
         both = [_discriminant(known[:, :k], labels, n_classes, new[:, :k]) for k in (1, 2)]
@@ -150,8 +151,7 @@ def _pair(table: Table, split: Split, scores: Matrix) -> xr.Dataset:
     values = table.values[:, pair]
     low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
     x, y = np.linspace(low - (high - low) / 20, high + (high - low) / 20, GRID_POINTS).T
-    scaler = Scaler.fit(values)
-    grid = (np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2) - scaler.mean) * scaler.gain
+    grid = standardise(values)[0](np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2))
     regions = _discriminant(scores[:, pair], split.labels, n_classes, grid).argmax(axis=1)
     names, units = zip(*map(table.describe, pair), strict=True)
     honest = "balanced accuracy of the best {}, picked on the training folds"

@@ -19,7 +19,7 @@ Values = NDArray[np.float32]
 MAX_THIRDS, MAX_LOW_OCTAVES = 27, 3
 """Nine octaves in thirds reach from 1 Hz at 1 kHz, and from 40 Hz for sound."""
 
-MAX_COVARIANCE_BANDS = 4
+MAX_COVARIANCE_BANDS = 9
 ENVELOPE_BINS, WAVEFORM_BINS = 6, 12
 
 TAPER_SHARE = 0.05
@@ -65,7 +65,8 @@ def design_filterbank(rate_hz: float, length: int, channels: NDArray[np.intp]) -
         np.concatenate([lows.low_hz, thirds.low_hz]),
         np.concatenate([lows.high_hz, thirds.high_hz]),
     )
-    return Filterbank(rate_hz, bands, default_bands(rate_hz, length, 1, 9), channels)
+    wide = default_bands(rate_hz, length, 1, MAX_COVARIANCE_BANDS)
+    return Filterbank(rate_hz, bands, wide, channels)
 
 
 def centre(examples: Values) -> Centred:

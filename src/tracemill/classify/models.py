@@ -11,18 +11,16 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from tracemill.classify.scores import Scores
+from tracemill.classify.scaling import standardise
+from tracemill.classify.scores import Predictor, Scores
 from tracemill.classify.subspace import SubspaceClassifier
 from tracemill.classify.table import (
     Indices,
     Matrix,
-    Scaler,
     class_weights,
     separation,
     strongest,
 )
-
-Predictor = Callable[[Matrix], Scores]
 
 KEPT_FEATURES = 300
 """Standard models see the features that best separate the training rows, which bounds the cost."""
@@ -30,8 +28,8 @@ KEPT_FEATURES = 300
 
 def fit_screen(values: Matrix, labels: Indices) -> Callable[[Matrix], Matrix]:
     """A map from table rows to the standard scores of the strongest features."""
-    kept = strongest(separation(Scaler.fit(values)(values), labels), KEPT_FEATURES)
-    scaler = Scaler.fit(values[:, kept])
+    kept = strongest(separation(standardise(values)[1], labels), KEPT_FEATURES)
+    scaler = standardise(values[:, kept])[0]
     return lambda rows: scaler(rows[:, kept])
 
 

@@ -5,10 +5,11 @@ import time
 import numpy as np
 import xarray as xr
 
-from tracemill.classify.models import Predictor, fit_screen, fit_standard
-from tracemill.classify.scores import Scores, mean_by
+from tracemill.classify.models import fit_screen, fit_standard
+from tracemill.classify.scaling import standardise
+from tracemill.classify.scores import Predictor, Scores, mean_by
 from tracemill.classify.splits import Split
-from tracemill.classify.table import Indices, Scaler, Table, separation
+from tracemill.classify.table import Indices, Table, separation
 from tracemill.classify.vote import fit_vote
 from tracemill.quantities import quantity, text
 from tracemill.signal.chunks import parallel_map
@@ -49,10 +50,9 @@ def predict_examples(
 
 
 def _fit(model: str, table: Table, split: Split, seed: int) -> Predictor:
-    labels, n_classes = split.labels, len(split.classes)
     if model == "vote":
-        inner = split.fold if len(np.unique(split.fold)) > 1 else split.block
-        return fit_vote(table, labels, n_classes, inner, seed)
+        return fit_vote(table, split)
+    labels, n_classes = split.labels, len(split.classes)
     screen = fit_screen(table.values, labels)
     predict = fit_standard(model, screen(table.values), labels, n_classes, seed)
     return lambda rows: predict(screen(rows))
@@ -93,6 +93,6 @@ def _telling_entropy(table: Table, labelled: Indices, split: Split) -> dict[str,
     if not len(columns):
         return {}
     values = table.values[np.ix_(labelled, columns)]
-    column = columns[separation(Scaler.fit(values)(values), split.labels).argmax()]
+    column = columns[separation(standardise(values)[1], split.labels).argmax()]
     name = table.describe(column)[0]
     return {"example_entropy": quantity("example", table.values[:, column], "1", name)}

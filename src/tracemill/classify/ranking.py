@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from sklearn import config_context
 
 from tracemill.classify.models import shallow_tree
-from tracemill.classify.ridge import linear_ridge
+from tracemill.classify.ridge import fit_ridge
+from tracemill.classify.scaling import standardise
 from tracemill.classify.scores import Scores, balanced_accuracy, out_of_fold, split_accuracy
 from tracemill.classify.splits import Split
-from tracemill.classify.table import Indices, Matrix, Scaler, Table, class_weights, separation
+from tracemill.classify.table import Indices, Matrix, Table, class_weights, separation
 from tracemill.quantities import metric, quantity, text
 
 KEEPS_SCORE = 0.02
@@ -52,14 +53,14 @@ def _ranking(
     strength = np.zeros(count)
 
     def predict(train: Indices, test: Indices) -> Scores:
-        scaler, labels = Scaler.fit(table.values[train]), split.labels[train]
-        known, new = scaler(table.values[train]), scaler(table.values[test])
+        scaler, known = standardise(table.values[train])
+        labels, new = split.labels[train], scaler(table.values[test])
         merit = separation(known, labels)
         strength[:] += merit[entropies].max(axis=1)
         fitted, scores = _trees(known, labels, n_classes, new, _best(entropies, merit))
         order = np.lexsort((-merit[entropies].max(axis=1), -fitted))
         subsets = [members[order[:size]].ravel() for size in sizes]
-        parts = [linear_ridge(known[:, s], labels, n_classes, new[:, s]) for s in subsets]
+        parts = [_weighted_ridge(known[:, s], labels, n_classes, new[:, s]) for s in subsets]
         if powers is not None:
             by_power = _trees(known, labels, n_classes, new, _best(powers, merit))[1]
             scores = np.concatenate([scores, by_power], axis=1)
@@ -102,9 +103,14 @@ def _trees(
     return balanced_accuracy(labels, scores[: len(known)]), scores[len(known) :]
 
 
+def _weighted_ridge(known: Matrix, labels: Indices, n_classes: int, new: Matrix) -> Scores:
+    merit = separation(known, labels)
+    return fit_ridge(known * merit, labels, n_classes, gaussian=True)(new * merit)
+
+
 def _ridge_accuracy(values: Matrix, split: Split) -> float:
     def predict(train: Indices, test: Indices) -> Scores:
-        scaler, labels = Scaler.fit(values[train]), split.labels[train]
-        return linear_ridge(scaler(values[train]), labels, len(split.classes), scaler(values[test]))
+        scaler, known = standardise(values[train])
+        return _weighted_ridge(known, split.labels[train], len(split.classes), scaler(values[test]))
 
     return float(split_accuracy(split, out_of_fold(split, predict)))

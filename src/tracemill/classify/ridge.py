@@ -1,9 +1,17 @@
 """Ridge regression onto class indicators, linear or with a Gaussian kernel."""
 
+from collections.abc import Callable
+
 import numpy as np
-from scipy.linalg import solve
+from scipy.linalg import cho_factor, cho_solve
 
 from tracemill.classify.table import Indices, Matrix, class_weights
+
+LINEAR_PENALTY, GAUSSIAN_PENALTY = 0.2, 0.05
+"""Added to the diagonal of a kernel whose own diagonal averages 1."""
+
+SHARPNESS = 0.35
+"""The Gaussian kernel of two unrelated examples is exp(-2 x this), about a half."""
 
 
 def indicators(labels: Indices, n_classes: int) -> Matrix:
@@ -11,14 +19,27 @@ def indicators(labels: Indices, n_classes: int) -> Matrix:
     return (np.eye(n_classes, dtype=np.float32) - np.float32(1 / n_classes))[labels]
 
 
-def linear_ridge(train: Matrix, labels: Indices, n_classes: int, test: Matrix) -> Matrix:
-    """Scores of the `test` rows, with classes weighted alike. Both hold standard scores."""
-    weights = class_weights(labels).astype(np.float32)
-    centre, root = weights @ train / len(train), np.sqrt(weights)[:, None]
-    rows, targets = (train - centre) * root, indicators(labels, n_classes) * root
-    count, width = rows.shape
-    gram = rows @ rows.T if count < width else rows.T @ rows
-    gram[np.diag_indices_from(gram)] += width
-    if count < width:
-        return (test - centre) @ (rows.T @ solve(gram, targets, assume_a="pos"))
-    return (test - centre) @ solve(gram, rows.T @ targets, assume_a="pos")
+def fit_ridge(
+    train: Matrix, labels: Indices, n_classes: int, *, gaussian: bool = False
+) -> Callable[[Matrix], Matrix]:
+    """A map from rows to estimated `indicators`, with the classes weighted alike."""
+    norms = np.vecdot(train, train)
+    size = norms.mean() or np.float32(1)
+
+    def to_gaussian(products: Matrix, their_norms: Matrix) -> Matrix:
+        products *= 2 * SHARPNESS / size
+        products -= SHARPNESS / size * norms
+        products -= SHARPNESS / size * their_norms[:, None]
+        return np.exp(products, out=products)
+
+    kernel = to_gaussian(train @ train.T, norms) if gaussian else train @ train.T / size
+    kernel += 1  # the intercept
+    penalty = GAUSSIAN_PENALTY if gaussian else LINEAR_PENALTY
+    kernel[np.diag_indices_from(kernel)] += penalty / class_weights(labels)
+    factor = cho_factor(kernel.T, lower=True, overwrite_a=True, check_finite=False)
+    dual = cho_solve(factor, indicators(labels, n_classes), check_finite=False)
+    intercept = dual.sum(axis=0)
+    if gaussian:
+        return lambda rows: to_gaussian(rows @ train.T, np.vecdot(rows, rows)) @ dual + intercept
+    weights = train.T @ dual / size
+    return lambda rows: rows @ weights + intercept

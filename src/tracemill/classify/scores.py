@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracemill.classify.splits import Split, codes, spread
-from tracemill.classify.table import Indices
+from tracemill.classify.table import Indices, Matrix
 
 Scores = NDArray[np.floating[Any]]
 """Shaped (example, ..., class). The largest is the prediction."""
+
+Predictor = Callable[[Matrix], Scores]
 
 Z_95 = 1.959964
 

@@ -216,7 +216,7 @@ def _training_rows(
 def _inseparable(
     classes: list[str], labels: Indices, take: Indices, lone: list[int], fold: Indices
 ) -> list[str]:
-    """Notes on the classes that have one recording, or one stretch of a recording, to themselves."""
+    """Notes on the classes that have one recording, or one stretch of time, to themselves."""
     notes = []
     alone = spread(take, labels)[take] == 1
     for label, name in enumerate(classes):

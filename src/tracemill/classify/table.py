@@ -1,7 +1,7 @@
-"""Features as the one flat table that models read, and the steps fitted on its training rows."""
+"""Features as the one flat table that models read, and how well each tells the classes."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -14,12 +14,6 @@ Indices = NDArray[np.intp]
 
 LOADING = 1e-3
 """Added to a correlation matrix's diagonal, since a short example leaves it singular."""
-
-CLIP = 4.0
-"""Standard deviations at which features are cut, so that one artefact cannot decide a distance."""
-
-CONSTANT = 1e-6
-"""A feature whose spread is a smaller share of its mean varies only by float32 rounding."""
 
 KERNEL_WORK, TRAINED_ROWS = 6e9, (400, 2400)
 """Multiplications for one kernel matrix, and the range that its number of rows stays within."""
@@ -77,6 +71,10 @@ def build_table(features: xr.Dataset) -> Table:
     variables = {name: features[name].variable for name in CATALOGUE if name in features}
     if "band_power" in variables:
         variables["relative_power"] = _relative(variables["band_power"])
+    if "waveform" in variables:
+        level = variables["waveform"] + variables["mean"]
+        attrs = variables["waveform"].attrs | {"long_name": "level"}
+        variables["level"] = xr.Variable(level.dims, level.values, attrs)
     if "correlation" in variables:
         variables["log_covariance"] = _log_covariance(
             variables.pop("covariance_power"), variables.pop("correlation")
@@ -129,32 +127,6 @@ def _log_covariance(log_power: xr.Variable, correlation: xr.Variable) -> xr.Vari
     return xr.Variable(("example", "octave", "entry"), result, attrs)
 
 
-@dataclass(frozen=True, eq=False)
-class Scaler:
-    """Standard scores by the training rows. A missing value and a constant feature give 0."""
-
-    mean: Matrix
-    gain: Matrix
-
-    @classmethod
-    def fit(cls, values: Matrix) -> Self:
-        missing = np.isnan(values)
-        count = np.maximum(len(values) - missing.sum(axis=0), 1)
-        centred = np.where(missing, np.float32(0), values)
-        mean = (centred.sum(axis=0, dtype=np.float64) / count).astype(np.float32)
-        centred -= mean
-        centred[missing] = 0
-        spread = np.sqrt(np.einsum("ef,ef->f", centred, centred, dtype=np.float64) / count)
-        gain = 1 / np.where(spread > CONSTANT * np.abs(mean), spread, np.inf)
-        return cls(mean, gain.astype(np.float32))
-
-    def __call__(self, values: Matrix) -> Matrix:
-        scores = values - self.mean
-        scores *= self.gain
-        scores[np.isnan(scores)] = 0
-        return np.clip(scores, -CLIP, CLIP, out=scores)
-
-
 def class_weights(labels: Indices) -> NDArray[np.float64]:
     """Weights of mean 1 that give every class the same total."""
     counts = np.bincount(labels)
@@ -173,4 +145,6 @@ def separation(scores: Matrix, labels: Indices) -> NDArray[Any]:
 
 def strongest(merit: NDArray[Any], count: int) -> Indices:
     """Indices of the `count` largest, best first; of equals, the first."""
-    return np.argsort(-merit, kind="stable")[:count]
+    least = np.partition(merit, -count)[-count] if 0 < count < len(merit) else -np.inf
+    candidates = np.flatnonzero(merit >= least)
+    return candidates[np.argsort(-merit[candidates], kind="stable")][:count]
