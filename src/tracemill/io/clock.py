@@ -34,7 +34,7 @@ EPOCH_YEARS_S = (3e8, 4e9)
 
 @dataclass(frozen=True, eq=False)
 class Clock:
-    """The first sample of each segment, then the sample count, in `bounds`; and when each starts."""
+    """`bounds` holds the first sample of each segment, and then the number of samples."""
 
     rate_hz: float
     bounds: Indices
@@ -217,7 +217,8 @@ def _fit(
     def error_s(rate_hz: float) -> float:
         return float(np.abs(elapsed - samples / rate_hz).max())
 
-    allowed = max(1.5 * error_s(fitted), 1e-3 / fitted)
+    least = error_s(fitted)
+    allowed = least + np.clip(0.5 * least, 1e-3 / fitted, 0.5 / fitted)
     if nominal_hz and error_s(nominal_hz) <= max(allowed, 0.5 / nominal_hz):
         rate = nominal_hz
     else:
@@ -228,7 +229,7 @@ def _fit(
         notes.append(f"The time stamps give {rate:.10g} Hz, not the stated {nominal_hz:.10g} Hz.")
     if error_s(rate) > 0.05 / rate:
         notes.append(
-            f"Timing error: samples lie up to {1e3 * error_s(rate):.2g} ms off their stamps."
+            f"Timing error: samples lie up to {float(f'{1e3 * error_s(rate):.2g}'):g} ms off their stamps."
         )
     if (np.diff(starts) < np.diff(bounds)[:-1] / rate - allowed - 1 / rate).any():
         notes.append(

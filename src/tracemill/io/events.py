@@ -38,7 +38,8 @@ def read_events(rows: Sequence[Row], recording: Recording | None) -> xr.Dataset:
                 )
             if len(inside) < len(moved):
                 notes.append(
-                    f"{len(moved) - len(inside)} events of {path.name} lie outside the recording and are left out."
+                    f"{len(moved) - len(inside)} events of {path.name} lie outside the recording "
+                    "and are left out."
                 )
             moved = inside
         events += moved

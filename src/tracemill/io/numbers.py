@@ -28,7 +28,8 @@ SECONDS_IN = {
 }
 TIME_NAME = re.compile(
     r"(?i)((elapsed|unix|epoch|lsl)[ _]?)?(t|ts|tt|times?|time[ _]?(stamps?|vec|vector|axis))"
-    rf"(([ _(\[/]+|(?<=time)|(?<=stamp))(in[ _])?({'|'.join(SECONDS_IN)})[)\]]?)?|sec(ond)?s?|millis(econds)?"
+    rf"(([ _(\[/]+|(?<=time)|(?<=stamp))(in[ _])?({'|'.join(SECONDS_IN)})[)\]]?)?"
+    r"|sec(ond)?s?|millis(econds)?"
 )
 """What people call a time vector or a time column."""
 

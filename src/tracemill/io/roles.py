@@ -43,7 +43,7 @@ ROLE_OF_NAME: tuple[tuple[Role, re.Pattern[str]], ...] = (
 )
 BODY_SENSOR = _words(
     "[a-z]?emg[a-z]?|acc(el(erometer)?)?[xyz]?|gyro(scope)?[xyz]?|temp(erature)?|resp(iration)?",
-    "x?air(flow)?|flow|s[ap]o2|pulse|pleth|ppg|gsr|eda|snore|thor(ax)?|abd(o|omen)?|chin",
+    "x?air(flow)?|flow|s[ap]o2|pulse ?rate|pleth|ppg|gsr|eda|snore|thor(ax)?|abd(o|omen)?|chin",
     "photic|photo(diode)?|battery|impedance",
 )
 """Beside electrodes these are auxiliary. In a `generic` recording they are the signal."""

@@ -24,6 +24,8 @@ from tracemill.settings.vocabulary import UNKNOWN_UNIT
 from tracemill.timeline import same_clock
 
 MOST_NOTES = 12
+NEARLY_LOWEST = 1.02
+"""Among rates this near the lowest the median is taken, since one file may be badly stamped."""
 
 
 def read_recording(path: str | Path, **columns: Any) -> Recording:
@@ -82,13 +84,13 @@ def _common_rate(files: Sequence[Opened]) -> list[Opened]:
         return list(files)
     from tracemill.signal.resample import resampled
 
-    near = [rate for rate in rates if same_clock(rate, min(rates))]
-    rate_hz = statistics.median_low(near)
+    rate_hz = statistics.median_low(rate for rate in rates if rate <= min(rates) * NEARLY_LOWEST)
+    near = {rate for rate in rates if same_clock(rate, rate_hz)}
     notes = []
-    if len(set(near)) > 1:
+    if len(near) > 1:
         notes.append(f"Rates from {min(near):.7g} to {max(near):.7g} Hz count as {rate_hz:.7g} Hz.")
-    if faster := sorted({f"{rate:.7g}" for rate in rates if rate not in near}):
-        notes.append(f"Files at {', '.join(faster[:5])} Hz are resampled to {rate_hz:.7g} Hz.")
+    if others := sorted({f"{rate:.7g}" for rate in rates if rate not in near}):
+        notes.append(f"Files at {', '.join(others[:5])} Hz are resampled to {rate_hz:.7g} Hz.")
     result = []
     for file in files:
         if file.rate_hz not in near:
@@ -158,7 +160,7 @@ def _common_channels(files: Sequence[Opened]) -> list[Opened]:
                 other = next(other for other in files if channel.name not in other.names)
                 raise InputError(
                     f"{_name(file)} has the channel '{channel.name}' and {_name(other)} has not. "
-                    "Leave it out with `channels: {drop: ...}`, or give the files separate sessions."
+                    "Leave it out with `channels: {drop: ...}`, or use separate sessions."
                 )
     shared = [channel for channel in first.channels if counts[channel.name] == len(files)]
     result = []

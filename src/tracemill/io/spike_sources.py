@@ -47,7 +47,7 @@ def listed_spikes(
 
 
 def own_spikes(row: Row, recording: Recording, placement: Placement) -> SpikeTrains | None:
-    """A `spiketimes` variable beside the trace. It may be on the clock of the file's time vector."""
+    """A `spiketimes` variable beside the trace. It may share the time vector's clock."""
     path, selected = split_reference(row.path or "")
     if not placement.segments or path.suffix.lower() == ".npy" or not holds_variables(path):
         return None
@@ -162,7 +162,7 @@ def spike_counts(row: Row, bins: Recording | None, index: int) -> SpikeTrains:
     counts = np.hstack([_by_unit(array, lengths, path) for array in _count_arrays(path, selected)])
     if not ((counts >= 0) & (counts <= MOST_SPIKES_IN_A_BIN) & (counts == np.rint(counts))).all():
         raise InputError(
-            f"{row.spike_counts} holds values that are not counts of spikes. Times go under `spikes`."
+            f"{row.spike_counts} does not hold counts of spikes. Times go under `spikes`."
         )
     places, units = np.nonzero(counts)
     repeats = counts[places, units].astype(np.int64)

@@ -48,7 +48,10 @@ class FileArray:
         while len(index) > 1 and isinstance(index[0], int):
             skipped += index[0] * math.prod(shape[1:])
             index, shape = index[1:], shape[1:]
-        plain = isinstance(index[0], slice) and all(part == slice(None) for part in index[1:])
+        plain = isinstance(index[0], slice) and all(
+            part == slice(None) or length == 1
+            for part, length in zip(index[1:], shape[1:], strict=False)
+        )
         with self.opener() as file:
             if not plain:
                 offset = self.offset + skipped * self.dtype.itemsize
@@ -58,7 +61,7 @@ class FileArray:
             file.seek(self.offset + (skipped + start * math.prod(shape[1:])) * self.dtype.itemsize)
             if file.readinto(rows.reshape(-1).view(np.uint8)) < rows.nbytes:  # type: ignore[attr-defined]
                 raise InputError(f"{file.name} got shorter while it was being read. Run again.")
-        return _native(rows)
+        return _native(rows[(slice(None), *index[1:])])
 
 
 def file_array(path: Path, dtype: Any, shape: tuple[int, ...], offset: int = 0) -> FileArray:
@@ -97,7 +100,8 @@ class Line:
     def shape(self) -> tuple[int, ...]:
         return (self.array.shape[self.at.index(None)],)
 
-    def __getitem__(self, index: slice) -> NDArray[Any]:
+    def __getitem__(self, index: slice | tuple[slice]) -> NDArray[Any]:
+        index = index[0] if isinstance(index, tuple) else index
         return np.asarray(self.array[tuple(index if at is None else at for at in self.at)])
 
 

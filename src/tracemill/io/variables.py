@@ -23,6 +23,8 @@ Variables = dict[str, Stored]
 
 NUMERIC_KINDS = "biuf"
 MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
+MATLAB_HEADER_BYTES = 512
+"""A v7.3 file is HDF5 from here on."""
 SLICED_BYTES = 32 << 20
 """A smaller HDF5 array is decoded once. Slicing it would decompress each chunk again and again."""
 
@@ -41,7 +43,8 @@ def list_variables(path: Path) -> Variables:
         if suffix == ".npz":
             return dict(_npz(path))
         with path.open("rb") as file:
-            is_hdf5 = suffix != ".mat" or file.read(10) == b"MATLAB 7.3"
+            file.seek(MATLAB_HEADER_BYTES)
+            is_hdf5 = suffix != ".mat" or file.read(4) == b"\x89HDF"
         return dict(_hdf5(path) if is_hdf5 else _matlab(path))
 
 

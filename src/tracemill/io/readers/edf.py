@@ -94,8 +94,8 @@ def read_header(path: Path) -> Edf:
     stored = (path.stat().st_size - HEADER_BYTES * (count + 1)) // (columns[-1] * (2 + is_bdf))
     if stored < max(declared, 1):
         raise InputError(
-            f"{path} is truncated: it holds {max(stored, 0):,} of its {max(declared, 1):,} records. "
-            "Copy it again."
+            f"{path} is truncated: it holds {max(stored, 0):,} of its {max(declared, 1):,} "
+            "records. Copy it again."
         )
     # A recorder that was never stopped leaves -1 or 0 as the count.
     n_records = declared if declared > 0 else stored

@@ -22,6 +22,7 @@ from tracemill.settings.sheet import Row
 FULL_SCALE = "FS"
 SEQUENTIAL = ("OGG", "MP3")
 """Seeking in these can land on the wrong sample, so they are decoded once from the start."""
+WAV_KINDS = ("WAVEX", "RF64")
 BLOCK_FRAMES = 1 << 18
 SHORT_DATA = re.compile(r"(?m)^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)")
 OPEN_ENDED_BYTES = 0x7FFF0000
@@ -46,7 +47,14 @@ def read(path: Path, row: Row) -> Streams:
         load = array_loader(decoded)
     channels = tuple(Channel(f"ch{index}", unit=FULL_SCALE) for index in range(shape[1]))
     segments = steady_clock(shape[0], rate_hz).segments(load, scale)
-    return {"": Recording(channels, float(rate_hz), segments, format=container)}
+    return {
+        "": Recording(
+            channels,
+            float(rate_hz),
+            segments,
+            format="WAV" if container in WAV_KINDS else container,
+        )
+    }
 
 
 def _load(path: Path, start: int, stop: int) -> NDArray[np.float32]:

@@ -17,8 +17,8 @@ from tracemill.settings.vocabulary import UNKNOWN_UNIT
 ColumnKind = Literal["channel", "time", "counter", "text", "blank"]
 
 COUNTER_NAME = re.compile(
-    r"(?i)((sample|packet|package|frame|row)s?[ _]?)?(index|idx|counter|count|number|num|no\.?|id|#)"
-    r"|samples?|packet|frame|row|unnamed.*"
+    r"(?i)((sample|packet|package|frame|row)s?[ _]?)?"
+    r"(index|idx|counter|count|number|num|no\.?|id|#)|samples?|packet|frame|row|unnamed.*"
 )
 CLOCK_NAME = re.compile(r"(?i)time|date|clock")
 NAME_AND_UNIT = re.compile(r"(.+?)\s*[(\[](.+)[)\]]")
@@ -52,7 +52,7 @@ def name_columns(head: Head, opening: NDArray[np.float64]) -> list[Column]:
             name, unit = parts.groups()
         elif unit != UNKNOWN_UNIT and TIME_NAME.fullmatch(f"{title} ({unit})"):
             title = f"{title} ({unit})"
-        column = Column(index, title or str(index + 1), name, unit, "text")
+        column = Column(index, title or f"column {index + 1}", name, unit, "text")
         values = opening[:, index]
         if cells == "clock":
             wraps_at = DAY_S if np.nanmax(values, initial=0) < DAY_S else None
