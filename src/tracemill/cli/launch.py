@@ -47,7 +47,7 @@ def snakemake_arguments(arguments: list[str]) -> list[str]:
     # Last come options that take one value, so that a target after them is read as a target.
     defaults += ["--workflow-profile", str(layout.BUNDLE / "profiles" / "default")]
     if not options & {"--snakefile", "-s"}:
-        defaults += ["--snakefile", str(layout.BUNDLE / "Snakefile")]
+        defaults += ["--snakefile", str(layout.SNAKEFILE)]
     return [*defaults, *given]
 
 

@@ -14,9 +14,9 @@ from tracemill.settings.sheet import Row
 INTRODUCTION = """\
 # The sheet and the settings
 
-A study is a folder with `config/sessions.tsv` and `config/config.yaml`. [A first study](first-study.md)
-explains patterns and session names, and [Formats and layouts](formats.md) gives recipes.
-`make docs` generates this page from the models.
+A study is a folder with `config/sessions.tsv` and `config/config.yaml`.
+[A first study](first-study.md) explains patterns and session names, and
+[Formats and layouts](formats.md) gives recipes. `make docs` generates this page from the models.
 
 Every key is optional. An unknown key is an error that suggests the nearest one. `null` leaves the
 choice to the data, as the key's entry says. `python -m tracemill.settings.reference schema` prints

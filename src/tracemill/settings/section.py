@@ -33,7 +33,9 @@ class Section(BaseModel):
         problems = []
         for key, value in given.items():
             name = str(key).strip().lower()
-            if name not in cls.model_fields:
+            if name.isdigit() and value is None:
+                problems.append(f"',{name}' is read as a new key. Write a decimal point.")
+            elif name not in cls.model_fields:
                 problems.append(f"unknown key '{key}'. {suggestion(name, cls.model_fields)}")
             elif name in values:
                 problems.append(f"'{name}' is given twice. Keep one.")

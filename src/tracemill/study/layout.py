@@ -13,6 +13,7 @@ SCRATCH = Path(".snakemake/tracemill")
 PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLE = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
 """The folder of the Snakefile: inside the installed package, or the checkout."""
+SNAKEFILE = BUNDLE / "Snakefile"
 
 
 def folder_of(session: str | None) -> Path:

@@ -1,8 +1,6 @@
 """From the sheet, the settings and the headers to a keyed job for every step that applies."""
 
-import os
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -144,12 +142,8 @@ def _add_facts(sessions: list[Session], readers: Code) -> None:
             known.put(session.name, version, facts)
         session.facts = Facts(**facts)
 
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
-    try:
-        list(pool.map(add, sessions))
-    finally:
-        pool.shutdown(cancel_futures=True)
-        known.save()
+    workers.map_threads(add, sessions)
+    known.save()
 
 
 def _add_jobs(plan: Plan, session: Session, values: dict[str, Any] | None) -> None:

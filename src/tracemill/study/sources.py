@@ -52,9 +52,12 @@ def identify(rows: list[Row], cache: Cache) -> dict[Topic, Source]:
         sources[feeds.topic].columns[column] = digest(values)
     if problems:
         raise InputError("\n".join(dict.fromkeys(problems)))
-    if "spike_counts" in sources["spikes"].columns:  # they lie in the stimulus's bins
-        sources["spikes"].columns |= sources["stimulus"].columns
-        sources["spikes"].files |= sources["stimulus"].files
+    # Counts lie in the stimulus's bins, and with no trace the stimulus is the session's clock.
+    untraced = not any(row.path for row in rows)
+    counted = "spike_counts" in sources["spikes"].columns
+    for source in [sources["spikes"]] * (counted or untraced) + [sources["events"]] * untraced:
+        source.columns |= sources["stimulus"].columns
+        source.files |= sources["stimulus"].files
     # Events list each recording by name, and a label table may look that name up.
     sources["events"].columns["file names"] = digest([Path(row.path or "").name for row in rows])
     return sources

@@ -12,11 +12,15 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, TypeVar
 
 from tracemill.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 CONTEXT = multiprocessing.get_context("forkserver")
 BOOKKEEPING = threading.Lock()
@@ -61,6 +65,12 @@ def call(function: str, *arguments: Any, log: Path | None = None) -> Any:
     if isinstance(answer, WorkerFailed):
         raise answer
     return answer[0]
+
+
+def map_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """For `work` that waits on a `call`: a few at a time, as a shared login node allows."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        return list(pool.map(work, items))
 
 
 def _death(code: int) -> Exception:

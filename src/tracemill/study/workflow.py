@@ -83,6 +83,10 @@ class Study:
         jobs = [job for session in self._sessions.values() for job in session.jobs.values()]
         return [str(path) for job in jobs for path in job.outputs]
 
+    def sessions_with(self, step: str) -> list[str]:
+        """The sessions that a step applies to, for users' own rules."""
+        return [name for name, session in self._sessions.items() if name and step in session.jobs]
+
     def summarise(self) -> None:
         """Only the run that planned the study sums it up."""
 

@@ -1,0 +1,70 @@
+"""What Snakemake and the keys cost when a study has many sessions."""
+
+import contextlib
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.harness import Result, print_table, speedup
+from benchmarks.runs import TRACEMILL_RUN, clean_run, small_sessions, step_metrics, timed
+from tracemill.study.plan import make_plan
+from tracemill.study.records import write_record
+
+BARE = """\
+rule all:
+    input: expand("out/{{session}}/{last}", session=range({count}))
+"""
+BARE_RULE = """
+rule step{index}:
+    input: {inputs}
+    output: "out/{{session}}/{index}"
+    shell: "touch {{output}}"
+"""
+
+
+def many_sessions(folder: Path, count: int = 40) -> Iterator[Result]:
+    study = small_sessions(folder, count)
+    one, two = clean_run(study, cores=1), clean_run(study)
+    work = f"{count} small sessions on two cores, over one"
+    yield speedup(work, two.wall_s, {"one core": one.wall_s}, 1.6)
+    steps_s = sum(step["cpu_s"] for each in step_metrics(study).values() for step in each.values())
+    spare_s = (two.cpu_s - steps_s) / count
+    detail = f"the steps take {steps_s / count:.2f} s a session"
+    yield Result("CPU a session outside its steps", f"{spare_s:.2f} s", "1 s", spare_s < 1, detail)
+
+
+def nothing_changed(folder: Path, count: int = 1000) -> Iterator[Result]:
+    """A run that has nothing to do never opens a result, so empty files stand for them."""
+    study = small_sessions(folder / "ours", count)
+    with contextlib.chdir(study):
+        plan = make_plan()
+        jobs = [job for session in plan.readable for job in session.jobs.values()]
+        for job in [*jobs, *plan.study_jobs(plan.readable).values()]:
+            write_record(job, size=0)
+            for path in job.outputs:
+                path.touch() if path.suffix else path.mkdir()
+    steps = len(jobs) // count
+    bare = folder / "bare"
+    for session in range(count):
+        (bare / f"out/{session}").mkdir(parents=True)
+        for index in range(steps):
+            (bare / f"out/{session}/{index}").touch()
+    inputs = [[f"out/{{session}}/{index - 1}"] * bool(index) for index in range(steps)]
+    rules = (BARE_RULE.format(index=index, inputs=inputs[index]) for index in range(steps))
+    (bare / "Snakefile").write_text(BARE.format(last=steps - 1, count=count) + "".join(rules))
+    ours = min(timed(TRACEMILL_RUN, study).wall_s for _ in range(2))
+    theirs = min(timed([sys.executable, "-m", "snakemake", "-c2"], bare).wall_s for _ in range(2))
+    detail = f"Tracemill {ours:.1f} s, bare {theirs:.1f} s, {len(jobs):,} jobs"
+    work = f"{count:,} sessions with nothing changed, over a bare Snakefile"
+    yield Result(work, f"{ours / theirs:.2f}x", "at most 1.5x", ours <= 1.5 * theirs, detail)
+
+
+def measure() -> Iterator[Result]:
+    for part in (many_sessions, nothing_changed):
+        with tempfile.TemporaryDirectory() as folder:
+            yield from part(Path(folder))
+
+
+if __name__ == "__main__":
+    print_table(measure())

@@ -1,0 +1,116 @@
+"""`tracemill check`: each session's facts, the steps that are due, and every problem."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+
+import typer
+
+from tracemill.errors import InputError
+from tracemill.study import layout, workers
+from tracemill.study.facts import Facts
+from tracemill.study.plan import Plan, Session, make_plan
+from tracemill.study.reasons import due_steps, some
+from tracemill.study.sheet import read_sheet
+from tracemill.study.sizing import disk_bytes
+
+LABEL_WIDTH = 10
+LISTED = 8
+
+
+def check_study() -> bool:
+    """Print the state of the study in this folder. False if it has any problem."""
+    workers.preload(["tracemill.study.headers", "tracemill.study.inspection"])
+    plan = _plan()
+    inspected = dict(workers.map_threads(_inspect, plan.readable))
+    problems = []
+    due: set[str] = set()
+    needed = 0.0
+    for name, session in plan.sessions.items():
+        found = inspected.get(name, {})
+        problems += [f"{name}: {text}" for text in [*session.problems, *found.get("problems", [])]]
+        reasons = due_steps(session.jobs)
+        due.update(f"{name}/{step}" for step in reasons)
+        needed += disk_bytes(session.facts, session.settings) * ("signal" in reasons)
+        _print_block(name, _session_lines(session, found, reasons))
+    free = shutil.disk_usage(layout.RESULTS if layout.RESULTS.exists() else ".").free
+    if needed > free:
+        problems.append(f"{layout.RESULTS} needs more space than its disk has. Free some.")
+    study_lines = _due_lines(due_steps(plan.study_jobs(plan.readable), due))
+    disk = f"about {needed / 1e6:,.0f} MB more needed, {free / 1e6:,.0f} MB free"
+    _print_block("The study", iter([*study_lines, ("disk", disk)]))
+    if problems:
+        typer.secho(f"{len(problems)} problem{'s' * (len(problems) > 1)}", bold=True, fg="red")
+        typer.echo("\n".join(f"  {problem}" for problem in problems))
+    else:
+        typer.secho("No problems.", fg="green")
+    return not problems
+
+
+def _plan() -> Plan:
+    """Where the config stops planning, the sheet's problems are still listed beside it."""
+    try:
+        return make_plan()
+    except InputError as error:
+        problems = [str(error)]
+    try:
+        problems += [text for item in read_sheet(layout.SHEET).values() for text in item.problems]
+    except InputError as error:
+        problems.append(str(error))
+    raise InputError("\n".join(dict.fromkeys(problems)))
+
+
+def _inspect(session: Session) -> tuple[str, dict[str, list[str]]]:
+    function = "tracemill.study.inspection:inspect_session"
+    try:
+        return session.name, workers.call(function, session.rows, session.settings)
+    except workers.WorkerFailed as failure:
+        return session.name, {"problems": [str(failure)]}
+
+
+def _print_block(title: str, lines: Iterator[tuple[str, str]]) -> None:
+    typer.secho(title, bold=True)
+    previous = None
+    for label, text in lines:
+        typer.echo(f"  {label * (label != previous):<{LABEL_WIDTH}}{text}")
+        previous = label
+    typer.echo()
+
+
+def _session_lines(
+    session: Session, found: dict[str, list[str]], reasons: dict[str, str]
+) -> Iterator[tuple[str, str]]:
+    if session.problems:
+        yield "problem", "cannot be read: see below"
+        return
+    yield from _fact_lines(session.facts)
+    yield "events", some(found.get("events", []), LISTED) or "none"
+    if found.get("labels"):
+        yield "labels", some(found["labels"], LISTED)
+    yield from (("note", note) for note in session.facts.notes)
+    yield "steps", ", ".join(session.jobs)
+    yield from (("skipped", line) for line in _by_reason(session.skipped))
+    yield from _due_lines(reasons)
+
+
+def _fact_lines(facts: Facts) -> Iterator[tuple[str, str]]:
+    yield "format", facts.format + f", kind {facts.kind}" * bool(facts.kind)
+    if facts.n_channels:
+        roles = ", ".join(f"{count} {role}" for role, count in facts.roles.items())
+        yield "channels", f"{roles or facts.n_channels}; {facts.rate_hz:.8g} Hz; unit {facts.unit}"
+    if facts.has_trace:
+        segments = f"{facts.n_segments:,} segment{'s' * (facts.n_segments != 1)}"
+        gaps = f"{facts.n_gaps} gap{'s' * (facts.n_gaps != 1)}"
+        longest = f", the longest {facts.longest_gap_s:.6g} s" * bool(facts.n_gaps)
+        yield "duration", f"{facts.duration_s:.6g} s in {segments}; {gaps}{longest}"
+
+
+def _due_lines(reasons: dict[str, str]) -> list[tuple[str, str]]:
+    return [("due", line) for line in _by_reason(reasons) or ["nothing"]]
+
+
+def _by_reason(reasons: dict[str, str]) -> list[str]:
+    steps = defaultdict(list)
+    for step, reason in reasons.items():
+        steps[reason].append(step)
+    return [f"{', '.join(names)}: {reason}" for reason, names in steps.items()]
