@@ -1,6 +1,10 @@
 """Imported first by the worker server, before any library reads its environment."""
 
+import ctypes
+import gc
 import os
+import platform
+import sys
 from pathlib import Path
 
 from tracemill.study import layout
@@ -17,3 +21,16 @@ if not os.access(Path.home(), os.W_OK):
     os.environ.setdefault("MPLCONFIGDIR", str(layout.SCRATCH.absolute() / "matplotlib"))
     if not os.access(layout.PACKAGE, os.W_OK):
         os.environ.setdefault("NUMBA_CACHE_DIR", str(layout.SCRATCH.absolute() / "numba"))
+
+# xarray imports these wherever they are installed, which takes a second, and no step uses them.
+sys.modules.update(dict.fromkeys(("dask", "distributed"), None))  # type: ignore[arg-type]
+
+# A step frees and allocates arrays of a few MB for every chunk. Left alone, glibc returns each to
+# the system, and the page faults then cost as much as the arithmetic.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+if platform.libc_ver()[0] == "glibc":
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 128 * 2**20)
+
+# Importing makes many objects and no garbage. Each worker turns the collector on again.
+gc.disable()

@@ -4,6 +4,7 @@ That costs a few hundredths of a second, a crash fails one job alone, and each j
 memory.
 """
 
+import gc
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -83,6 +84,7 @@ def _death(code: int) -> Exception:
 
 
 def _serve(function: str, arguments: tuple[Any, ...], log: Path | None, sender: Any) -> None:
+    gc.enable()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=_follow_parent, daemon=True).start()
     try:

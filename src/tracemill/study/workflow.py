@@ -24,6 +24,7 @@ from tracemill.study.sizing import Size, size_of
 from tracemill.study.stamp import Stamp
 from tracemill.study.step import all_steps
 
+PRELOADED = ("headers", "execute", "warmup")
 HANDOVER = layout.SCRATCH / "plan"
 """Submitted jobs take the plan from here, so a config that is edited meanwhile changes nothing."""
 
@@ -113,7 +114,7 @@ class PlannedStudy(Study):
         for_real = not workflow.output_settings.dryrun
         if for_real:
             hold_lock()
-        workers.preload(["tracemill.study.headers", "tracemill.study.execute", *script_imports()])
+        workers.preload([*script_imports(), *(f"tracemill.study.{name}" for name in PRELOADED)])
         self.plan: Plan = make_plan(config)
         jobs = self.plan.study_jobs(self.plan.readable)
         whole = Session("the study", [], self.plan.settings, [], jobs=jobs)
