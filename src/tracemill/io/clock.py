@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tracemill.errors import InputError
+from tracemill.io.failures import Unstated
 from tracemill.io.limits import MAX_SEGMENTS, refuse_past
 from tracemill.io.stored import Stored
 from tracemill.recording import Scale, Segment
@@ -24,6 +25,10 @@ LASTING_STAMPS = 16
 """After a gap the stamps stay late for at least this long. After a buffer's delay they catch up."""
 ROUNDING_JUMPS = 10
 """So many one-sample jumps that all stay within a sample of a straight line are only rounding."""
+STRAY_RATE = 5e-3
+"""No crystal changes its rate by so much, so such a segment was stamped badly."""
+NOTED_ERROR = 0.1
+"""A timing error under this share of a sample is not worth a note."""
 READ_WHOLE = 1 << 19
 """Longer vectors are probed at `PROBES` places, and read only where two probes disagree."""
 PROBES = 1024
@@ -65,7 +70,9 @@ def steady_clock(n_samples: int, rate_hz: float, start_s: float = 0.0) -> Clock:
 
 def required_rate(rate_hz: float | None, source: object, column: str = "rate_hz") -> float:
     if not rate_hz:
-        raise InputError(f"{source} does not give its sampling rate. Fill `{column}` in the sheet.")
+        raise Unstated(
+            f"{source} does not give its sampling rate. Fill `{column}` in the sheet.", column
+        )
     return rate_hz
 
 
@@ -120,9 +127,10 @@ def vector_clock(
         unit_s = fitting[0] if fitting else 1 / (step * known_hz)
     if not unit_s:
         if step > 1 - 1e-6:
-            raise InputError(
+            raise Unstated(
                 f"{source}: '{name}' rises in steps of {step:.6g}, which could be seconds, "
-                "milliseconds or samples. Fill `rate_hz` in the sheet."
+                "milliseconds or samples. Fill `rate_hz` in the sheet.",
+                "rate_hz",
             )
         unit_s = 1.0
         notes.append(f"The rate comes from '{name}', read as seconds; `rate_hz` overrides it.")
@@ -210,29 +218,38 @@ def _fit(
     owner = np.searchsorted(bounds, index, "right") - 1
     starts = times[np.searchsorted(index, bounds[:-1])]
     samples, elapsed = index - bounds[owner], times - starts[owner]
-    centred = samples - (np.bincount(owner, samples) / np.bincount(owner))[owner]
-    spread = float(centred @ elapsed)
-    fitted = float(centred @ centred) / spread if spread > 0 else required_rate(nominal_hz, source)
+    fitted = _common_slope(samples, elapsed, owner) or required_rate(nominal_hz, source)
 
     def error_s(rate_hz: float) -> float:
         return float(np.abs(elapsed - samples / rate_hz).max())
 
-    least = error_s(fitted)
-    allowed = least + np.clip(0.5 * least, 1e-3 / fitted, 0.5 / fitted)
-    if nominal_hz and error_s(nominal_hz) <= max(allowed, 0.5 / nominal_hz):
+    noise_s = error_s(fitted)
+    if nominal_hz and error_s(nominal_hz) <= max(1.5 * noise_s, 0.5 / nominal_hz):
         rate = nominal_hz
     else:
+        # Rounding may move the last sample by the stamps' own noise, but never to its neighbour.
+        slack = np.clip(noise_s * fitted, 1e-3, 0.5) / samples.max()
         rounded = (float(f"{fitted:.{digits}g}") for digits in range(1, 18))
-        rate = next(rate for rate in rounded if error_s(rate) <= allowed)
+        rate = next(rate for rate in rounded if abs(rate / fitted - 1) <= slack)
     notes = []
     if nominal_hz and rate != nominal_hz:
         notes.append(f"The time stamps give {rate:.10g} Hz, not the stated {nominal_hz:.10g} Hz.")
-    if error_s(rate) > 0.05 / rate:
-        notes.append(
-            f"Timing error: samples lie up to {float(f'{1e3 * error_s(rate):.2g}'):g} ms off their stamps."
-        )
-    if (np.diff(starts) < np.diff(bounds)[:-1] / rate - allowed - 1 / rate).any():
-        notes.append(
-            "The clock steps back. What follows each step is placed after what precedes it."
-        )
+    if error_s(rate) > NOTED_ERROR / rate:
+        error_ms = float(f"{1e3 * error_s(rate):.2g}")
+        notes.append(f"Timing error: samples lie up to {error_ms:g} ms off their stamps.")
+    if (np.diff(starts) < np.diff(bounds)[:-1] / rate - 2 * noise_s - 1 / rate).any():
+        notes.append("The clock steps back. What follows is placed after what came before.")
     return Clock(float(rate), bounds, starts, tuple(notes))
+
+
+def _common_slope(samples: Indices, elapsed: Times, owner: Indices) -> float | None:
+    """Samples a second, by least squares over the segments that agree with the median one."""
+    centred = samples - (np.bincount(owner, samples) / np.bincount(owner))[owner]
+    squares, products = np.bincount(owner, centred**2), np.bincount(owner, centred * elapsed)
+    squares, products = squares[products > 0], products[products > 0]
+    if not len(squares):
+        return None
+    slopes = squares / products
+    middle = np.quantile(slopes, 0.5, weights=squares, method="inverted_cdf")
+    agree = np.abs(slopes / middle - 1) < STRAY_RATE
+    return float(squares[agree].sum() / products[agree].sum())

@@ -1,4 +1,4 @@
-"""Turning whatever a format library raises on a damaged file into one plain message."""
+"""How reading fails: with one plain message, whatever a format library raises."""
 
 import warnings
 from collections.abc import Iterator
@@ -8,6 +8,14 @@ from pathlib import Path
 from tracemill.errors import InputError
 
 LONGEST_CAUSE = 200
+
+
+class Unstated(InputError):
+    """The file does not say what these columns of the sheet are for."""
+
+    def __init__(self, message: str, *columns: str) -> None:
+        super().__init__(message)
+        self.columns = columns
 
 
 @contextmanager

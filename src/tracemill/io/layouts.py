@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tracemill.errors import InputError
 from tracemill.io.clock import Clock
+from tracemill.io.failures import Unstated
 from tracemill.io.limits import MAX_CHANNELS, MAX_SEGMENTS, refuse_past
 from tracemill.io.stored import Stored, as_vector, is_vector
 from tracemill.io.variables import shape_text
@@ -61,10 +62,11 @@ def arrange(array: Stored, layout: str | None, source: object, n_times: int = 0)
     }
     if len(shape) not in choices:
         raise InputError(f"{source} is {shape_text(array)}. Save an array of at most three axes.")
-    raise InputError(
+    raise Unstated(
         f"{source} is {shape_text(array)}, and "
         f"{f'`{layout}` does not fit that' if layout else 'its axes are unclear'}. "
-        f"Set `layout` to {choices[len(shape)]}."
+        f"Set `layout` to {choices[len(shape)]}.",
+        "layout",
     )
 
 

@@ -1,7 +1,8 @@
 """A session's rows as one recording: files one after another, or side by side as channels."""
 
+import re
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,7 @@ from tracemill.settings.sheet import Row, split_reference
 from tracemill.settings.vocabulary import UNKNOWN_UNIT
 from tracemill.timeline import same_clock
 
+FIGURE = re.compile(r"(?<= )\d+(?:\.\d+)?(?= )")
 MOST_NOTES = 12
 NEARLY_LOWEST = 1.02
 """Among rates this near the lowest the median is taken, since one file may be badly stamped."""
@@ -179,15 +181,13 @@ def _common_channels(files: Sequence[Opened]) -> list[Opened]:
 
 def _finished(recording: Opened) -> Opened:
     """Make sure that something is analysed, and say what the user should know."""
-    channels, notes = recording.channels, list(dict.fromkeys(recording.notes))
+    channels, notes = recording.channels, _condensed(recording.notes)
     if not any(channel.role in ANALYSED for channel in channels):
         # Sensors that were recorded alone are the signal.
         analogue = any(channel.role != "digital" for channel in channels)
         channels = tuple(
             c if analogue and c.role == "digital" else replace(c, role="neural") for c in channels
         )
-    if len(notes) > MOST_NOTES:
-        notes[MOST_NOTES:] = [f"There are {len(notes) - MOST_NOTES} more notes of these kinds."]
     wanted = [channel for channel in channels if channel.role in ANALYSED]
     if unknown := [channel.name for channel in wanted if channel.unit == UNKNOWN_UNIT]:
         which = (
@@ -195,6 +195,20 @@ def _finished(recording: Opened) -> Opened:
         )
         notes.append(f"{which} is unknown, so values are kept as stored. `unit` can give it.")
     return replace(recording, channels=channels, notes=tuple(notes))
+
+
+def _condensed(notes: Sequence[str]) -> list[str]:
+    """Of notes that differ only in their numbers, the one with the largest stands for all."""
+    alike = defaultdict(set)
+    for note in notes:
+        alike[FIGURE.sub("", note)].add(note)
+    kept = [
+        max(group, key=lambda note: [float(figure) for figure in FIGURE.findall(note)])
+        + (" Other files give smaller figures." if len(group) > 1 else "")
+        for group in alike.values()
+    ]
+    rest = [f"There are {len(kept) - MOST_NOTES} more notes."] if len(kept) > MOST_NOTES else []
+    return kept[:MOST_NOTES] + rest
 
 
 def _name(file: Recording) -> str:

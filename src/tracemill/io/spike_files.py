@@ -74,9 +74,9 @@ def _on_session_clock(
     inside = (times >= placement.start_s - 0.5 / recording.rate_hz) & (times < end_s)
     if np.count_nonzero(~inside) > STRAY_SHARE * len(times):
         raise InputError(
-            f"The spikes of {source} run from {trains.time_s.min():g} to {trains.time_s.max():g} "
-            f"s, but the recording lasts {end_s - placement.start_s:g} s. Count them from its first "
-            "sample, and set `spike_time_unit` to `ms` or `sample` if they are not seconds."
+            f"The spikes of {source} reach {trains.time_s.max():g} s, but the recording lasts "
+            f"{end_s - placement.start_s:g} s. Count them from its first sample, and set "
+            "`spike_time_unit` to `ms` or `sample` if they are not in seconds."
         )
     unit = None if trains.unit is None else trains.unit[inside]
     return replace(trains, time_s=times[inside], unit=unit)

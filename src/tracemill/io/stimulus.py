@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tracemill.errors import InputError
+from tracemill.io.failures import Unstated
 from tracemill.io.opening import Opened, at_rate, open_file, selecting
 from tracemill.io.rows import Placement, distinct_rows, placements
 from tracemill.recording import Recording, Segment
@@ -45,10 +46,15 @@ def _open(row: Row, placement: Placement) -> Opened:
         stimulus = open_file(
             path, described.model_copy(update={"layout": layout}), ChannelSettings()
         )
-    except InputError as error:
-        problem, advised, _ = str(error).partition("Set `layout`")
-        problem = problem.replace("`rate_hz`", "`stimulus_rate_hz`")
-        raise InputError(problem + "Save it as time by features." * bool(advised)) from error
+    except Unstated as error:
+        fixes = {
+            "rate_hz": "does not give its rate. Fill `stimulus_rate_hz` in the sheet.",
+            "layout": "has unclear axes. Save it as time by features.",
+            "dtype": "has no header. Save it as NumPy, MATLAB, text or sound.",
+        }
+        if error.columns[-1] in fixes:
+            raise InputError(f"The stimulus {path} {fixes[error.columns[-1]]}") from error
+        raise
     return at_rate(stimulus, stimulus.rate_hz / placement.stretch)
 
 

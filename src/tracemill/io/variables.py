@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracemill.errors import InputError
-from tracemill.io.failures import reading
+from tracemill.io.failures import Unstated, reading
 from tracemill.io.files import reader_of
 from tracemill.io.roles import matches
 from tracemill.io.stored import Deferred, Reversed, Stored, file_array, keep
@@ -57,8 +57,9 @@ def choose(variables: Variables, wanted: str | None, path: Path) -> list[str]:
         if not arrays:
             raise InputError(f"{path} holds no numeric array. Is it the right file?")
         listed = ", ".join(f"{name} ({shape_text(variables[name])})" for name in arrays[:20])
-        raise InputError(
-            f"{path} holds several arrays: {listed}. Choose one, as in {path.name}:{arrays[0]}."
+        raise Unstated(
+            f"{path} holds several arrays: {listed}. Choose one, as in {path.name}:{arrays[0]}.",
+            "variable",
         )
     return select_names(list(variables), wanted, path)
 

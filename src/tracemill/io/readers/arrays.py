@@ -41,20 +41,24 @@ def read(path: Path, row: Row) -> Streams:
     others = [name for name in _candidates(variables) if name not in names]
     if len(names) > 1 or (others and not row.variable):
         unread = f" Other arrays: {', '.join(others[:10])}." if others else ""
-        notes += (f"The channels are {', '.join(names[:10])}, in that order.{unread}",)
+        notes += (f"The channels come from {', then '.join(names[:10])}.{unread}",)
     kind = "spikes" if find_name(variables, SPIKE_TIMES_NAME, names[0]) else recording.kind
     return {"": replace(recording, notes=notes, kind=kind)}
 
 
 def trace_names(variables: Variables, wanted: str | None, path: Path) -> list[str]:
     """The arrays asked for, else the one that is clearly the trace."""
-    candidates = _candidates(variables)
-    if wanted or not candidates:
+    large = large_arrays(variables)
+    if wanted or not large:
         return choose(variables, wanted, path)
-    sizes = {name: math.prod(array.shape) for name, array in candidates.items()}
-    large = [name for name in sizes if DOMINANT * sizes[name] > max(sizes.values())]
     named = [name for name in large if TRACE_NAME.fullmatch(_leaf(name))]
     return choose({name: variables[name] for name in named or large}, None, path)
+
+
+def large_arrays(variables: Variables) -> list[str]:
+    """Those that could be the trace."""
+    sizes = {name: math.prod(array.shape) for name, array in _candidates(variables).items()}
+    return [name for name in sizes if DOMINANT * sizes[name] > max(sizes.values())]
 
 
 def time_name(variables: Variables, trace: str) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tracemill.errors import InputError
 from tracemill.io.clock import steady_clock
+from tracemill.io.failures import Unstated
 from tracemill.io.layouts import Block, array_recording
 from tracemill.io.readers.formats import Streams
 from tracemill.io.stored import file_array
@@ -26,8 +27,8 @@ SAMPLE_TYPES = {
 
 def read(path: Path, row: Row) -> Streams:
     if not (row.dtype and row.channels and row.rate_hz):
-        blank = [f"`{name}`" for name in ("rate_hz", "channels", "dtype") if not getattr(row, name)]
-        raise InputError(f"{path} has no header. Fill {' and '.join(blank)} in the sheet.")
+        blank = [name for name in ("rate_hz", "channels", "dtype") if not getattr(row, name)]
+        raise Unstated(f"{path} has no header. Fill `{'`, `'.join(blank)}` in the sheet.", *blank)
     if row.layout not in (None, "time,channel", "channel,time"):
         raise InputError(f"{path} has no shape. Its `layout` is `time,channel` or `channel,time`.")
     dtype, size = _sample_type(row.dtype, path), path.stat().st_size

@@ -68,7 +68,9 @@ def read(path: Path, row: Row) -> Streams:
         for event in events
         if not JOINT.fullmatch(event.label) and event.label != SKIPPED
     )
-    return {"": Recording(channels, rate_hz, segments, kept, format=title)}
+    bad = ", ".join(raw.info["bads"])
+    notes = (f"Left out, since the file marks them bad: {bad}.",) if bad else ()
+    return {"": Recording(channels, rate_hz, segments, kept, format=title, notes=notes)}
 
 
 def _check_size(raw: Any, path: Path) -> None:

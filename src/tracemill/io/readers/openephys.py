@@ -22,7 +22,7 @@ def read(path: Path, row: Row) -> Streams:
 
 
 def _find_clock(source: Source, block: int, part: int, index: int) -> Clock | None:
-    """`timestamps.npy` holds seconds, or sample numbers before version 0.6, or -1 if unsynchronised."""
+    """`timestamps.npy` has seconds, -1 if unsynchronised, or sample numbers before version 0.6."""
     reader = source.reader
     buffer = reader.header["signal_streams"][index]["buffer_id"]
     samples = Path(reader.get_analogsignal_buffer_description(block, part, buffer)["file_path"])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from tracemill.errors import InputError
+from tracemill.io.failures import Unstated
 from tracemill.io.numbers import MISSING, NUMBER, decimal_mark
 from tracemill.io.tables import HEAD_LINES, REGULAR_SHARE, encoding_of, find_delimiter, split_line
 
@@ -26,6 +27,10 @@ ONLY_A_FRACTION = re.compile(r"^-0,|,0\d|^[^,]*$")
 UNIT = re.compile(
     r"(?i)[(\[]?([munµμ]?(v|volts?|s|sec|a)|p[av]|(micro|milli)volts?|g|°c|k?hz|db|%|m/s.?2?|-)[)\]]?"
 )
+
+
+class NoNumbers(InputError):
+    """The file is prose, or a table of something else."""
 
 
 @dataclass(frozen=True)
@@ -102,9 +107,10 @@ def _commas_are_decimal(lines: list[str], n_channels: int | None, path: Path) ->
         return True
     if n_channels:
         return False
-    raise InputError(
+    raise Unstated(
         f"{path}: '{numbers[0]}' could be one number with a decimal comma, or two channels. "
-        "Set `channels` to 1 or 2 in the sheet."
+        "Set `channels` to 1 or 2 in the sheet.",
+        "channels",
     )
 
 
@@ -143,7 +149,7 @@ def _data_rows(rows: dict[int, list[str]], path: Path) -> dict[int, list[str]]:
         is_full = len(cells) > max(regular, default=0) and any(k != "text" for _, k in found)
         if is_data and is_full and not _numbers_columns(cells, later):
             return {later: cells for later, cells in rows.items() if later >= index}
-    raise InputError(
+    raise NoNumbers(
         f"{path} has no rows of numbers in its first {HEAD_LINES} lines. Is it a recording?"
     )
 

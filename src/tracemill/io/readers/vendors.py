@@ -122,14 +122,15 @@ def events_of(reader: Any, block: int, part: int) -> Iterator[Event]:
         stamps, lengths, labels = reader.get_event_timestamps(block, part, index)
         if stamps is None or not len(stamps):
             continue
+        prefix = "TTL" if type(reader).__name__.startswith("OpenEphys") else name
         onsets = reader.rescale_event_timestamp(stamps, "float64", index)
         durations = np.zeros(len(stamps))
         if lengths is not None and len(lengths) == len(stamps):
             durations = np.nan_to_num(reader.rescale_epoch_duration(lengths, "float64", index))
         for onset, duration, label in zip(onsets, durations, labels, strict=True):
             word = (label.decode("latin-1") if isinstance(label, bytes) else str(label)).strip()
-            if word in ("", "0") or word.isdigit():
-                word = f"{'TTL' if 'OpenEphys' in type(reader).__name__ else name} {word.lstrip('0')}".strip()
+            if not word or word.isdigit():
+                word = f"{prefix} {word.lstrip('0')}".strip()
             yield Event(float(onset), max(float(duration), 0.0), word)
 
 
