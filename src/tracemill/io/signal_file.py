@@ -15,7 +15,7 @@ from tracemill.errors import InputError
 from tracemill.io.artifacts import open_artifact
 from tracemill.recording import Recording
 from tracemill.settings.preprocess import PreprocessSettings
-from tracemill.signal.layout import iter_axes, long_variables, restore_recording
+from tracemill.signal.layout import iter_axes, long_variables, restore_recording, segment_type
 from tracemill.signal.passes import block_width
 from tracemill.signal.preprocess import Plan, plan_preprocessing, run_plan
 
@@ -43,7 +43,7 @@ def _lay_out(plan: Plan, path: Path) -> None:
     shape, n_channels = plan.shape, len(plan.shape.channels)
     width = block_width(shape, plan.filter.margin if plan.filter else 0)
     tile = (min(TILE_VALUES // width, shape.n_samples), width) if width < n_channels else None
-    empty = np.empty((0, n_channels), np.float32), np.empty(0), np.empty(0, np.int32)
+    empty = np.empty((0, n_channels), np.float32), np.empty(0), np.empty(0, segment_type(shape))
     with netCDF4.Dataset(path, "w") as file:
         file.set_fill_off()
         file.createDimension("time", shape.n_samples)

@@ -18,7 +18,7 @@ from tracemill.signal.mirror import mirrored
 from tracemill.signal.missing import bridge_missing
 
 Sections = NDArray[np.float64]
-"""Rows of (b0, b1, b2, 1, a1, a2), as SciPy's `output="sos"` gives them."""
+"""Rows of (b0, b1, b2, 1, a1, a2), as SciPy's `output="sos"` gives them. No b0 is zero."""
 
 SETTLED = 1e-6
 """What is left of a transient at the end of a margin: close to the resolution of float32."""
@@ -86,11 +86,13 @@ def _filter_cosines(values: Samples, sos: Sections) -> None:
 
 def _filter_both_ways(parts: list[Samples], sos: Sections, margin: int) -> None:
     """Each pass filters the departure from its first value, so it starts in the steady state."""
-    sos = np.ascontiguousarray(sos, np.float64)
     dc_gain = float(np.prod(sos[:, :3].sum(axis=1) / sos[:, 3:].sum(axis=1)))
+    # With each b0 taken out as one overall gain, a section needs a multiplication less.
+    gain = float(np.prod(sos[:, 0]))
+    sos = np.column_stack([sos[:, :3] / sos[:, :1], sos[:, 3:]])
     for backward in (False, True):
         level = (parts[-1][-1] if backward else parts[0][0]).astype(np.float64)
-        sweep = partial(_sweep, sos, dc_gain, backward)
+        sweep = partial(_sweep, sos, gain, dc_gain, backward)
         state = np.zeros((len(sos), 2, -(-len(level) // LANES) * LANES))
         for part in reversed(parts) if backward else parts:
             pieces = min(LANES // len(level), len(part) // (2 * margin))
@@ -135,6 +137,7 @@ def _sweep_in_pieces(
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def _sweep(
     sos: Sections,
+    gain: float,
     dc_gain: float,
     backward: bool,
     values: Samples,
@@ -147,7 +150,10 @@ def _sweep(
     """
     n_pieces, n_samples, n_channels = values.shape
     lanes = len(level)
-    tile = np.zeros((TILE_ROWS, 2 * LANES))
+    # A tile that starts on a cache line lets no vector straddle two.
+    room = np.zeros(TILE_ROWS * 2 * LANES + 8)
+    skip = -np.int64(room.ctypes.data) % 64 // 8
+    tile = room[skip : skip + TILE_ROWS * 2 * LANES].reshape(TILE_ROWS, 2 * LANES)
     flat = values.reshape(-1)
     origins = np.empty(lanes, np.uint64)
     for lane in range(lanes):
@@ -166,14 +172,14 @@ def _sweep(
                     for lane in range(len(levels)):
                         tile[row, lane] = flat[start + origins[lane]] - levels[lane]
             for section in range(len(sos)):
-                b0, b1, b2 = sos[section, 0], sos[section, 1], sos[section, 2]
+                b1, b2 = sos[section, 1], sos[section, 2]
                 a1, a2 = sos[section, 4], sos[section, 5]
                 near, far = state[section, 0, first:], state[section, 1, first:]
                 for lane in range((len(levels) + LANES - 1) // LANES * LANES):
                     s1, s2 = near[lane], far[lane]
                     for row in range(TILE_ROWS):
                         x = tile[row, lane]
-                        y = b0 * x + s1
+                        y = x + s1
                         s1, s2 = b1 * x + s2 - a1 * y, b2 * x - a2 * y
                         tile[row, lane] = y
                     near[lane], far[lane] = s1, s2
@@ -181,7 +187,11 @@ def _sweep(
                 start = np.uint64(top + row * stride + first)
                 if n_pieces == 1:
                     for lane in range(len(levels)):
-                        flat[start + np.uint64(lane)] = tile[row, lane] + dc_gain * levels[lane]
+                        flat[start + np.uint64(lane)] = (
+                            gain * tile[row, lane] + dc_gain * levels[lane]
+                        )
                 else:
                     for lane in range(len(levels)):
-                        flat[start + origins[lane]] = tile[row, lane] + dc_gain * levels[lane]
+                        flat[start + origins[lane]] = (
+                            gain * tile[row, lane] + dc_gain * levels[lane]
+                        )

@@ -11,11 +11,14 @@ from tracemill.recording import Recording, Samples
 
 FLOAT32_BITS = 24
 
+SEARCHED_VALUES = 1 << 20
+"""The smallest step is sought among about this many values, of all channels together."""
+
 
 def bits_used(extremes: Samples, pieces: Sequence[Samples]) -> NDArray[np.float64]:
     """log2 of the levels between each channel's extremes, at the smallest step in the pieces."""
-    ordered = np.concatenate([extremes.T, *(piece.T for piece in pieces)], axis=1)
-    ordered = np.ascontiguousarray(ordered)
+    stride = sum(piece.size for piece in pieces) // SEARCHED_VALUES + 1
+    ordered = np.concatenate([extremes, *(piece[::stride] for piece in pieces)]).T.copy()
     ordered.sort(axis=1)
     with np.errstate(invalid="ignore"):
         gaps = np.diff(ordered)

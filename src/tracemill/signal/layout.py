@@ -1,8 +1,7 @@
 """A recording as Dataset variables, and back again without reading its long axes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -30,24 +29,24 @@ class Store(Protocol):
     def __setitem__(self, key: Any, values: Any, /) -> None: ...
 
 
-def first_rows(recording: Recording) -> list[int]:
+def first_rows(recording: Recording) -> NDArray[np.intp]:
     """The row of a store at which each segment starts."""
-    return np.cumsum([0, *(segment.n_samples for segment in recording.segments)])[:-1].tolist()
+    return np.cumsum([0, *(segment.n_samples for segment in recording.segments)])[:-1]
 
 
 def on_store(recording: Recording, store: Store, columns: slice = slice(None)) -> Recording:
     """The recording with its samples read from `store`, and only the channels in `columns`."""
     channels = recording.channels[columns]
     physical = Scale.uniform(len(channels))
-
-    def load(first: int, count: int, start: int, stop: int) -> Samples:
-        return np.asarray(store[first + start : first + min(stop, count), columns])
-
     segments = tuple(
-        replace(segment, load=partial(load, first, segment.n_samples), scale=physical)
-        for segment, first in zip(recording.segments, first_rows(recording), strict=True)
+        replace(segment, load=_loader(store, first, segment.n_samples, columns), scale=physical)
+        for segment, first in zip(recording.segments, first_rows(recording).tolist(), strict=True)
     )
     return replace(recording, channels=channels, segments=segments)
+
+
+def _loader(store: Store, first: int, count: int, columns: slice) -> Callable[[int, int], Samples]:
+    return lambda start, stop: np.asarray(store[first + start : first + min(stop, count), columns])
 
 
 def long_variables(
@@ -61,11 +60,16 @@ def long_variables(
     }
 
 
+def segment_type(recording: Recording) -> type[np.signedinteger]:
+    """A narrow type, since with one channel the axes outweigh the signal."""
+    return np.int16 if len(recording.segments) < 2**15 else np.int32
+
+
 def iter_axes(recording: Recording) -> Iterator[tuple[slice, NDArray[Any], NDArray[Any]]]:
     """Blocks of rows, with the time and the segment of each row."""
     bounds = np.array([*first_rows(recording), recording.n_samples])
     starts = np.array([segment.start_s for segment in recording.segments])
-    indices = np.arange(len(starts), dtype=np.int32)
+    indices = np.arange(len(starts), dtype=segment_type(recording))
     for first in range(0, bounds[-1], CHUNK_VALUES // 8):
         last = min(first + CHUNK_VALUES // 8, bounds[-1])
         counts = np.diff(np.clip(bounds, first, last))
@@ -140,21 +144,18 @@ def restore_recording(dataset: xr.Dataset, store: Store) -> Recording:
         "source": variables["segment_source"],
         "source_rate_hz": variables["segment_source_rate"],
     }
-    segments = []
+    segments, first = [], 0
     for row in zip(*(column.values.tolist() for column in columns.values()), strict=True):
         fields = dict(zip(columns, row, strict=True))
         if fields["source_rate_hz"] == rate_hz:
             del fields["source_rate_hz"]
-        segments.append(Segment(load=_no_samples, scale=physical, **fields))
+        load = _loader(store, first, fields["n_samples"], slice(None))
+        segments.append(Segment(load=load, scale=physical, **fields))
+        first += fields["n_samples"]
     notes = tuple(attrs.get("notes", "").splitlines())
-    described = Recording(
+    return Recording(
         channels, rate_hz, tuple(segments), kind=attrs["kind"], format=attrs["format"], notes=notes
     )
-    return on_store(described, store)
-
-
-def _no_samples(start: int, stop: int) -> Samples:
-    raise RuntimeError("This segment has not been placed on a store.")
 
 
 def _restore_channels(variables: Mapping[Any, xr.Variable]) -> tuple[Channel, ...]:

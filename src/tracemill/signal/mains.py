@@ -10,7 +10,7 @@ from tracemill.quantities import metric
 
 MAINS_HZ = (50.0, 60.0)
 LINE_HZ, FLANK_HZ = 1.0, 6.0
-"""The line lies within the first of these from its nominal frequency, the floor within the second."""
+"""How far from its nominal frequency the line may lie, and how far its flanks reach."""
 
 COARSEST_HZ = 2.5
 """With wider bins, a line at 50 Hz leaks into the floor of one at 60."""

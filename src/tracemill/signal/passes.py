@@ -1,12 +1,13 @@
 """The passes that fill a store and then work on it in place, in memory that stays flat."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tracemill.recording import Recording, Samples, Span
+from tracemill.recording import Recording, Samples
 from tracemill.signal.chunks import (
     CHUNK_VALUES,
     Chunk,
@@ -20,8 +21,8 @@ from tracemill.signal.resample import Resampler
 from tracemill.signal.survey import Survey, Windows
 
 MARGINS_PER_CHUNK = 4
-LARGEST_BLOCK = 8 * CHUNK_VALUES
-"""Where margins are long, a block of this many values takes only some of the channels."""
+LARGEST_BLOCK, NARROWEST_BLOCK = 12 * CHUNK_VALUES, 4
+"""Where margins are long, a block takes only the channels that fit in this many values."""
 
 ROUNDING = 4e-6
 """The relative error that float32 sums leave on a constant."""
@@ -31,7 +32,7 @@ def read_raw(
     raw: Recording,
     change: Resampler | None,
     store: Store,
-    rows: Sequence[int],
+    rows: NDArray[np.intp],
     taps: Sequence[Tap],
     threads: int,
 ) -> Survey:
@@ -41,45 +42,77 @@ def read_raw(
     """
     survey = Survey(raw)
 
-    def work(chunk: Chunk) -> tuple[int, Samples, list[Windows]]:
-        for tap in taps:
+    def work(chunks: list[Chunk]) -> tuple[int, Samples, list[Windows]]:
+        for tap, chunk in product(taps, chunks):
             tap.offer(chunk)
-        segment, start, stop = chunk.span
-        judged = survey.measure(chunk)
+        judged = survey.measure(chunks)
+        segment, start, _ = chunks[0].span
         if change is None:
-            values = chunk.values()
+            values = _joined([chunk.values() for chunk in chunks])
             if any(windows.missing.any() for windows in judged):
                 values[np.isinf(values)] = np.nan
             return rows[segment] + start, values, judged
-        first, last = change.count(start), change.count(stop)
-        values = change.apply(chunk.stored, chunk.scale, start - chunk.lead, first, last)
+        row = rows[segment] + change.count(start)
+        values = _joined([_resample(chunk, change) for chunk in chunks])
+        offset = np.max([np.abs(chunk.scale.offset * chunk.scale.gain) for chunk in chunks], axis=0)
         for windows in judged:
-            _keep_flat(values, first, windows, change, chunk.scale.offset * chunk.scale.gain)
-        return rows[segment] + first, values, judged
+            _keep_flat(values, rows[windows.segment] - row, windows, change, offset)
+        return row, values, judged
 
     margin = change.margin if change else 0
-    length = chunk_length(raw, margin, survey.window)
-    for row, values, judged in parallel_map(work, iter_chunks(raw, length, margin), threads):
+    chunks = iter_chunks(raw, chunk_length(raw, margin, survey.window), margin)
+    for row, values, judged in parallel_map(work, _batches(chunks), threads):
         store[row : row + len(values)] = values
         for windows in judged:
             survey.add(windows)
     return survey
 
 
+def _batches(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
+    """Consecutive chunks, with small ones gathered so that they share the cost of each call."""
+    batch, size = [], 0
+    for chunk in chunks:
+        batch.append(chunk)
+        size += chunk.stored.size
+        if size >= CHUNK_VALUES // 4:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _joined(parts: list[Samples]) -> Samples:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _resample(chunk: Chunk, change: Resampler) -> Samples:
+    _, start, stop = chunk.span
+    first = start - chunk.lead
+    return change.apply(chunk.stored, chunk.scale, first, change.count(start), change.count(stop))
+
+
 def _keep_flat(
-    values: Samples, first: int, windows: Windows, change: Resampler, offset: NDArray[Any]
+    values: Samples,
+    origins: NDArray[Any],
+    windows: Windows,
+    change: Resampler,
+    offset: NDArray[Any],
 ) -> None:
-    """Make flat windows exactly constant again, or later steps would analyse rounding errors."""
+    """Make flat windows exactly constant again, or later steps would analyse rounding errors.
+
+    `origins` holds, for each window, the row of `values` at which its segment would start.
+    """
     channels = np.flatnonzero(windows.flat.any(axis=0))
     if not len(channels):
         return
-    starts = windows.start + windows.length * np.arange(len(windows.flat) + 1)
-    bounds = [change.count(start) - first for start in starts]
-    levels = np.where(windows.flat > 0, windows.low, np.nan)[:, channels]
-    levels = np.repeat(levels, np.diff(bounds), axis=0)
-    found = values[bounds[0] : bounds[-1], channels]
-    close = np.abs(found - levels) <= ROUNDING * (np.abs(levels) + np.abs(offset[channels]))
-    values[bounds[0] : bounds[-1], channels] = np.where(close, levels, found)
+    firsts = change.count(windows.start)
+    counts = change.count(windows.start + windows.length) - firsts
+    rows = np.repeat(origins + firsts - np.cumsum(counts) + counts, counts)
+    where = np.ix_(rows + np.arange(len(rows)), channels)
+    levels = np.repeat(np.where(windows.flat > 0, windows.low, np.nan)[:, channels], counts, axis=0)
+    found = values[where]
+    close = np.abs(found - levels) <= ROUNDING * (np.abs(levels) + offset[channels])
+    values[where] = np.where(close, levels, found)
 
 
 def block_width(recording: Recording, margin: int) -> int:
@@ -88,7 +121,7 @@ def block_width(recording: Recording, margin: int) -> int:
     width = LARGEST_BLOCK // max(min((MARGINS_PER_CHUNK + 2) * margin, longest), 1)
     if width >= len(recording.channels) or not margin:
         return len(recording.channels)
-    return width // 8 * 8 or max(width, 1)
+    return min(max(width // 8 * 8, NARROWEST_BLOCK), len(recording.channels))
 
 
 def rewrite(
@@ -101,17 +134,19 @@ def rewrite(
     """Replace the stored samples by `process(values, lead, trail)`, chunk by chunk."""
     rows, width = first_rows(recording), block_width(recording, margin)
 
-    def work(chunk: Chunk) -> tuple[Span, Samples]:
-        return chunk.span, process(chunk.values(), chunk.lead, chunk.trail)[chunk.core]
+    def work(chunks: list[Chunk]) -> tuple[int, Samples]:
+        segment, start, _ = chunks[0].span
+        cores = [process(chunk.values(), chunk.lead, chunk.trail)[chunk.core] for chunk in chunks]
+        return rows[segment] + start, _joined(cores)
 
-    def write(columns: slice, span: Span, values: Samples) -> None:
-        store[rows[span.segment] + span.start : rows[span.segment] + span.stop, columns] = values
+    def write(columns: slice, row: int, values: Samples) -> None:
+        store[row : row + len(values), columns] = values
 
     for first in range(0, len(recording.channels), width):
         columns = slice(first, first + width)
         part = on_store(recording, store, columns)
         length = max(chunk_length(part), MARGINS_PER_CHUNK * margin)
-        results = parallel_map(work, iter_chunks(part, length, margin), threads)
+        results = parallel_map(work, _batches(iter_chunks(part, length, margin)), threads)
         # A chunk is written only once the next is done, whose margin must still find it untouched.
         held = next(results)
         for result in results:

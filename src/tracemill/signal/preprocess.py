@@ -20,6 +20,7 @@ from tracemill.signal.layout import (
     long_variables,
     on_store,
     restore_recording,
+    segment_type,
 )
 from tracemill.signal.passes import read_raw, rewrite
 from tracemill.signal.quality import assess_quality
@@ -29,7 +30,7 @@ from tracemill.signal.response import describe_response
 from tracemill.signal.screening import PIECE_SAMPLES, screening_spans
 
 FIELD_RATE_HZ = 1000.0
-"""Field potentials hold little above 400 Hz, which is where this rate's response stops being flat."""
+"""Field potentials hold little above 400 Hz, up to which this rate keeps them unchanged."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ def preprocess(
     plan = plan_preprocessing(recording, settings)
     count = plan.shape.n_samples
     signal = np.empty((count, len(recording.channels)), np.float32)
-    time, segment = np.empty(count), np.empty(count, np.int32)
+    time, segment = np.empty(count), np.empty(count, segment_type(recording))
     for rows, *axes in iter_axes(plan.shape):
         time[rows], segment[rows] = axes
     described = run_plan(plan, signal, threads)

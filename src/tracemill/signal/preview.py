@@ -24,7 +24,7 @@ SPECTRUM_WINDOW_S, FEWEST_WINDOW_SAMPLES = 2.0, 256
 """Two seconds resolve the mains. Slow sensors need more than that to have a spectrum at all."""
 
 SPECTRUM_VALUES, FEWEST_WINDOWS, MOST_WINDOWS = 1 << 22, 4, 64
-"""The sample behind the spectra: as many windows as fit in this many values, within these limits."""
+"""The sample behind the spectra: the windows that fit in this many values, within limits."""
 
 LINEAR_BINS = 1000
 """A spectrum keeps this many bins as they are, and averages higher ones in bands of 0.2%."""

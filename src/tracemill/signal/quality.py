@@ -94,7 +94,7 @@ def _clipped(survey: Survey, bits: NDArray[np.float64]) -> NDArray[Any]:
 def _verdicts(
     recording: Recording, survey: Survey, screening: Screening, shares: Shares
 ) -> tuple[NDArray[Any], NDArray[np.bool_], NDArray[Any]]:
-    """Each channel's status, whether it is bad, and the evidence. The first rule that holds wins."""
+    """Each channel's status, whether it is bad, and the evidence, by the first rule that holds."""
     electrodes = recording.kind != "generic"
     never_varies = (survey.extremes[0] == survey.extremes[1]) & (recording.n_samples > 1)
     mostly_flat = electrodes & _mostly_alone(survey.flat, survey)

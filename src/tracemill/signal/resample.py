@@ -129,9 +129,10 @@ class Resampler:
         self.margin = math.ceil(reach_s * from_hz) + 1
         self.edge = math.ceil(reach_s * to_hz)
 
-    def count(self, n_samples: int) -> int:
-        """The outputs that lie before the input with this index."""
-        return math.ceil(n_samples / self.step * (1 - SAME_RATE))
+    def count(self, n_samples: Any) -> Any:
+        """The outputs that lie before the input with this index, or each of an array of them."""
+        position = n_samples / self.step * (1 - SAME_RATE)
+        return np.ceil(position).astype(np.intp) if np.ndim(position) else math.ceil(position)
 
     def gain(self, frequency_hz: NDArray[np.float64]) -> NDArray[np.float64]:
         """The amplitude with which a unit sine in the input reaches the output, alias or not."""
@@ -151,9 +152,12 @@ class Resampler:
         """
         if stop <= start:
             return np.empty((0, stored.shape[1]), np.float32)
-        if stored.dtype.kind in "iu" and stored.itemsize <= 2:
+        if np.can_cast(stored.dtype, np.float32):
             # These are exact in float32, so scaling can wait until there are fewer samples.
-            return scale.apply(self._filter(stored, first, start, stop))
+            with np.errstate(invalid="ignore"):
+                result = self._filter(stored, first, start, stop)
+            if np.isfinite(result).all():
+                return scale.apply(result)
         values = scale.apply(stored)
         missing = bridge_missing(values)
         result = self._filter(values, first, start, stop)

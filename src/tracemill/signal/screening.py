@@ -17,7 +17,7 @@ NOISY_RATIO = 6.0
 """Working electrodes differ in their noise floor by a few times, most where muscles are near."""
 
 LOUD_RATIO = 20.0
-"""Brain signals differ more between sites than noise does. Beyond this it is hum or a loose lead."""
+"""Brain signals differ more between sites than noise does. Beyond this lie hum and loose leads."""
 
 DEAD_RATIO = 0.02
 """Even a site beside the reference carries more of the usual amplitude than this."""

@@ -4,6 +4,8 @@ Samples are judged in short windows. The table's rows are bins of whole windows 
 """
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,14 +39,15 @@ PILE_UP = 4
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Consecutive windows of a chunk. Arrays are shaped (window, channel), values are physical.
+    """Windows of one length, each with its `segment` and `start`, in order of time.
 
+    The other arrays are shaped (window, channel), and values are physical.
     `flat`, `missing` and `railed` (at the converter's limit) count samples. `piled` does so for
     the low and the high side, for samples that heap up on an extreme which is no known limit.
     """
 
-    segment: int
-    start: int
+    segment: NDArray[np.intp]
+    start: NDArray[np.intp]
     length: int
     low: Samples
     high: Samples
@@ -78,19 +81,37 @@ class Survey:
         self.piled = np.zeros((2, *shape), np.int32)
         self.extremes = np.full((2, shape[1]), np.nan, np.float32)
 
-    def measure(self, chunk: Chunk) -> list[Windows]:
-        """Judge a chunk that starts on a whole window."""
-        stored = chunk.stored[chunk.core]
-        whole = len(stored) - len(stored) % self.window
-        parts = ((0, stored[:whole], self.window), (whole, stored[whole:], len(stored) - whole))
-        return [
-            self._judge(chunk, offset, np.ascontiguousarray(part).reshape(-1, size, part.shape[1]))
-            for offset, part, size in parts
-            if len(part)
-        ]
+    def measure(self, chunks: Sequence[Chunk]) -> list[Windows]:
+        """Judge chunks that start on whole windows. Like windows are judged all at once."""
+        alike = defaultdict(list)
+        for chunk in chunks:
+            stored, scale = chunk.stored[chunk.core], chunk.scale
+            limits = None if scale.limits is None else scale.limits.tobytes()
+            coding = (stored.dtype, scale.gain.tobytes(), scale.offset.tobytes(), limits)
+            whole = len(stored) - len(stored) % self.window
+            for offset, part in ((0, stored[:whole]), (whole, stored[whole:])):
+                if length := min(len(part), self.window):
+                    alike[length, coding].append((chunk, chunk.span.start + offset, part))
+        judged = []
+        for (length, _), members in alike.items():
+            owners, firsts, parts = zip(*members, strict=True)
+            counts = np.array([len(part) // length for part in parts])
+            segment = np.repeat([chunk.span.segment for chunk in owners], counts)
+            start = np.repeat(firsts - (np.cumsum(counts) - counts) * length, counts)
+            start += np.arange(len(start)) * length
+            joined = np.concatenate(parts) if len(parts) > 1 else parts[0]
+            windows = np.ascontiguousarray(joined).reshape(len(start), length, -1)
+            judged.append(self._judge(segment, start, windows, owners[0].scale))
+        return judged
 
-    def _judge(self, chunk: Chunk, offset: int, windows: NDArray[Any]) -> Windows:
-        length, scale = windows.shape[1], chunk.scale
+    def _judge(
+        self,
+        segment: NDArray[np.intp],
+        start: NDArray[np.intp],
+        windows: NDArray[Any],
+        scale: Scale,
+    ) -> Windows:
+        length = windows.shape[1]
         ends = _reduce(np.minimum, windows), _reduce(np.maximum, windows)
         missing = np.zeros(ends[0].shape, np.int64)
         if windows.dtype.kind == "f" and not np.isfinite(ends).all():
@@ -118,13 +139,11 @@ class Survey:
                 physical_side = (scale.gain[channel] < 0) ^ side
                 piled[physical_side, window, channel] = count * (heaped & ~at_limit[suspect])
         spread = np.where(constant, np.nan, _spread(windows, scale))
-        segment, start = chunk.span.segment, chunk.span.start + offset
         return Windows(segment, start, length, low, high, spread, flat, missing, railed, piled)
 
     def add(self, windows: Windows) -> None:
-        bins = (windows.start + np.arange(len(windows.low)) * windows.length) // self._bin
-        rows = slice(*(self._first_bin[windows.segment] + (bins[0], bins[-1] + 1)))
-        firsts = np.searchsorted(bins, np.arange(bins[0], bins[-1] + 1))
+        bins = self._first_bin[windows.segment] + windows.start // self._bin
+        rows, firsts = np.unique(bins, return_index=True)
 
         def merge(how: np.ufunc, table: NDArray[Any], new: NDArray[Any]) -> None:
             binned = new if len(firsts) == len(new) else how.reduceat(new, firsts)
@@ -143,7 +162,7 @@ class Survey:
         )
         for side, reached in enumerate((windows.low, windows.high)):
             if (passed := extremes[side] != self.extremes[side]).any():
-                self.piled[side, : rows.stop, passed] = 0
+                self.piled[side, :, passed] = 0
             merge(np.add, self.piled[side], windows.piled[side] * (reached == extremes[side]))
         self.extremes = np.array(extremes)
 
