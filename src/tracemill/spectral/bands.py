@@ -84,9 +84,16 @@ def resolve_bands(
     choice: BandGrid | Mapping[str, tuple[float, float]] | None,
     rate_hz: float,
     n_fft: int,
-    setting: str = "bands",
+    section: str,
+    min_bins: int = MIN_BINS,
+    window: int | None = None,
 ) -> Bands:
-    """The bands that a setting asks for, cut at Nyquist. `setting` names it in errors."""
+    """The bands that `section` of the settings asks for, cut at Nyquist.
+
+    A band of under `min_bins` bins is an error, unless it is the remnant at the end of a grid.
+    `window` is the window's length in samples, where the FFT covers only a part of it.
+    """
+    setting = f"{section}.bands"
     if choice is None:
         return default_bands(rate_hz, n_fft)
     if isinstance(choice, BandGrid):
@@ -98,7 +105,40 @@ def resolve_bands(
             f"{setting}: no band lies between the resolution of {rate_hz / n_fft:.3g} Hz and the "
             f"Nyquist frequency of {rate_hz / 2:g} Hz. Choose bands in that range."
         )
+    narrow = bands.counts(rate_hz, n_fft) < min_bins
+    if isinstance(choice, BandGrid) and len(bands) > 1 and not narrow[:-1].any():
+        return bands.select(~narrow)
+    if narrow.any():
+        widths_hz = np.where(narrow, bands.high_hz - bands.low_hz, np.inf)
+        # A band from 0 Hz loses its first bin.
+        needs_s = (min_bins + (bands.low_hz == 0)) / widths_hz * (window or n_fft) / n_fft
+        raise InputError(
+            f"{setting}: band '{bands.names[np.argmax(needs_s)]}' holds under {min_bins} "
+            f"frequency bin{'s' * (min_bins > 1)}, which lie {rate_hz / n_fft:.3g} Hz apart. "
+            f"Set {section}.window_s to at least {_rounded_up(needs_s.max()):g} s, "
+            "or widen the band."
+        )
     return bands
+
+
+def beyond_nyquist(
+    choice: BandGrid | Mapping[str, tuple[float, float]] | None, rate_hz: float
+) -> str:
+    """A note if the bands that were asked for reach above Nyquist, else ""."""
+    if choice is None:
+        return ""
+    if isinstance(choice, BandGrid):
+        top_hz = choice.stop_hz or 0
+    else:
+        top_hz = max(high_hz for _, high_hz in choice.values())
+    if top_hz <= rate_hz / 2:
+        return ""
+    return f"The bands end at the Nyquist frequency of {rate_hz / 2:g} Hz, not at {top_hz:g}."
+
+
+def _rounded_up(value: float) -> float:
+    step = 10 ** (np.floor(np.log10(value)) - 2)
+    return float(np.ceil(value / step - ROUNDING) * step)
 
 
 def _grid_edges(grid: BandGrid, rate_hz: float, n_fft: int, setting: str) -> NDArray[np.float64]:
@@ -129,17 +169,36 @@ def _rounded(hertz: float, digits: int) -> str:
     return f"{hertz:.0f}" if hertz >= 10**digits else f"{hertz:.{digits}g}"
 
 
-def band_sums(values: NDArray[Any], bins: NDArray[np.intp]) -> NDArray[Any]:
-    """Sums of `values` (..., frequency) over each band's `bins`, shaped (..., band)."""
-    index = np.arange(values.shape[-1])[:, None]
-    members = ((index >= bins[:, 0]) & (index < bins[:, 1])).astype(values.dtype)
-    sums = values.reshape(-1, values.shape[-1]) @ members
-    return sums.reshape(*values.shape[:-1], len(bins))
+class BandSums:
+    """Sums over each band's `bins` as one matrix product, for spectra of `size` frequencies."""
+
+    def __init__(self, bins: NDArray[np.intp], size: int) -> None:
+        index = np.arange(size)[:, None]
+        self.members = ((index >= bins[:, 0]) & (index < bins[:, 1])).astype(np.float32)
+        self.counts = bins[:, 1] - bins[:, 0]
+
+    def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The sums of `values` (..., frequency), shaped (..., band)."""
+        sums = values.reshape(-1, values.shape[-1]) @ self.members
+        return sums.reshape(*values.shape[:-1], len(self.counts))
+
+    def of_p_log_p(self, psd: NDArray[Any]) -> NDArray[Any]:
+        # The smallest float only keeps 0 x log(0) at 0: it is no floor on the power.
+        weighted = psd + np.finfo(psd.dtype).smallest_subnormal
+        np.log(weighted, out=weighted)
+        weighted *= psd
+        return self(weighted)
+
+    def entropy(self, power: NDArray[Any], p_log_p: NDArray[Any]) -> NDArray[Any]:
+        """Entropy from 0 to 1, given each band's sums of p and of p log p."""
+        most = np.log(np.where(self.counts >= MIN_BINS, self.counts, np.nan)).astype(power.dtype)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.clip((np.log(power) - p_log_p / power) / most, 0, 1)
 
 
 def band_power(psd: NDArray[Any], bins: NDArray[np.intp], bin_width_hz: float) -> NDArray[Any]:
     """The integral of `psd` (..., frequency) over each band, in unit², shaped (..., band)."""
-    return band_sums(psd, bins) * float(bin_width_hz)
+    return BandSums(bins, psd.shape[-1])(psd) * float(bin_width_hz)
 
 
 def band_entropy(psd: NDArray[Any], bins: NDArray[np.intp]) -> NDArray[Any]:
@@ -147,12 +206,5 @@ def band_entropy(psd: NDArray[Any], bins: NDArray[np.intp]) -> NDArray[Any]:
 
     Shaped (..., band), from 0 to 1. NaN where a band has no power or under two bins.
     """
-    counts = np.diff(bins)[:, 0]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        # The smallest float only keeps 0 x log(0) at 0: it is no floor on the power.
-        weighted = np.log(psd + np.finfo(psd.dtype).tiny)
-        weighted *= psd
-        power = band_sums(psd, bins)
-        nats = np.log(power) - band_sums(weighted, bins) / power
-        most = np.where(counts >= MIN_BINS, np.log(counts), np.nan).astype(psd.dtype)
-        return np.clip(nats / most, 0, 1)
+    sums = BandSums(bins, psd.shape[-1])
+    return sums.entropy(sums(psd), sums.of_p_log_p(psd))

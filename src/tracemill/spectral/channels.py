@@ -35,7 +35,7 @@ def choose_channels(
 ) -> NDArray[np.intp]:
     """The named channels; else all, or above `at_most` that many evenly spaced good ones."""
     known = recording.names
-    if names:
+    if names is not None:
         for name in names:
             if name not in known:
                 raise InputError(
@@ -46,3 +46,8 @@ def choose_channels(
         return np.arange(len(known))
     good = recording.primary
     return good[evenly_spaced(len(good), at_most)]
+
+
+def chosen_coordinate(recording: Recording, dim: str, chosen: NDArray[np.intp]) -> xr.Variable:
+    """The names of the channels at these indices, along `dim`."""
+    return text(dim, np.array(recording.names)[chosen], "channel name")

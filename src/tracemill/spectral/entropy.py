@@ -1,17 +1,27 @@
 """Spectral entropy and band power of fixed windows, for each channel and band."""
 
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-from tracemill.errors import NotApplicable
+from tracemill.errors import InputError, NotApplicable
 from tracemill.quantities import metric, quantity, squared, text
 from tracemill.recording import Recording
 from tracemill.settings.entropy import EntropySettings
-from tracemill.signal.periodogram import density_scale, tapered_fft
-from tracemill.spectral.bands import band_entropy, band_power, resolve_bands
+from tracemill.signal.chunks import parallel_map
+from tracemill.signal.periodogram import density_scale, hann, tapered_fft
+from tracemill.spectral.bands import Bands, BandSums, beyond_nyquist, resolve_bands
 from tracemill.spectral.channels import channel_coordinates
+from tracemill.spectral.estimator import cache_blocks, squared_modulus
 from tracemill.spectral.windows import (
+    MIN_SAMPLES,
+    Batch,
+    Windows,
+    given_window,
     iter_batches,
     longest_window,
     round_window,
@@ -27,45 +37,123 @@ def compute_entropy(
     *,
     threads: int = 1,
 ) -> xr.Dataset:
-    """Entropy (0 to 1) and power (unit²) shaped (window, channel, band), and over all bands."""
+    """Entropy (0 to 1) and power (unit²) shaped (window, channel, band), and of the whole spectrum.
+
+    Both are NaN in a window with a missing sample, and entropy also in a flat one.
+    """
     settings = settings or EntropySettings()
     rate_hz = recording.rate_hz
-    length = round((settings.window_s or 0) * rate_hz) or round_window(
-        rate_hz, longest_window(recording)
-    )
-    windows = settled_windows(recording, length, settings.overlap)
-    bands = resolve_bands(settings.bands, rate_hz, length, "entropy.bands")
+    if settings.window_s:
+        length = given_window(settings.window_s, rate_hz, "entropy.window_s")
+    else:
+        length = round_window(rate_hz, longest_window(recording))
+    n_fft = _part_length(length, settings.averages, rate_hz)
+    bands = resolve_bands(settings.bands, rate_hz, n_fft, "entropy", window=length)
     if not len(bands):
-        raise NotApplicable("The windows are too short for any band.")
-    bins = np.vstack([bands.bins(rate_hz, length), [0, length // 2 + 1]])
-    taper = np.ones(length)
-    scale = density_scale(taper, rate_hz).astype(np.float32)
+        raise NotApplicable(f"Periodograms of {n_fft} samples are too short for any band.")
+    windows = settled_windows(recording, length, settings.overlap)
+    taper_name = settings.taper or ("hann" if settings.averages > 1 else "none")
+    taper = hann(n_fft) if taper_name == "hann" else np.ones(n_fft)
+    bins = np.vstack([bands.bins(rate_hz, n_fft), [0, n_fft // 2 + 1]])
+    measure = _Measure(
+        taper.astype(np.float32),
+        settings.averages,
+        (density_scale(taper, rate_hz) * rate_hz / n_fft / settings.averages).astype(np.float32),
+        BandSums(bins, n_fft // 2 + 1),
+    )
+
     entropy = np.empty((len(windows), len(recording.channels), len(bins)), np.float32)
     power = np.empty_like(entropy)
-    for batch in iter_batches(recording, windows):
-        psd = np.abs(tapered_fft(batch.samples(), taper)) ** 2 * scale
-        entropy[batch.rows] = band_entropy(psd, bins).swapaxes(0, 1)
-        power[batch.rows] = band_power(psd, bins, rate_hz / length).swapaxes(0, 1)
-    start_s, stop_s = windows.times_s(recording)
+    for rows, entropies, powers in parallel_map(measure, iter_batches(recording, windows), threads):
+        entropy[rows], power[rows] = entropies, powers
+
+    attrs: dict[str, Any] = {"window_s": length / rate_hz, "rate_hz": rate_hz, "taper": taper_name}
+    if any(notes := [beyond_nyquist(settings.bands, rate_hz), _left_out(recording, windows)]):
+        attrs["notes"] = "\n".join(filter(None, notes))
+    variables = _variables(recording, entropy, power) | {
+        "n_bins": quantity("band", bands.counts(rate_hz, n_fft), "1", "frequency bins in the band"),
+        "n_total_bins": metric(n_fft // 2 + 1, "1", "frequency bins in the whole spectrum"),
+        "n_averages": metric(settings.averages, "1", "periodograms averaged in each window"),
+    }
+    return xr.Dataset(variables, _coordinates(recording, windows, bands, events), attrs)
+
+
+@dataclass(frozen=True, eq=False)
+class _Measure:
+    """Entropy and power of a batch. `scale` turns a squared modulus into a bin's power."""
+
+    taper: NDArray[np.float32]
+    averages: int
+    scale: NDArray[np.float32]
+    sums: BandSums
+
+    def __call__(self, batch: Batch) -> tuple[slice, NDArray[np.float32], NDArray[np.float32]]:
+        samples = batch.samples()
+        shape = (*samples.shape[:2], len(self.sums.counts))
+        power, weighted = np.empty(shape, np.float32), np.empty(shape, np.float32)
+        for block in cache_blocks(*samples.shape):
+            spectra = self._periodograms(samples[block])
+            power[block], weighted[block] = self.sums(spectra), self.sums.of_p_log_p(spectra)
+        entropy = self.sums.entropy(power, weighted)
+        return batch.rows, entropy.swapaxes(0, 1), power.swapaxes(0, 1)
+
+    def _periodograms(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
+        if self.averages == 1:
+            spectra = squared_modulus(tapered_fft(samples, self.taper))
+        else:
+            parts = sliding_window_view(samples, len(self.taper), axis=-1)
+            parts = parts[:, :, :: len(self.taper) // 2][:, :, : self.averages]
+            spectra = squared_modulus(tapered_fft(parts, self.taper)).sum(axis=2)
+        spectra *= self.scale
+        return spectra
+
+
+def _part_length(length: int, averages: int, rate_hz: float) -> int:
+    """Samples in each of `averages` periodograms that overlap by half and fill a window."""
+    if averages == 1:
+        return length
+    part = length // (averages + 1) * 2
+    if part < MIN_SAMPLES:
+        raise InputError(
+            f"entropy.averages: {averages} periodograms do not fit a window of {length} samples. "
+            f"Use fewer, or raise window_s to {(averages + 1) * MIN_SAMPLES / 2 / rate_hz:.3g}."
+        )
+    return part
+
+
+def _left_out(recording: Recording, windows: Windows) -> str:
+    count = len(recording.segments) - len(np.unique(windows.segment))
+    note = f"{count} of {len(recording.segments)} segments are shorter than the window."
+    return note if count else ""
+
+
+def _variables(
+    recording: Recording, entropy: NDArray[np.float32], power: NDArray[np.float32]
+) -> dict[str, xr.Variable]:
     dims, unit = ("window", "channel", "band"), squared(recording.unit)
-    return xr.Dataset(
-        {
-            "entropy": quantity(dims, entropy[..., :-1], "1", "spectral entropy within the band"),
-            "band_power": quantity(dims, power[..., :-1], unit, "power in the band"),
-            "total_entropy": quantity(dims[:2], entropy[..., -1], "1", "entropy of the spectrum"),
-            "total_power": quantity(dims[:2], power[..., -1], unit, "power of the spectrum"),
-            "n_bins": quantity("band", bands.counts(rate_hz, length), "1", "bins in the band"),
-            "n_windows": metric(len(windows), "1", "number of windows"),
-            "n_averages": metric(1, "1", "periodograms averaged in each window"),
-            "mean_entropy": metric(float(np.nanmean(entropy[..., -1])), "1", "mean entropy"),
-        },
-        {
-            "window_start": quantity("window", start_s, "s", "time of the first sample"),
-            "window_stop": quantity("window", stop_s, "s", "end of the last sample"),
-            "segment": quantity("window", windows.segment, "1", "index of the segment"),
-            "label": text("window", window_labels(windows, recording, events), "class"),
-            **channel_coordinates(recording),
-            **bands.coordinates(),
-        },
-        {"window_s": length / rate_hz, "rate_hz": rate_hz},
-    )
+    variables = {
+        "entropy": quantity(dims, entropy[..., :-1], "1", "spectral entropy within the band"),
+        "band_power": quantity(dims, power[..., :-1], unit, "power in the band"),
+        "total_entropy": quantity(dims[:2], entropy[..., -1], "1", "entropy of the spectrum"),
+        "total_power": quantity(dims[:2], power[..., -1], unit, "power of the spectrum"),
+        "n_windows": metric(len(entropy), "1", "number of windows"),
+    }
+    totals = entropy[:, recording.primary, -1]
+    if np.isfinite(totals).any():
+        mean = float(np.nanmean(totals, dtype=np.float64))
+        variables["mean_entropy"] = metric(mean, "1", "mean entropy of the whole spectrum")
+    return variables
+
+
+def _coordinates(
+    recording: Recording, windows: Windows, bands: Bands, events: xr.Dataset | None
+) -> dict[str, xr.Variable]:
+    start_s, stop_s = windows.times_s(recording)
+    return {
+        "window_start": quantity("window", start_s, "s", "time of the first sample"),
+        "window_stop": quantity("window", stop_s, "s", "end of the last sample"),
+        "segment": quantity("window", windows.segment, "1", "index of the segment"),
+        "label": text("window", window_labels(windows, recording, events), "class"),
+        **channel_coordinates(recording),
+        **bands.coordinates(),
+    }

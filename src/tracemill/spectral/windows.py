@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from tracemill.errors import NotApplicable
+from tracemill.errors import InputError, NotApplicable
 from tracemill.recording import Recording, Span
 from tracemill.signal.chunks import CHUNK_VALUES, Chunk, iter_chunks
 from tracemill.signal.periodogram import strided_windows
@@ -19,8 +20,14 @@ MIN_SAMPLES = 8
 USUAL_WINDOW_S = 2.0
 """Resolves 0.5 Hz, as is usual for EEG and field potentials."""
 
-USUAL_SAMPLES = (50, 8192)
-"""Slow sensors get longer windows, and sound shorter ones, to stay within these lengths."""
+FEWEST_USUAL_SAMPLES = 50
+"""Slow sensors get longer windows than usual, to have at least this many samples."""
+
+MOST_USUAL_SAMPLES = 1 << 13
+"""Sound changes quickly, so its windows are a fraction of a second."""
+
+SETTLED_SAMPLES = 64
+"""When edge transients leave fewer samples of a segment, it is used whole."""
 
 STRAY_SHARE = 1 / 8
 """A take shorter than this share of the median is a stray, and does not shorten the window."""
@@ -29,27 +36,36 @@ STRAY_SHARE = 1 / 8
 def longest_window(recording: Recording) -> int:
     """The most samples that fit into every take, strays aside, clear of edges where possible."""
     longest: dict[int, int] = {}
-    for segment in recording.segments:
-        settled = segment.n_samples - 2 * segment.edge
-        # When transients cover most of a segment, resolution matters more than avoiding them.
-        usable = settled if 2 * settled >= segment.n_samples else segment.n_samples
-        longest[segment.take] = max(longest.get(segment.take, 0), usable)
+    for segment, start, stop in recording.settled_spans(SETTLED_SAMPLES):
+        take = recording.segments[segment].take
+        longest[take] = max(longest.get(take, 0), stop - start)
     lengths = np.array([length for length in longest.values() if length >= MIN_SAMPLES])
     if not len(lengths):
         raise NotApplicable(f"No segment has the {MIN_SAMPLES} samples that a spectrum needs.")
     return int(lengths[lengths >= STRAY_SHARE * np.median(lengths)].min())
 
 
-def round_window(rate_hz: float, at_most: int, usual: tuple[int, int] = USUAL_SAMPLES) -> int:
-    """Samples in 2 s, or in the nearest 1, 2 or 5 x 10^k s within `usual` and `at_most` samples.
+def round_window(rate_hz: float, at_most: int, usual: int = MOST_USUAL_SAMPLES) -> int:
+    """Samples in 2 s, or in the nearest 1, 2 or 5 x 10^k s that has `at_most` so many.
 
     Round durations give sessions with nearly equal rates the same frequencies.
     """
     seconds = np.outer(10.0 ** np.arange(-9, 10), [1, 2, 5]).ravel()
     lengths = np.rint(seconds * rate_hz)
-    wanted = lengths[(seconds >= USUAL_WINDOW_S) & (lengths >= usual[0])][0]
-    length = int(lengths[lengths <= min(wanted, usual[1], at_most)][-1])
+    wanted = lengths[(seconds >= USUAL_WINDOW_S) & (lengths >= FEWEST_USUAL_SAMPLES)][0]
+    length = int(lengths[lengths <= min(wanted, at_most, usual)][-1])
     return length if length >= MIN_SAMPLES else at_most
+
+
+def given_window(window_s: float, rate_hz: float, setting: str) -> int:
+    """Samples in a window that the user chose."""
+    length = round(window_s * rate_hz)
+    if length < MIN_SAMPLES // 2:
+        raise InputError(
+            f"{setting}: {window_s:g} s holds {length} samples at {rate_hz:g} Hz, too few for a "
+            f"spectrum. Use at least {MIN_SAMPLES / rate_hz:.3g} s."
+        )
+    return length
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +89,9 @@ class Windows:
         return start_s, start_s + self.length / recording.rate_hz
 
 
-def cut_windows(spans: Sequence[Span], length: int, hop: int) -> Windows:
-    """Every whole window of `spans`, `hop` samples apart."""
+def cut_windows(spans: Sequence[Span], length: int, overlap: float) -> Windows:
+    """Every whole window of `spans`, each repeating the share `overlap` of the one before."""
+    hop = length - int(length * overlap)
     segment, first, last = np.array(spans, np.int64).reshape(-1, 3).T
     counts = np.maximum((last - first - length) // hop + 1, 0)
     within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
@@ -83,14 +100,31 @@ def cut_windows(spans: Sequence[Span], length: int, hop: int) -> Windows:
 
 def settled_windows(recording: Recording, length: int, overlap: float) -> Windows:
     """Windows clear of the edge transients, in each segment that has room for one."""
-    hop = max(length - int(length * overlap), 1)
-    windows = cut_windows(recording.settled_spans(length), length, hop)
+    windows = cut_windows(recording.settled_spans(length), length, overlap)
     if not len(windows):
         raise NotApplicable(
             f"No segment is as long as the window of {length / recording.rate_hz:g} s. "
             "Shorten window_s."
         )
     return windows
+
+
+def spans_within(
+    recording: Recording, spans: Sequence[Span], start_s: NDArray[Any], stop_s: NDArray[Any]
+) -> list[Span]:
+    """The parts of `spans`, one for each segment, that lie in each of the intervals."""
+    origins = np.array([segment.start_s for segment in recording.segments])
+    firsts = np.maximum(np.searchsorted(origins, start_s, "right") - 1, 0)
+    parts = []
+    for begin_s, end_s, first, last in zip(
+        start_s, stop_s, firsts, np.searchsorted(origins, stop_s), strict=True
+    ):
+        for segment, start, stop in spans[first:last]:
+            start = max(start, round((begin_s - origins[segment]) * recording.rate_hz))
+            stop = min(stop, round((end_s - origins[segment]) * recording.rate_hz))
+            if stop > start:
+                parts.append(Span(segment, start, stop))
+    return parts
 
 
 def window_labels(
@@ -133,12 +167,10 @@ class Batch:
         return strided_windows(values, self.length, 1)[:, self.offsets]
 
 
-def iter_batches(
-    recording: Recording, windows: Windows, size: int | None = None
-) -> Iterator[Batch]:
-    """Read `windows` in batches of `size`, so that many tiny segments cost as little as one."""
+def iter_batches(recording: Recording, windows: Windows, at_least: int = 1) -> Iterator[Batch]:
+    """Read `windows` in cache-sized batches of `at_least` so many, however tiny the segments."""
     length = windows.length
-    size = size or max(CHUNK_VALUES // (length * len(recording.channels)), 1)
+    size = max(CHUNK_VALUES // (length * len(recording.channels)), at_least)
     for first in range(0, len(windows), size):
         rows = slice(first, min(first + size, len(windows)))
         segment, start = windows.segment[rows], windows.start[rows]

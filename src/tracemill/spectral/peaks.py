@@ -1,0 +1,65 @@
+"""Peaks of a spectrum, placed between its bins."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import chdtri
+
+MIN_PROMINENCE = 1.5
+"""A peak stands this many times above the octave on either side, however well it is measured."""
+
+FALSE_PEAK_RATE = 0.01
+"""The chance that a smooth spectrum shows a peak through the estimate's noise alone."""
+
+
+def peak_frequency(
+    psd: NDArray[Any], bin_width_hz: float, independent: ArrayLike
+) -> NDArray[np.float64]:
+    """The frequency of the highest true peak of each `psd` (..., frequency), else NaN.
+
+    A true peak is a local maximum that stands above the geometric mean of the octave below and of
+    the octave above, by more than a mean of `independent` estimates would by chance. So the top of
+    a 1/f slope is no peak.
+    """
+    level = _log(psd)
+    count = level.shape[-1]
+    index = np.arange(2, count - 1)
+    if not len(index):
+        return np.full(level.shape[:-1], np.nan)
+    running = np.cumsum(level, axis=-1)
+    below, above = np.maximum(index // 2, 1), np.minimum(2 * index, count - 1)
+    left = (running[..., index - 1] - running[..., below - 1]) / (index - below)
+    right = (running[..., above] - running[..., index]) / (above - index)
+    freedom = 2 * np.maximum(np.asarray(independent, np.float64), 1)[..., None]
+    chance = chdtri(freedom, FALSE_PEAK_RATE / count) / chdtri(freedom, 0.5)
+    inner = level[..., 2:-1]
+    stands = inner - np.maximum(left, right) > np.log(np.maximum(chance, MIN_PROMINENCE))
+    stands &= (inner >= level[..., 1:-2]) & (inner >= level[..., 3:])
+    best = np.argmax(np.where(stands, inner, -np.inf), axis=-1) + 2
+    return np.where(stands.any(axis=-1), _refined(level, best) * bin_width_hz, np.nan)
+
+
+def band_peaks(psd: NDArray[Any], bins: NDArray[np.intp], bin_width_hz: float) -> NDArray[Any]:
+    """The frequency of the largest density in each band, shaped (..., band). NaN with no power."""
+    peaks = np.full((*psd.shape[:-1], len(bins)), np.nan)
+    for band, (first, last) in enumerate(bins):
+        inside = psd[..., first:last]
+        found = (first + np.argmax(inside, axis=-1)) * bin_width_hz
+        peaks[..., band] = np.where(inside.max(axis=-1) > 0, found, np.nan)
+    return peaks
+
+
+def _log(psd: NDArray[Any]) -> NDArray[np.float64]:
+    """The log of the density over its maximum, ending where float32 spectra have no digits left."""
+    with np.errstate(invalid="ignore"):
+        relative = psd.astype(np.float64) / psd.max(axis=-1, keepdims=True)
+    return np.log(np.maximum(relative, float(np.finfo(np.float32).eps) ** 2))
+
+
+def _refined(level: NDArray[np.float64], index: NDArray[np.intp]) -> NDArray[np.float64]:
+    """The top of the parabola through the bin at `index` and its neighbours."""
+    around = np.take_along_axis(level, index[..., None] + np.arange(-1, 2), axis=-1)
+    before, at, after = np.moveaxis(around, -1, 0)
+    bend = before - 2 * at + after
+    return index + (before - after) / (2 * np.where(bend < 0, bend, -np.inf))

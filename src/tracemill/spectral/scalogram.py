@@ -1,0 +1,199 @@
+"""Wavelet amplitude in time bins, with its cone of influence and its event-locked averages."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from tracemill.components.reconstruction import reconstruct_patches
+from tracemill.errors import InputError, NotApplicable
+from tracemill.quantities import metric, quantity
+from tracemill.recording import Recording, Span
+from tracemill.settings.scalogram import ScalogramSettings
+from tracemill.signal.chunks import parallel_map
+from tracemill.spectral.cells import CellBins, bin_length, cell_shares
+from tracemill.spectral.channels import channel_coordinates
+from tracemill.spectral.event_locked import event_locked
+from tracemill.spectral.filter_bank import Filter, FilterBank, longest_reach
+from tracemill.spectral.parts import assemble
+from tracemill.spectral.pieces import STACK_VALUES, Stack, core_length, cut_pieces, iter_stacks
+from tracemill.spectral.time_bins import mean_of
+from tracemill.spectral.wavelets import Wavelet, load_wavelet
+from tracemill.spectral.windows import SETTLED_SAMPLES
+
+TOP_SHARE = 0.8
+"""The default highest frequency as a share of Nyquist: where the anti-alias filter ends."""
+
+DEFAULT_OCTAVES = 9
+
+CLEAR_SHARE = 0.25
+"""By default, at least this share of a typical segment is outside the cone at every frequency."""
+
+SIGNAL_SHARE = 1 / 3
+DEFAULT_VALUES = (1 << 19, 1 << 22)
+DEFAULT_BINS = (128, 2048)
+"""By default the result is this share of the signal's size, within these values and bins."""
+
+MAX_VALUES = 1 << 28
+"""A result beyond 1 GB is a slip in the settings, and would exhaust the job's memory."""
+
+PATCH_COLUMNS = 720
+"""The image that is cut into patches is narrowed to at most this many columns."""
+
+
+def compute_scalogram(
+    recording: Recording,
+    settings: ScalogramSettings | None = None,
+    events: xr.Dataset | None = None,
+    *,
+    threads: int = 1,
+) -> xr.Dataset:
+    """`amplitude(channel, frequency, time)`: the RMS of the wavelet's modulus in each time bin.
+
+    A sine of amplitude A reads A at its own frequency.
+    """
+    settings = settings or ScalogramSettings()
+    rate_hz = recording.rate_hz
+    spans = [span for span in recording.settled_spans(SETTLED_SAMPLES) if span.stop > span.start]
+    if not spans:
+        raise NotApplicable("The recording has no samples.")
+    wavelet = load_wavelet(settings.wavelet)
+    frequency_hz = _frequencies(settings, wavelet, spans, rate_hz)
+    filters = [wavelet.at(frequency / rate_hz) for frequency in frequency_hz]
+    grid = _time_bins(recording, settings, spans, len(filters))
+
+    energy, weight = _binned_energy(recording, filters, spans, grid, threads)
+    if not weight.any():
+        raise NotApplicable("Every sample is missing.")
+    e_folding_s = wavelet.e_folding / frequency_hz
+    cone = grid.share_near_ends(e_folding_s * rate_hz) > 0.5
+    clear = (~cone).astype(np.float32)
+    overall = np.sqrt(mean_of(np.einsum("cft,ft->cf", energy, clear), weight @ clear.T))
+    primary = np.isin(np.arange(len(energy)), recording.primary).astype(np.float32)
+    mean = np.sqrt(mean_of(np.tensordot(primary, energy, 1), primary @ weight))
+    amplitude = np.sqrt(mean_of(energy, weight[:, None]), out=energy)
+
+    dims, unit = ("channel", "frequency", "time"), recording.unit
+    core = xr.Dataset(
+        {
+            "amplitude": quantity(dims, amplitude, unit, "RMS of the wavelet's modulus"),
+            "mean_amplitude": quantity(dims[1:], mean, unit, "RMS over the primary channels"),
+            "global_amplitude": quantity(dims[:2], overall, unit, "RMS outside the cone"),
+            "cone_of_influence": quantity(
+                dims[1:], cone, "1", "bin is affected by a segment's end"
+            ),
+            "e_folding": quantity("frequency", e_folding_s, "s", "width of the cone of influence"),
+            "n_frequencies": metric(len(filters), "1", "number of frequencies"),
+            "bin_s": metric(grid.length / rate_hz, "s", "length of a time bin"),
+        },
+        {
+            "frequency": quantity("frequency", frequency_hz, "Hz", "centre frequency"),
+            **channel_coordinates(recording),
+            **grid.bins.coordinates(),
+        },
+        {"wavelet": wavelet.name, "bin_s": grid.length / rate_hz, "rate_hz": rate_hz},
+    )
+    parts = {
+        "events": partial(event_locked, recording, events, settings, filters, threads),
+        "patches": partial(_patches, core),
+    }
+    return assemble(core, parts)
+
+
+def _frequencies(
+    settings: ScalogramSettings, wavelet: Wavelet, spans: Sequence[Span], rate_hz: float
+) -> NDArray[np.float64]:
+    """Log-spaced frequencies. With no end given they are powers of 2^(1 / per_octave) Hz."""
+    nyquist_hz = rate_hz / 2
+    for name, given_hz in (("start_hz", settings.start_hz), ("stop_hz", settings.stop_hz)):
+        if given_hz and given_hz >= nyquist_hz:
+            raise InputError(
+                f"scalogram.{name}: {given_hz:g} Hz is at or above the Nyquist frequency of "
+                f"{nyquist_hz:g} Hz. Lower it, to {TOP_SHARE * nyquist_hz:g} for example."
+            )
+    lengths_s = np.sort([span.stop - span.start for span in spans]) / rate_hz
+    if settings.start_hz and settings.start_hz * lengths_s[-1] < 0.1:
+        raise InputError(
+            f"scalogram.start_hz: the longest segment, {lengths_s[-1]:g} s, is not a tenth of a "
+            f"cycle at {settings.start_hz:g} Hz. Raise it."
+        )
+    typical_s = lengths_s[np.searchsorted(np.cumsum(lengths_s), lengths_s.sum() / 2)]
+    stop_hz = settings.stop_hz or max(TOP_SHARE * nyquist_hz, settings.start_hz or 0)
+    fitting_hz = 2 * wavelet.e_folding / ((1 - CLEAR_SHARE) * typical_s)
+    start_hz = settings.start_hz or max(stop_hz / 2**DEFAULT_OCTAVES, fitting_hz)
+    first, last = np.log2([start_hz, stop_hz]) * settings.per_octave
+    if settings.start_hz and settings.stop_hz:
+        return np.geomspace(start_hz, stop_hz, int(np.ceil(last - first - 1e-9)) + 1)
+    anchor = first if settings.start_hz else last if settings.stop_hz else 0.0
+    steps = np.arange(np.ceil(first - anchor - 1e-9), np.floor(last - anchor + 1e-9) + 1)
+    if not len(steps):
+        raise NotApplicable(f"Segments of {typical_s:g} s are too short for a wavelet.")
+    return (settings.start_hz or settings.stop_hz or 1) * 2 ** (steps / settings.per_octave)
+
+
+def _time_bins(
+    recording: Recording, settings: ScalogramSettings, spans: Sequence[Span], n_frequencies: int
+) -> CellBins:
+    n_rows = len(recording.channels) * n_frequencies
+    if settings.bin_s:
+        longest = max(span.stop - span.start for span in spans)
+        length = min(max(round(settings.bin_s * recording.rate_hz), 1), longest)
+        if (values := n_rows * (recording.n_samples // length + len(spans))) > MAX_VALUES:
+            raise InputError(
+                f"scalogram.bin_s: {settings.bin_s:g} s would give {values * 4e-9:.1f} GB. "
+                "Lengthen it, or ask for fewer frequencies."
+            )
+        return CellBins(recording, spans, length)
+    values = np.clip(SIGNAL_SHARE * recording.n_samples * len(recording.channels), *DEFAULT_VALUES)
+    count = int(np.clip(values // n_rows, *DEFAULT_BINS))
+    return CellBins(recording, spans, bin_length(spans, count), count * 3 // 2)
+
+
+def _binned_energy(
+    recording: Recording,
+    filters: Sequence[Filter],
+    spans: Sequence[Span],
+    grid: CellBins,
+    threads: int,
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Summed power (channel, frequency, bin), and the cells (channel, bin) that went into it."""
+    core = core_length(spans, longest_reach(filters), grid.cell)
+    bank = FilterBank(filters, core, grid.cell, grid.length // grid.cell)
+
+    def work(stack: Stack) -> tuple[slice, slice, NDArray[Any], NDArray[Any]]:
+        rows, missing = stack.rows()
+        shares = cell_shares(stack, missing, grid.cell)
+        power = bank.power(rows.reshape(-1, rows.shape[2])).reshape(-1, *shares.shape)
+        power *= shares
+        bins, sums = grid.sums(stack, power)
+        return stack.channels, bins, sums.swapaxes(0, 1), grid.sums(stack, shares)[1]
+
+    energy = np.zeros((len(recording.channels), len(filters), len(grid.bins)), np.float32)
+    weight = np.zeros((len(energy), len(grid.bins)), np.float32)
+    # With short cells the output outgrows the input, so less is taken at once.
+    size = min(STACK_VALUES, 4 * STACK_VALUES * grid.cell // len(filters))
+    stacks = iter_stacks(recording, cut_pieces(spans, core), core, bank.margin, size)
+    for channels, bins, sums, cells in parallel_map(work, stacks, threads):
+        energy[channels, :, bins] += sums
+        weight[channels, bins] += cells
+    return energy, weight
+
+
+def _patches(scalogram: xr.Dataset) -> xr.Dataset:
+    """The mean scalogram in dB, rebuilt from 12 x 12 patches at 60, 16, 3 and 1 components."""
+    power = scalogram["mean_amplitude"].values.astype(np.float64) ** 2
+    opens = np.arange(0, power.shape[1], -(-power.shape[1] // PATCH_COLUMNS))
+    widths = np.diff(opens, append=power.shape[1])
+    with np.errstate(divide="ignore"):
+        image = 10 * np.log10(np.add.reduceat(power, opens, axis=1) / widths)
+    fit = reconstruct_patches(image.astype(np.float32), unit="dB")
+    fit = fit.rename(row="patch_frequency", column="patch_time")
+    time_s = (np.add.reduceat(scalogram["time"].values, opens) / widths)[: fit.sizes["patch_time"]]
+    frequency_hz = scalogram["frequency"].values[: fit.sizes["patch_frequency"]]
+    return fit.rename({name: f"patch_{name}" for name in fit.data_vars}).assign_coords(
+        patch_frequency=quantity("patch_frequency", frequency_hz, "Hz", "centre frequency"),
+        patch_time=quantity("patch_time", time_s, "s", "centre of the column"),
+    )

@@ -1,0 +1,207 @@
+"""A recording's spectra: density, peaks, band power, time course, envelopes and coherence."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from tracemill.errors import NotApplicable
+from tracemill.quantities import metric, quantity, squared
+from tracemill.recording import Recording
+from tracemill.settings.spectra import SpectraSettings
+from tracemill.spectral.bands import Bands, band_power, beyond_nyquist, resolve_bands
+from tracemill.spectral.channels import (
+    channel_coordinates,
+    choose_channels,
+    chosen_coordinate,
+    evenly_spaced,
+)
+from tracemill.spectral.coherence import PAIR, CrossSpectra
+from tracemill.spectral.envelopes import band_envelopes, envelope_bands
+from tracemill.spectral.estimator import Estimator
+from tracemill.spectral.label_spectra import label_spectra
+from tracemill.spectral.parts import assemble
+from tracemill.spectral.peaks import band_peaks, peak_frequency
+from tracemill.spectral.spectrogram import Spectrogram, WindowSpectra
+from tracemill.spectral.welch import Details, Listener, average_spectra
+from tracemill.spectral.windows import (
+    MIN_SAMPLES,
+    SETTLED_SAMPLES,
+    Windows,
+    given_window,
+    longest_window,
+    round_window,
+    settled_windows,
+)
+
+MAX_PAIRED = 64
+MAX_DETAILED = 4
+
+MAX_DEFAULT_WINDOW = 1 << 14
+PAIRWISE_VALUES = 1 << 22
+"""The default window is kept short enough for each pairwise measure to fit this many values."""
+
+
+def compute_spectra(
+    recording: Recording,
+    settings: SpectraSettings | None = None,
+    events: xr.Dataset | None = None,
+    *,
+    threads: int = 1,
+) -> xr.Dataset:
+    """Everything in `spectra.nc`. `psd(channel, frequency)` is one-sided, in unit²/Hz."""
+    settings = settings or SpectraSettings()
+    windows, estimator = _plan(recording, settings)
+    bands = _bands(settings, estimator)
+    detail = _detail_channels(recording, settings)
+    paired = choose_channels(recording, settings.pair_channels, MAX_PAIRED, "spectra.pair_channels")
+    paired = paired if len(paired) > 1 else paired[:0]
+
+    spectrogram = Spectrogram(recording, windows, estimator, len(detail))
+    curves = WindowSpectra(recording, windows, estimator)
+    cross = CrossSpectra(len(paired), len(estimator.scale), threads)
+
+    def take(details: Details) -> None:
+        spectrogram.add(details.rows, details.density)
+        curves.add(details.rows, details.mean[None])
+        if len(paired):
+            cross.add(details.coefficients)
+
+    def coherence() -> xr.Dataset:
+        if not len(paired):
+            raise NotApplicable("Coherence needs two channels or more.")
+        names = {dim: chosen_coordinate(recording, dim, paired) for dim in PAIR}
+        return cross.result(estimator, windows, settings.confidence).assign_coords(names)
+
+    def envelopes() -> xr.Dataset:
+        chosen = envelope_bands(settings.envelope_bands, core, recording.rate_hz)
+        return band_envelopes(recording.select(detail), chosen, windows.length, threads)
+
+    listener = Listener(take, recording.primary, detail, paired)
+    psd, used = average_spectra(recording, windows, estimator, threads, listener)
+    core = _describe(recording, settings, windows, estimator, bands, psd, used)
+    core.coords["detail_channel"] = chosen_coordinate(recording, "detail_channel", detail)
+    parts = {
+        "spectrogram": spectrogram.result,
+        "reconstruction": curves.result,
+        "coherence": coherence,
+        "envelopes": envelopes,
+        "labels": lambda: label_spectra(
+            recording, events, settings, windows.length, bands, threads
+        ),
+    }
+    return assemble(core, parts)
+
+
+def compute_psd(
+    recording: Recording, settings: SpectraSettings | None = None, *, threads: int = 1
+) -> xr.Dataset:
+    """The first part of `compute_spectra` alone: density, confidence band, band power and peaks."""
+    settings = settings or SpectraSettings()
+    windows, estimator = _plan(recording, settings)
+    bands = _bands(settings, estimator)
+    psd, used = average_spectra(recording, windows, estimator, threads)
+    return _describe(recording, settings, windows, estimator, bands, psd, used)
+
+
+def _plan(recording: Recording, settings: SpectraSettings) -> tuple[Windows, Estimator]:
+    if settings.window_s:
+        length = given_window(settings.window_s, recording.rate_hz, "spectra.window_s")
+    else:
+        length = _default_window(recording)
+    windows = settled_windows(recording, length, settings.overlap)
+    return windows, Estimator.from_settings(settings, length, length, recording.rate_hz)
+
+
+def _default_window(recording: Recording) -> int:
+    """An even length, so that Nyquist is a bin, that leaves at least three windows to average."""
+    settled = sum(span.stop - span.start for span in recording.settled_spans(SETTLED_SAMPLES))
+    at_most = min(
+        longest_window(recording),
+        max(settled // 2, MIN_SAMPLES),
+        2 * PAIRWISE_VALUES // min(len(recording.channels), MAX_PAIRED) ** 2,
+    )
+    return round_window(recording.rate_hz, at_most, MAX_DEFAULT_WINDOW) // 2 * 2
+
+
+def _bands(settings: SpectraSettings, estimator: Estimator) -> Bands:
+    rate_hz, n_fft = estimator.rate_hz, estimator.n_fft
+    return resolve_bands(settings.bands, rate_hz, n_fft, "spectra", min_bins=1)
+
+
+def _detail_channels(recording: Recording, settings: SpectraSettings) -> NDArray[np.intp]:
+    if settings.detail_channels:
+        names, setting = settings.detail_channels, "spectra.detail_channels"
+        return choose_channels(recording, names, MAX_DETAILED, setting)
+    good = recording.primary
+    return good[evenly_spaced(len(good), MAX_DETAILED)]
+
+
+def _describe(
+    recording: Recording,
+    settings: SpectraSettings,
+    windows: Windows,
+    estimator: Estimator,
+    bands: Bands,
+    psd: NDArray[np.float64],
+    used: NDArray[np.int64],
+) -> xr.Dataset:
+    if not used.any():
+        raise NotApplicable("Every window has missing samples. Shorten spectra.window_s.")
+    width_hz = estimator.rate_hz / estimator.n_fft
+    independent = estimator.independent(windows, used)
+    density = psd.astype(np.float32)
+    lower, upper = estimator.confidence_band(density, independent, settings.confidence)
+    counted = recording.primary[used[recording.primary] > 0]
+    counted = counted if len(counted) else np.flatnonzero(used)
+    mean = psd[counted].mean(axis=0)
+    typical = float(np.median(independent[counted]))
+    dims, unit = ("channel", "frequency"), f"{squared(recording.unit)}/Hz"
+    variables = {
+        "psd": quantity(dims, density, unit, "power spectral density"),
+        "psd_lower": quantity(dims, lower, unit, "lower confidence limit"),
+        "psd_upper": quantity(dims, upper, unit, "upper confidence limit"),
+        "mean_psd": quantity("frequency", mean, unit, "mean density of the primary channels"),
+        "degrees_of_freedom": quantity("channel", 2 * independent, "1", "of the estimate"),
+        "share_used": quantity("channel", used / len(windows), "1", "windows with no NaN"),
+        "peak_frequency": quantity(
+            "channel", peak_frequency(psd, width_hz, independent), "Hz", "highest peak, if any"
+        ),
+        **_band_variables(psd, bands.bins(estimator.rate_hz, estimator.n_fft), width_hz, recording),
+        "n_windows": metric(len(windows), "1", "number of windows"),
+        "resolution_hz": metric(width_hz, "Hz", "spacing of the frequencies"),
+    }
+    if np.isfinite(peak_hz := float(peak_frequency(mean, width_hz, typical))):
+        variables["peak_hz"] = metric(peak_hz, "Hz", "highest peak of the mean spectrum")
+    coordinates = {
+        "frequency": quantity("frequency", estimator.frequency_hz, "Hz", "frequency"),
+        **channel_coordinates(recording),
+        **bands.coordinates(),
+    }
+    attrs: dict[str, Any] = {
+        "method": settings.method,
+        "window_s": windows.length / recording.rate_hz,
+        "overlap": settings.overlap,
+        "n_tapers": len(estimator.tapers),
+        "confidence": settings.confidence,
+        "rate_hz": recording.rate_hz,
+    }
+    if note := beyond_nyquist(settings.bands, recording.rate_hz):
+        attrs["notes"] = note
+    return xr.Dataset(variables, coordinates, attrs)
+
+
+def _band_variables(
+    psd: NDArray[np.float64], bins: NDArray[np.intp], width_hz: float, recording: Recording
+) -> dict[str, xr.Variable]:
+    power = band_power(psd, bins, width_hz)
+    total = psd[:, 1:].sum(axis=1, keepdims=True) * width_hz
+    share = power / np.where(total > 0, total, np.nan)
+    peaks = band_peaks(psd, bins, width_hz)
+    dims = ("channel", "band")
+    return {
+        "band_power": quantity(dims, power, squared(recording.unit), "power in the band"),
+        "relative_band_power": quantity(dims, share, "1", "share of the power above 0 Hz"),
+        "band_peak_frequency": quantity(dims, peaks, "Hz", "largest density in the band"),
+    }
