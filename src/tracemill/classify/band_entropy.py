@@ -5,6 +5,7 @@ neighbouring trials. They all have one length, because entropy depends on the nu
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tracemill.classify.filterbank import FLOOR, Centred
-from tracemill.signal.periodogram import density_scale, tapered_fft
-from tracemill.spectral.bands import MIN_BINS, Bands, band_entropy, band_power, default_bands
+from tracemill.signal.periodogram import density_scale, hann, tapered_fft
+from tracemill.spectral.bands import MIN_BINS, Bands, BandSums, default_bands
+from tracemill.spectral.estimator import squared_modulus
 from tracemill.spectral.windows import round_window
 
 SHORT_SHARE = 0.02
@@ -23,12 +25,22 @@ SHORT_SHARE = 0.02
 
 @dataclass(frozen=True, eq=False)
 class EntropyPlan:
-    """Windows of `length` samples, and the bands that they resolve."""
+    """Windows of `length` samples, each `averages` half-overlapping periodograms under `taper`."""
 
     rate_hz: float
     length: int
+    averages: int
+    taper: NDArray[np.float64]
     bands: Bands
     notes: list[str]
+
+    @cached_property
+    def sums(self) -> BandSums:
+        """Over each band, and last over the whole spectrum."""
+        size = len(self.taper) // 2 + 1
+        return BandSums(
+            np.vstack([self.bands.bins(self.rate_hz, len(self.taper)), [0, size]]), size
+        )
 
 
 def plan_entropy(
@@ -37,13 +49,15 @@ def plan_entropy(
     """Follow the entropy step's Dataset, if there is one, for examples of these `lengths`."""
     fits = int(np.quantile(lengths, SHORT_SHARE, method="lower"))
     if entropy is None:
-        length = min(round_window(rate_hz, fits), fits)
-        return EntropyPlan(rate_hz, length, default_bands(rate_hz, length), [])
-    asked = round(entropy.attrs["window_s"] * rate_hz)
+        length = round_window(rate_hz, fits)
+        return EntropyPlan(rate_hz, length, 1, np.ones(length), default_bands(rate_hz, length), [])
+    asked, averages = round(entropy.attrs["window_s"] * rate_hz), int(entropy["n_averages"])
     length = min(asked, fits)
-    names = tuple(entropy["band"].values.astype(str))
+    averages = min(averages, length // 2)
+    part = length if averages == 1 else length // (averages + 1) * 2
+    names = tuple(entropy["band"].values.tolist())
     bands = Bands(names, entropy["band_low_hz"].values, entropy["band_high_hz"].values)
-    resolved = bands.counts(rate_hz, length) >= MIN_BINS
+    resolved = bands.counts(rate_hz, part) >= MIN_BINS
     notes = []
     if length < asked:
         notes.append(
@@ -51,27 +65,28 @@ def plan_entropy(
             f"{asked / rate_hz:.3g} s, to fit the examples; {resolved.sum()} of {len(bands)} "
             "bands are wide enough for them."
         )
-    return EntropyPlan(rate_hz, length, bands.select(resolved), notes)
+    taper = hann(part) if entropy.attrs["taper"] == "hann" else np.ones(part)
+    return EntropyPlan(rate_hz, length, averages, taper, bands.select(resolved), notes)
 
 
 def entropy_measures(batch: Centred, plan: EntropyPlan) -> dict[str, NDArray[Any]]:
     """Means over windows that cover each example. Nothing for examples shorter than a window."""
-    n_samples, length = batch.values.shape[-1], plan.length
-    if n_samples < length:
+    n_samples, part = batch.values.shape[-1], len(plan.taper)
+    if n_samples < plan.length:
         return {}
-    starts = np.linspace(0, n_samples - length, -(-n_samples // length)).astype(np.intp)
-    windows = sliding_window_view(batch.values, length, axis=-1)[:, :, starts]
-    taper = np.ones(length)
-    spectra = tapered_fft(windows, taper)
-    psd = np.square(spectra.real) + np.square(spectra.imag)
-    psd *= density_scale(taper, plan.rate_hz).astype(np.float32)
-    bins = np.vstack([plan.bands.bins(plan.rate_hz, length), [0, length // 2 + 1]])
-    each = band_entropy(psd, bins)
+    count = -(-n_samples // plan.length)
+    starts = np.linspace(0, n_samples - plan.length, count).astype(np.intp)
+    starts = starts[:, None] + part // 2 * np.arange(plan.averages)
+    parts = sliding_window_view(batch.values, part, axis=-1)[:, :, starts]
+    spectra = squared_modulus(tapered_fft(parts, plan.taper)).sum(axis=3)
+    spectra *= (density_scale(plan.taper, part) / plan.averages).astype(np.float32)
+    power = plan.sums(spectra)
+    each = plan.sums.entropy(power, plan.sums.of_p_log_p(spectra))
     with np.errstate(invalid="ignore"):  # Digital silence has no entropy, and is left out.
         entropy = np.nansum(each, axis=2) / np.isfinite(each).sum(axis=2, dtype=np.float32)
-    power = band_power(psd.mean(axis=2), bins[:-1], plan.rate_hz / length)
+    log_power = np.log10(power[..., :-1].mean(axis=2) + FLOOR) + batch.log_power[..., None]
     return {
         "entropy": entropy[..., :-1],
         "total_entropy": entropy[..., -1],
-        "entropy_band_power": np.log10(power + FLOOR) + batch.log_power[..., None],
+        "entropy_band_power": log_power,
     }
