@@ -21,12 +21,11 @@ ROUTINE_EVENTS = {
     LogEvent.PROGRESS,
 }
 ROUTINE_MESSAGES = re.compile(
-    r"""Using\ (shell|.*profile)|Assuming\ unrestricted|host:|Building\ DAG|Select\ jobs|Complete\ log
-    |Conda\ environments:|Group\ jobs:|Singularity\ containers:|Elapsed\ time|Reasons:|Shutting\ down
-    |Touching\ output
-    |This\ was\ a\ dry-run|\d+\ jobs\ have\ .*provenance|Job\ failed,\ going\ on|Removing\ output\ files
-    |Exiting\ because\ a\ job|WorkflowError:\s+At\ least\ one\ job\ did\ not""",
-    re.VERBOSE,
+    r"Using (shell|.*profile)|Assuming unrestricted|host:|Building DAG|Select jobs|Complete log"
+    r"|Conda environments:|Group jobs:|Singularity containers:|Elapsed time|Reasons:"
+    r"|Shutting down|Touching output|This was a dry-run|\d+ jobs have .*provenance"
+    r"|Job failed, going on|Removing output files|Exiting because a job"
+    r"|WorkflowError:\s+At least one job did not"
 )
 """Scheduling chatter, and the echoes of a failure that already has its own line."""
 

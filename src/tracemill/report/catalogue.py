@@ -6,23 +6,30 @@ from matplotlib.figure import Figure
 from tracemill.errors import InputError, NotApplicable
 from tracemill.report.gallery import Order
 from tracemill.report.records import Plot, Section
+from tracemill.report.sections import (
+    classify,
+    components,
+    entropy,
+    events,
+    features,
+    scalogram,
+    signal,
+    spectra,
+    spikes,
+)
 from tracemill.report.style import house_style
 from tracemill.settings.section import suggestion
 
-SECTIONS: tuple[Section, ...] = tuple(
-    Section(step, step.title())
-    for step in [
-        "signal",
-        "events",
-        "spectra",
-        "scalogram",
-        "entropy",
-        "components",
-        "spikes",
-        "encoding",
-        "features",
-        "classify",
-    ]
+SECTIONS: tuple[Section, ...] = (
+    signal.SECTION,
+    events.SECTION,
+    spectra.SECTION,
+    scalogram.SECTION,
+    entropy.SECTION,
+    components.SECTION,
+    spikes.SECTION,
+    features.SECTION,
+    classify.SECTION,
 )
 
 

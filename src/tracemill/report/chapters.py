@@ -27,6 +27,10 @@ class Chapter:
     verdicts: Sequence[Verdict] = ()
     methods: str = ""
 
+    @property
+    def located_verdicts(self) -> list[tuple[str, Verdict]]:
+        return [(self.step, verdict) for verdict in self.verdicts]
+
 
 def orders_of(
     section: Section, dataset: xr.Dataset, others: Mapping[str, xr.Dataset]
@@ -48,16 +52,17 @@ def fill_chapter(section: Section, dataset: xr.Dataset, pictures: Sequence[Pictu
     if faults := [picture.title for picture in own if picture.fault]:
         evidence = f"Tracemill failed to draw: {listed(faults)}. The report's log has the error."
         verdicts.append(Verdict("review", "Figures", evidence))
+    notes = [*str(dataset.attrs.get("notes", "")).splitlines(), *section.notes(dataset)]
     return Chapter(
         section.step,
         section.title,
-        notes=[line for line in str(dataset.attrs.get("notes", "")).splitlines() if line.strip()],
+        notes=list(dict.fromkeys(filter(str.strip, notes))),
         omissions=omissions,
         pictures=[picture for picture in own if picture.files],
         tables=[table for table in section.tables(dataset) if table.rows],
         numbers=_all_numbers(dataset),
         verdicts=verdicts,
-        methods=" ".join(filter(None, section.methods(dataset))),
+        methods=" ".join(section.methods(dataset)),
     )
 
 

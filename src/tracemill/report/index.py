@@ -6,15 +6,23 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
 import xarray as xr
+from natsort import natsorted
 
 from tracemill.report.catalogue import SECTIONS
+from tracemill.report.chapters import fill_chapter, orders_of
+from tracemill.report.gallery import draw_gallery
 from tracemill.report.pages import write_page
-from tracemill.report.records import Cell, Table
+from tracemill.report.plots import study
+from tracemill.report.records import Cell, Section, Table
+from tracemill.report.sections.classify import POOLED
 from tracemill.report.spreadsheet import write_spreadsheet
 from tracemill.report.standings import Column, Standing, rank_sessions
 from tracemill.report.wording import MISSING
 from tracemill.settings.report import ReportSettings
+
+ACROSS = Section("study", "Across sessions", plots=(study.metrics,))
 
 LEADING_COLUMNS = ("session", "status", "verdict", "checks", "outlier_in", "failed_step", "cause")
 RUNNING_COSTS = ("wall_s", "cpu_s", "peak_mb")
@@ -28,13 +36,16 @@ def write_index(
     pooled_skipped: str,
     settings: ReportSettings,
 ) -> None:
-    """Write `index.html` and `metrics.tsv` from each session's metrics and the pooled classifier."""
+    """Write `index.html` and `metrics.tsv` from the sessions' metrics and the pooled classifier."""
     standings, columns = rank_sessions(sessions)
     rows = [_flat_metrics(standing) for standing in standings]
     steps = [section.step for section in SECTIONS]
     measured = dict.fromkeys(name for row in rows for name in row if name not in LEADING_COLUMNS)
     by_step = sorted(measured, key=lambda name: steps.index(name.partition(".")[0]))
     write_spreadsheet(results / "metrics.tsv", [*LEADING_COLUMNS, *by_step], rows)
+    orders = orders_of(ACROSS, _across_sessions(standings, columns), {})
+    orders += [] if pooled is None else orders_of(POOLED, pooled, {})
+    pictures = draw_gallery(orders, results / "study" / "figures", settings)
     write_page(
         results / "index.html",
         "index.html",
@@ -42,10 +53,30 @@ def write_index(
         unusual=sum(bool(standing.unusual) for standing in standings),
         failures=[standing for standing in standings if standing.failed],
         table=_session_table(standings, columns),
-        pictures=[],
-        pooled=None,
+        across=fill_chapter(ACROSS, xr.Dataset(), pictures),
+        pooled=None if pooled is None else fill_chapter(POOLED, pooled, pictures),
         pooled_skipped=pooled_skipped,
     )
+
+
+def _across_sessions(standings: Sequence[Standing], columns: Sequence[Column]) -> xr.Dataset:
+    """The key numbers that differ between the sessions, shaped (metric, session)."""
+    finished = natsorted((one for one in standings if one.numbers), key=lambda one: one.name)
+    labels, values, unusual = [], [], []
+    for column in columns:
+        row = np.array(
+            [one.numbers[column].value if column in one.numbers else np.nan for one in finished]
+        )
+        if len(np.unique(row[np.isfinite(row)])) > 1:
+            label, unit = column[1].label, column[1].unit
+            labels.append(f"{label} ({unit})" if unit else label)
+            values.append(row * (100 if unit == "%" else 1))
+            unusual.append([column in one.unusual for one in finished])
+    if not labels:
+        return xr.Dataset()
+    dims = ("metric", "session")
+    names = {"metric": labels, "session": [one.name for one in finished]}
+    return xr.Dataset({"value": (dims, values), "outlier": (dims, unusual)}, names)
 
 
 def _flat_metrics(standing: Standing) -> dict[str, object]:
@@ -78,7 +109,7 @@ def _session_table(standings: Sequence[Standing], columns: Sequence[Column]) -> 
     ]
     return Table(
         "",
-        "Failures and outliers come first. A shaded number is far from those of the other sessions. "
+        "Failures and outliers come first. A shaded number is far from the other sessions'. "
         "Click a heading to sort.",
         ["Session", "Verdict", "Look at", *(headline.label for _, headline in columns)],
         rows,

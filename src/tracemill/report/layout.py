@@ -9,23 +9,24 @@ from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
+from matplotlib.ticker import Formatter, Locator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
 from tracemill.report.images import png_bytes
-from tracemill.report.wording import exact, shortened
+from tracemill.report.wording import exact, scientific, shortened
 
 # Lengths are in inches.
 WIDTH = 10.0
 LEFT, RIGHT, TOP, BOTTOM = 0.8, 0.25, 0.3, 0.48
-NAMES = 1.3
-"""A left margin that holds a shortened name beside each row."""
 COLOUR_BAR = 0.9
 """The room that a colour bar and its label take beside a panel."""
 LEGEND = 0.24
 CHARACTER = 0.075
 """A generous width for one character of a tick label."""
 TEXT_LINE = 0.15
+MOST_NAMES = 20
+
+Entry = tuple[str, str] | tuple[str, str, str]
 
 
 class ReportFigure(Figure):
@@ -33,6 +34,22 @@ class ReportFigure(Figure):
 
     def _repr_png_(self) -> bytes:
         return png_bytes(self, 110)
+
+
+class ShortFormatter(Formatter):
+    """Each tick in full, with no offset or power of ten set apart in a corner."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return exact(x)
+
+    def format_ticks(self, values: Any) -> list[str]:
+        ticks = np.array(values, float)
+        if len(ticks) > 1:
+            ticks[np.abs(ticks) < 1e-9 * np.abs(np.diff(ticks)).min()] = 0  # Rounding error.
+        sizes = np.abs(ticks[ticks != 0])
+        if len(sizes) and (sizes.max() >= 1e6 or sizes.min() < 1e-3):
+            return [scientific(tick) for tick in ticks]
+        return [exact(tick) for tick in ticks]
 
 
 class RoundLogLocator(Locator):
@@ -73,6 +90,7 @@ def panels(
     count: int | None = None,
     left: float = LEFT,
     right: float = RIGHT,
+    top: float = TOP,
     bottom: float = BOTTOM,
     gap: float | Sequence[float] = 0.9,
     row_gap: float = TOP + BOTTOM,
@@ -88,7 +106,7 @@ def panels(
     heights = height * (np.ones(rows) if isinstance(rows, int) else np.array(rows, float))
     gaps = np.broadcast_to(gap, len(widths) - 1)
     widths = np.minimum(widths * (WIDTH - left - right - gaps.sum()) / widths.sum(), widest)
-    top = TOP + LEGEND * legend
+    top += LEGEND * legend
     total = top + heights.sum() + row_gap * (len(heights) - 1) + bottom
     lefts = left + np.cumsum([0, *(widths[:-1] + gaps)])
     bottoms = total - top - np.cumsum(heights + row_gap) + row_gap
@@ -99,6 +117,19 @@ def panels(
         for x, wide in zip(lefts, widths, strict=True)
     ]
     return figure, [_add_panel(figure, box) for box in boxes[:count]]
+
+
+def room_for(names: ArrayLike, limit: int = 12) -> float:
+    """The margin that holds these names as tick labels, and an axis label beyond them."""
+    labels = [shortened(name, limit) for name in np.asarray(names)]
+    return max(LEFT, 0.4 + max(map(text_width, labels), default=0))
+
+
+def text_width(text: str) -> float:
+    """An upper estimate for a tick label. Capitals are wider, and East Asian signs wider still."""
+    return CHARACTER * sum(
+        1.6 if sign in "MWmw@%" or sign > "\u2e7f" else 1 + 0.2 * sign.isupper() for sign in text
+    )
 
 
 def grid(count: int, columns: int = 4, **options: Any) -> tuple[Figure, list[Axes]]:
@@ -129,7 +160,7 @@ def _tick_count(axis: Axis) -> int:
 
 def _round_ticks(axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator(_tick_count(axis), steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: exact(value)))
+    axis.set_major_formatter(ShortFormatter())
 
 
 def whole_ticks(axis: Axis) -> None:
@@ -145,25 +176,45 @@ def log_scale(axis: Axis) -> None:
     axis.set_minor_locator(NullLocator())
 
 
+def log_ticks(axis: Axis, values: ArrayLike) -> None:
+    """Round ticks for rows 0, 1, 2, ... that stand for these log-spaced values."""
+    rows = np.asarray(values)
+    ticks = RoundLogLocator(_tick_count(axis) + 1).tick_values(rows[0], rows[-1])
+    ticks = (
+        ticks[(ticks >= 0.999 * rows[0]) & (ticks <= 1.001 * rows[-1])] if len(rows) > 1 else rows
+    )
+    places = np.interp(np.log(ticks), np.log(rows), np.arange(len(rows)))
+    axis.set_ticks(places, [exact(float(f"{tick:.4g}")) for tick in ticks])
+
+
 def name_ticks(
-    axis: Axis, names: ArrayLike, places: ArrayLike | None = None, *, limit: int = 12
+    axis: Axis,
+    names: ArrayLike,
+    places: ArrayLike | None = None,
+    *,
+    limit: int = 12,
+    upright: bool = False,
+    most: int = MOST_NAMES,
 ) -> None:
     """Name the rows or columns at 0, 1, 2, ...; where they crowd, only every few are named."""
     labels = [shortened(name, limit) for name in np.asarray(names)]
     at = np.arange(len(labels)) if places is None else np.asarray(places)
-    needed = CHARACTER * (max(map(len, labels)) + 1.5) if _is_horizontal(axis) else TEXT_LINE
-    step = max(int(np.ceil(len(labels) * needed / inches(axis))), -(-len(labels) // 24))
+    side_by_side = _is_horizontal(axis) and not upright
+    needed = max(map(text_width, labels)) + CHARACTER if side_by_side else TEXT_LINE
+    step = max(int(np.ceil(len(labels) * needed / inches(axis))), -(-len(labels) // most))
+    if upright:
+        axis.set_tick_params(labelrotation=90)
     axis.set_ticks(at[::step], labels[::step])
 
 
-def describe(axes: Axes, x: str = "", y: str = "", title: str = "") -> None:
-    """Label a panel. A title too long for it is shortened."""
+def describe(axes: Axes, x: str = "", y: str = "", title: str = "", *, pad: float = 4) -> None:
+    """Label a panel. A title too long for it is shortened; `pad` raises it, in points."""
     if x:
         axes.set_xlabel(x)
     if y:
         axes.set_ylabel(y)
     if title:
-        axes.set_title(shortened(title, int((inches(axes.xaxis) + 0.2) / 0.072)))
+        axes.set_title(shortened(title, int((inches(axes.xaxis) + 0.2) / 0.072)), pad=pad)
 
 
 def colour_bar(axes: Axes, image: ScalarMappable, label: str) -> None:
@@ -181,12 +232,14 @@ def colour_bar(axes: Axes, image: ScalarMappable, label: str) -> None:
     bar.set_ylabel(label)
 
 
-def legend(figure: Figure, entries: Sequence[tuple[str, str] | tuple[str, str, str]]) -> None:
+def legend(figure: Figure, entries: Sequence[Entry]) -> None:
     """One row of (name, colour) or (name, colour, style) above the panels.
 
-    The style is a matplotlib line style, "o" for dots or "s" for a shaded area. Entries that the
+    The style is a matplotlib line style, "o" or "X" for points, or "s" for an area. Entries that the
     row cannot hold are counted at its end.
     """
+    if not entries:
+        return
     limit = 60 if len(entries) <= 3 else 32 if len(entries) <= 6 else 14
     names = [shortened(entry[0], limit) for entry in entries]
     ends = np.cumsum([0.36 + 0.066 * len(name) for name in names])
@@ -201,7 +254,21 @@ def legend(figure: Figure, entries: Sequence[tuple[str, str] | tuple[str, str, s
 
 
 def _handle(colour: str, style: str = "-") -> Line2D:
-    if style in ("o", "s"):
+    if style in ("o", "s", "X"):
         size = 5 if style == "o" else 8
         return Line2D([], [], color=colour, marker=style, markersize=size, linestyle="none")
     return Line2D([], [], color=colour, linestyle=style, linewidth=2 if style == "-" else 1.2)
+
+
+def is_lowest(axes: Axes, cells: Sequence[Axes]) -> bool:
+    """Whether no panel of the grid lies under this one."""
+    left = axes.get_position().x0
+    return all(later.get_position().x0 != left for later in cells[cells.index(axes) + 1 :])
+
+
+def outer_labels(cells: Sequence[Axes], x: str = "", y: str = "") -> None:
+    """Keep a grid's axis labels only along its left and lower edges."""
+    for axes in cells:
+        leftmost = axes.get_position().x0 == cells[0].get_position().x0
+        axes.set_xlabel((x or axes.get_xlabel()) if is_lowest(axes, cells) else "")
+        axes.set_ylabel((y or axes.get_ylabel()) if leftmost else "")

@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 
 from tracemill import __version__
+from tracemill.io.atomic import write_text
 
 
 @cache
@@ -21,12 +22,4 @@ def _environment() -> jinja2.Environment:
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    write_whole(path, _environment().get_template(template).render(version=__version__, **values))
-
-
-def write_whole(path: Path, text: str) -> None:
-    """Write under another name first, so that an interrupted run leaves no half of a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(text, encoding="utf-8", errors="replace", newline="")
-    partial.replace(path)
+    write_text(path, _environment().get_template(template).render(version=__version__, **values))

@@ -28,7 +28,8 @@ class Headline:
     """A metric that opens a session's page and is a column of the study's table.
 
     Where `notable` is set, sessions are compared on it: a session is an outlier only if it differs
-    from the median by at least this much. With `relative` that is a share of the median.
+    from the median by at least this much. With `relative` that is a share of the median. `unit` is for
+    an axis, on which "%" turns a share into percent.
     """
 
     metric: str
@@ -36,14 +37,16 @@ class Headline:
     show: Callable[[float], str] = number
     notable: float | None = None
     relative: bool = False
+    unit: str = ""
 
 
 @dataclass(frozen=True)
 class Plot:
     """A figure, and a sentence on how to read it.
 
-    It is drawn only where its Dataset holds every variable in `needs`. `draw` takes that Dataset
-    and, by keyword, the artifacts named in `uses` (None where absent). It may raise `NotApplicable`.
+    It is drawn only if its Dataset holds every variable in `needs` and satisfies `where`. `draw`
+    takes that Dataset and, by keyword, the artifacts in `uses` (None where absent). It may raise
+    `NotApplicable`, whose reason the page then gives.
     """
 
     name: str
@@ -52,9 +55,12 @@ class Plot:
     draw: Callable[..., Figure]
     needs: tuple[str, ...] = ()
     uses: tuple[str, ...] = ()
+    where: Callable[[xr.Dataset], bool] | None = None
 
     def applies_to(self, dataset: xr.Dataset) -> bool:
-        return all(name in dataset.variables and dataset[name].size for name in self.needs)
+        held = dataset.variables
+        complete = all(name in held and held[name].size for name in self.needs)
+        return complete and (self.where is None or self.where(dataset))
 
 
 @dataclass(frozen=True)
@@ -76,32 +82,51 @@ class Table:
     rows: Sequence[Sequence[Cell]]
 
 
+def number_cell(value: float, show: Callable[[float], str] = number) -> Cell:
+    return Cell(show(float(value)), float(value))
+
+
 def _nothing(dataset: xr.Dataset) -> tuple[()]:
     return ()
 
 
 @dataclass(frozen=True)
 class Section:
-    """All that the pages say of one step. `methods` gives sentences, or "" for none."""
+    """All that the pages say of one step. `notes` add to the artifact's own."""
 
     step: str
     title: str
     headlines: Sequence[Headline] = ()
     plots: Sequence[Plot] = ()
     verdicts: Callable[[xr.Dataset], Iterable[Verdict]] = _nothing
+    notes: Callable[[xr.Dataset], Iterable[str]] = _nothing
     tables: Callable[[xr.Dataset], Iterable[Table]] = _nothing
     methods: Callable[[xr.Dataset], Iterable[str]] = _nothing
 
 
 def figure(
-    title: str, reading: str, *, needs: Sequence[str] = (), uses: Sequence[str] = ()
+    title: str,
+    reading: str,
+    *,
+    needs: Sequence[str] = (),
+    uses: Sequence[str] = (),
+    where: Callable[[xr.Dataset], bool] | None = None,
 ) -> Callable[[Callable[..., Figure]], Plot]:
     """Make a drawing function a `Plot` of the same name."""
-    return lambda draw: Plot(draw.__name__, title, reading, draw, tuple(needs), tuple(uses))
+    return lambda draw: Plot(draw.__name__, title, reading, draw, tuple(needs), tuple(uses), where)
+
+
+def graded(fails: bool, doubtful: bool) -> Level:
+    return "fail" if fails else "review" if doubtful else "pass"
 
 
 def worst(levels: Iterable[Level]) -> Level:
     return min(levels, key=LEVELS.index, default="pass")
+
+
+def used_settings(dataset: xr.Dataset, section: str) -> Mapping[str, Any]:
+    """One section of the settings with which an artifact was made."""
+    return dict(stored_json(dataset, "settings").get(section, {}))
 
 
 def stored_json(dataset: xr.Dataset, attribute: str) -> Mapping[str, Any]:

@@ -46,7 +46,7 @@ def write_session_report(
         for section in SECTIONS
         if section in present or section.step in skipped
     ]
-    verdicts = [(chapter.step, verdict) for chapter in chapters for verdict in chapter.verdicts]
+    verdicts = [located for chapter in chapters for located in chapter.located_verdicts]
     verdicts.sort(key=lambda item: LEVELS.index(item[1].level))
     overall = worst(verdict.level for _, verdict in verdicts)
     write_page(

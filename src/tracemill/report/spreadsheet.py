@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tracemill.report.pages import write_whole
+from tracemill.io.atomic import write_text
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -18,7 +18,7 @@ def write_spreadsheet(
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
     writer.writerow(map(_field, columns))
     writer.writerows([_field(row.get(column)) for column in columns] for row in rows)
-    write_whole(path, text.getvalue())
+    write_text(path, text.getvalue())
 
 
 def _field(value: object) -> object:

@@ -11,14 +11,13 @@ import xarray as xr
 from matplotlib.font_manager import fontManager
 from natsort import natsorted
 
-INK, GREY, PALE = "#1f2933", "#7b8794", "#d5dae0"
+INK, GREY, FAINT, PALE = "#1f2933", "#7b8794", "#b4bcc6", "#d5dae0"
 
 # Okabe and Ito's palette without its yellow, which is faint on white, then some of Paul Tol's.
 BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 PINK, SKY = "#cc79a7", "#56b4e9"
 PALETTE = (BLUE, ORANGE, GREEN, RED, PINK, SKY, "#332288", "#999933", "#882255", "#44aa99")
 PALETTE_LONG = (*PALETTE, "#000000", "#aa4499")
-LEVEL_COLOURS = {"pass": BLUE, "review": ORANGE, "fail": RED}
 
 MAGNITUDE, SIGNED = "viridis", "RdBu_r"
 
@@ -104,5 +103,5 @@ def session_labels(events: xr.Dataset | None) -> list[str]:
 def class_colours(labels: Iterable[str], events: xr.Dataset | None) -> dict[str, str]:
     """A colour for each label. With the session's events, every step's figures agree on it."""
     known, names = session_labels(events), [str(label) for label in labels]
-    order = [*known, *natsorted(set(names) - set(known))]
-    return {name: colour(order.index(name)) for name in names}
+    order = {name: rank for rank, name in enumerate([*known, *natsorted(set(names) - set(known))])}
+    return {name: colour(order[name]) for name in names}

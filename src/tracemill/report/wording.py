@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable
 
+import xarray as xr
+
 from tracemill.settings.vocabulary import UNKNOWN_UNIT
 
 MISSING = "–"
@@ -18,9 +20,16 @@ def number(value: float) -> str:
 
 
 def exact(value: float) -> str:
-    """Up to six significant digits, as for a setting, a rate or a tick."""
-    digits, _, exponent = f"{value + 0.0:.6g}".partition("e")
+    """With no digit lost, as for a setting, a rate or a tick."""
+    places = 9 if abs(value) < 1e6 else 6
+    digits, _, exponent = f"{value + 0.0:.{places}g}".partition("e")
     return (f"{digits}e{int(exponent)}" if exponent else digits).replace("-", "−")
+
+
+def scientific(value: float) -> str:
+    digits, _, exponent = f"{value:.5e}".partition("e")
+    short = f"{digits.rstrip('0').rstrip('.')}e{int(exponent)}"
+    return short.replace("-", "−") if value else "0"
 
 
 def percent(share: float) -> str:
@@ -35,6 +44,8 @@ def percent(share: float) -> str:
 
 
 def duration(seconds: float) -> str:
+    if not math.isfinite(seconds):
+        return MISSING
     for unit, size, least in (("h", 3600, 7200), ("min", 60, 120), ("s", 1, 1)):
         if seconds >= least:
             return f"{number(seconds / size)} {unit}"
@@ -53,12 +64,12 @@ def counted(count: float, noun: str, plural: str = "") -> str:
     return f"{number(count)} {noun if count == 1 else plural or noun + 's'}"
 
 
-def listed(items: Iterable[object], limit: int = 8) -> str:
+def listed(items: Iterable[object], limit: int = 8, last: str = "and") -> str:
     """The items as "a, b and c", cut short after `limit`."""
     names = [str(item) for item in items]
     if len(names) > limit:
         names = [*names[:limit], f"{len(names) - limit} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def shortened(name: object, limit: int = 14) -> str:
@@ -78,9 +89,10 @@ def spoken(name: str) -> str:
 
 def unit_text(units: str) -> str:
     """A unit for display. Pure numbers have none, and an unknown one is shown as such."""
-    return "" if units == "1" else units.replace(UNKNOWN_UNIT, "a.u.")
+    return "" if units == "1" else shortened(units.replace(UNKNOWN_UNIT, "a.u."), 16)
 
 
-def with_unit(name: str, units: str) -> str:
+def with_unit(name: str, variable: xr.DataArray) -> str:
     """An axis label or a column's heading."""
-    return f"{name} ({unit_text(units)})" if unit_text(units) else name
+    units = unit_text(variable.attrs.get("units", "1"))
+    return f"{name} ({units})" if units else name

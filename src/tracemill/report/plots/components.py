@@ -1,0 +1,237 @@
+"""Figures of `components.nc`."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from tracemill.errors import NotApplicable
+from tracemill.report import marks
+from tracemill.report.layout import (
+    BOTTOM,
+    COLOUR_BAR,
+    Entry,
+    colour_bar,
+    describe,
+    legend,
+    log_scale,
+    name_ticks,
+    panels,
+    room_for,
+    whole_ticks,
+)
+from tracemill.report.records import figure
+from tracemill.report.sampling import Array, padded, stride, symmetric_range, value_range
+from tracemill.report.style import (
+    BLUE,
+    FAINT,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PINK,
+    RED,
+    SIGNED,
+    class_colours,
+)
+from tracemill.report.time_axis import labels_at
+from tracemill.report.wording import percent, with_unit
+
+MOST_LOADINGS, MOST_SOURCES, MOST_SCORES = 10, 12, 3000
+REBUILT_SAMPLES = 400
+ARTEFACT_COLOURS = {"mains": ORANGE, "heartbeat": RED, "eye": GREEN, "common reference": PINK}
+
+
+@figure(
+    "Correlation and loadings",
+    "Blocks in the correlation matrix are channels that carry the same signal; grey ones took no "
+    "part. The loadings show how much each channel adds to each of the leading components.",
+    needs=["correlation", "pca_loading"],
+)
+def correlation(components: xr.Dataset) -> Figure:
+    names, used = components["channel"].values, components["channel_used"].values.astype(bool)
+    margin = room_for(names, 10)
+    drawing, (left, right) = panels(
+        (1, 1.25),
+        height=2.9,
+        left=margin,
+        gap=COLOUR_BAR + margin,
+        right=COLOUR_BAR,
+        bottom=max(BOTTOM, margin - 0.2),
+    )
+    colour_bar(
+        left, marks.heat(left, components["correlation"].values, (-1, 1), SIGNED), "Pearson's r"
+    )
+    marks.name_matrix(left, names)
+    describe(left, y="Channel", title="Correlation")
+    loadings = np.where(used[:, None], components["pca_loading"].values[:, :MOST_LOADINGS], np.nan)
+    extent = marks.cell_extent(np.arange(loadings.shape[1]) + 1, np.arange(len(names)))
+    colour_bar(
+        right,
+        marks.heat(right, loadings, symmetric_range(loadings), SIGNED, extent=extent),
+        "Loading",
+    )
+    right.set_ylim(left.get_ylim())
+    name_ticks(right.yaxis, names, limit=10)
+    whole_ticks(right.xaxis)
+    describe(right, "Principal component", "Channel", "Loadings")
+    return drawing
+
+
+@figure(
+    "Eigenvalues and scores",
+    "Components that stand above the null, from time-shifted channels, are shared between channels. "
+    "In the scores, separate clouds are states or artefacts that the leading components tell apart.",
+    needs=["pca_variance"],
+    uses=["events"],
+)
+def eigenvalues(components: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
+    tested, scored = "null_eigenvalue" in components, components.sizes.get("score_pc", 0) > 1
+    drawing, row = panels(1 + tested + scored, height=2.0, legend=True)
+    marks.eigenvalues(row[0], components["pca_variance"].values)
+    title = f"The first holds {percent(float(components['first_pc_explained']))}"
+    describe(
+        row[0], "Principal component", with_unit("Eigenvalue", components["pca_variance"]), title
+    )
+    entries: list[Entry] = []
+    if tested:
+        values, bound = (
+            components["correlation_eigenvalue"].values,
+            components["null_eigenvalue"].values,
+        )
+        marks.eigenvalues(row[1], values)
+        row[1].plot(np.arange(len(bound)) + 1, bound, "--", color=RED)
+        row[1].set_ylim(top=1.5 * max(values[0], bound[0]))
+        describe(
+            row[1],
+            "Principal component",
+            "Eigenvalue of the correlation",
+            f"{int(components['n_above_null'])} above the null",
+        )
+        entries.append(("null", RED, "--"))
+    if scored:
+        shown = stride(components.sizes["sample"], MOST_SCORES)
+        scores = components["pca_score"].values[shown]
+        labels = labels_at(events, components["sample_time"].values[shown])
+        colours = class_colours(np.unique(labels[labels != ""]), events)
+        plain = GREY if colours else BLUE
+        marks.cloud(
+            row[-1],
+            scores[:, 0],
+            scores[:, 1],
+            np.array([colours.get(label, plain) for label in labels]),
+        )
+        describe(
+            row[-1], *(with_unit(f"PC {pc}", components["pca_score"]) for pc in (1, 2)), "Scores"
+        )
+        entries += [(label, colour, "o") for label, colour in colours.items()]
+    legend(drawing, entries)
+    return drawing
+
+
+def _sources_shown(components: xr.Dataset) -> Array:
+    """Those that were removed or have a label, then the largest."""
+    plain = ~np.isin(components["ica_label"].values, list(ARTEFACT_COLOURS))
+    return np.sort(np.lexsort((plain, components["ica_removed"].values == 0))[:MOST_SOURCES])
+
+
+@figure(
+    "Independent components",
+    "Each row is one source, the pattern in which it reaches the channels, and its spectrum. "
+    "Coloured ones look like artefacts; components.remove takes them out by label or number.",
+    needs=["ica_source", "ica_label", "ica_mixing", "ica_psd"],
+)
+def sources(components: xr.Dataset) -> Figure:
+    rows = _sources_shown(components)
+    labels, removed = components["ica_label"].values[rows], components["ica_removed"].values[rows]
+    values = components["ica_source"].values[:, rows]
+    marks.require_values(values, "The excerpt has missing samples throughout.")
+    names = [
+        f"IC {row}{f' {label}' * (label in ARTEFACT_COLOURS)}{', removed' * bool(gone)}"
+        for row, label, gone in zip(rows, labels, removed, strict=True)
+    ]
+    colours = [ARTEFACT_COLOURS.get(label, INK) for label in labels]
+    height = max(0.3 * len(rows), 1.5)
+    drawing, (left, middle, right) = panels(
+        (3, 1.4, 1.1), height=height, left=room_for(names, 32) - 0.2, gap=0.35
+    )
+    time = components["excerpt_time"].values
+    marks.Stack(values, "mixed", 0.001).draw(left, time, values, colours)
+    left.set_xlim(time[0], time[-1])
+    marks.name_stack(left, names, 32)
+    describe(left, "Time (s)", title="Sources, each on its own scale")
+    patterns = components["ica_mixing"].values[:, rows].T
+    patterns = np.where(
+        components["channel_used"].values,
+        patterns / np.abs(patterns).max(axis=1, keepdims=True),
+        np.nan,
+    )
+    marks.heat(
+        middle,
+        patterns[::-1],
+        (-1, 1),
+        SIGNED,
+        extent=(-0.5, patterns.shape[1] - 0.5, 0.5 - len(rows), 0.5),
+    )
+    name_ticks(middle.xaxis, components["channel"].values, limit=8)
+    describe(middle, "Channel", title="Pattern (red +, blue −)")
+    frequency = components["frequency"].values[1:]
+    level = np.log10(
+        np.maximum(
+            psd := components["ica_psd"].values[rows, 1:], 1e-4 * psd.max(axis=1, keepdims=True)
+        )
+    )
+    marks.curves(
+        right,
+        frequency,
+        (level - level.max(axis=1, keepdims=True)) / 4.5 + 0.45 - np.arange(len(rows))[:, None],
+        colours,
+        linewidths=0.8,
+    )
+    log_scale(right.xaxis)
+    right.set_xlim(frequency[0], frequency[-1])
+    describe(right, "Frequency (Hz)", title="Spectrum, top 40 dB")
+    for axes in (middle, right):
+        axes.set(ylim=left.get_ylim(), yticks=[])
+        axes.spines["left"].set_visible(False)
+    return drawing
+
+
+@figure(
+    "Reconstruction from k components",
+    "One channel rebuilt as the mean plus k principal components, over the original in grey, and "
+    "the error over all channels against k. On the right, windows that the shared components explain badly.",
+    needs=["reconstruction", "excerpt", "pca_error", "window_distance"],
+)
+def reconstruction(components: xr.Dataset) -> Figure:
+    if components.sizes["pc"] < 2:
+        raise NotApplicable("One component already holds the whole signal.")
+    part = slice(0, REBUILT_SAMPLES)
+    time, ks = components["excerpt_time"].values[part], components["k"].values
+    original, rebuilt = (
+        components["excerpt"].values[part, 0],
+        components["reconstruction"].values[:, part, 0].T,
+    )
+    marks.require_values(rebuilt, "The excerpt has missing samples throughout.")
+    drawing, (left, middle, right) = panels((2.2, 1, 1.3), height=2.0, gap=0.75, legend=True)
+    copies = np.tile(original[:, None], len(ks))
+    stack = marks.Stack(copies, components["excerpt"].attrs["units"], 0)
+    under = stack.place(copies)
+    marks.curves(left, time, under.T, FAINT, linewidths=1.6)
+    marks.curves(left, time, (under + (rebuilt - copies) / stack.spacing).T, BLUE, linewidths=0.7)
+    left.set(xlim=(time[0], time[-1]), ylim=(0.25 - len(ks), 0.75))
+    marks.name_stack(left, [f"k = {k}" for k in ks])
+    describe(left, "Time (s)", stack.label, components["excerpt_channel"].values[0])
+    errors = 100 * components["pca_error"].values
+    middle.plot(np.arange(len(errors)) + 1, errors, color=INK)
+    marks.dots(middle, ks, errors[ks - 1], BLUE, 5, clip_on=False)
+    middle.set(xlim=padded((1, len(errors))), ylim=(0, None))
+    whole_ticks(middle.xaxis)
+    describe(middle, "Components kept", "RMS error (%)")
+    at = components["window_time"].values
+    flagged = marks.distances(
+        right, at, 100 * components["window_distance"].values, components["window_unusual"].values
+    )
+    right.set_xlim(padded(value_range(at, 0)))
+    describe(right, "Time (s)", "Unexplained (% of RMS)")
+    legend(drawing, [("original", FAINT), ("rebuilt", BLUE), *flagged])
+    return drawing

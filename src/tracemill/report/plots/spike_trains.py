@@ -1,0 +1,120 @@
+"""Figures of `spikes.nc` that show when the units fire."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tracemill.errors import NotApplicable
+from tracemill.report import marks
+from tracemill.report.layout import describe, grid, legend, outer_labels, panels, whole_ticks
+from tracemill.report.plots.units import MOST_PANELS, leading_units, unit_entries, unit_name
+from tracemill.report.records import figure
+from tracemill.report.sampling import Array, padded, stride, value_range
+from tracemill.report.style import GREY, INK, unit_colour
+from tracemill.report.wording import percent, with_unit
+
+MOST_POINTS = 6000
+MOST_PAIRS = 4
+SHOWN_INTERVALS_MS = 50
+
+
+def _counts(axes: Axes, centres_s: Array, counts: Array, colour: str, title: str) -> None:
+    marks.histogram(axes, 1000 * centres_s, counts, colour)
+    whole_ticks(axes.yaxis)
+    describe(axes, title=title)
+
+
+@figure(
+    "Interspike intervals",
+    "One neuron leaves the time before the dashed line, its refractory period, empty; all spikes "
+    "taken together do not. The titles give the share of intervals that fall there.",
+    needs=["isi_count", "isi_count_unsorted"],
+)
+def intervals(spikes: xr.Dataset) -> Figure:
+    shown = 1000 * spikes["interval"].values < SHOWN_INTERVALS_MS
+    centres, counts = spikes["interval"].values[shown], spikes["isi_count"].values[:, shown]
+    unsorted = spikes["isi_count_unsorted"].values[shown]
+    if not unsorted.any():
+        raise NotApplicable(f"No two spikes lie within {SHOWN_INTERVALS_MS} ms.")
+    rows = [row for row in leading_units(spikes, MOST_PANELS - 1) if counts[row].any()]
+    drawing, cells = grid(len(rows) + 1, height=1.1, gap=0.6, row_gap=0.58)
+    _counts(cells[0], centres, unsorted, GREY, "All spikes, unsorted")
+    for axes, row in zip(cells[1:], rows, strict=True):
+        title = f"{unit_name(spikes, row)}: {percent(spikes['isi_violations'].values[row])}"
+        _counts(axes, centres, counts[row], unit_colour(spikes["unit"].values[row]), title)
+    for axes in cells:
+        marks.moment(axes, 1000 * spikes.attrs["refractory_s"], INK)
+    outer_labels(cells, "Interval (ms)", "Count")
+    return drawing
+
+
+@figure(
+    "Correlograms",
+    "A unit's own correlogram, in its colour, should dip to nothing at 0 ms. Grey ones are the most "
+    "alike pairs: a dip like that suggests one neuron split in two, and a sharp peak a duplicate.",
+    needs=["autocorrelogram"],
+)
+def correlograms(spikes: xr.Dataset) -> Figure:
+    delay, units = spikes["delay"].values, spikes["unit"].values
+    own, crossed = spikes["autocorrelogram"].values, spikes["cross_correlogram"].values
+    pairs = np.flatnonzero(crossed.any(axis=1))[:MOST_PAIRS]
+    shown = [
+        (own[row], unit_colour(units[row]), unit_name(spikes, row))
+        for row in leading_units(spikes, MOST_PANELS - len(pairs))
+        if own[row].any()
+    ]
+    names = dict(zip(units, spikes["unit_name"].values, strict=True))
+    first, second = spikes["pair_first"].values, spikes["pair_second"].values
+    shown += [(crossed[row], GREY, f"{names[first[row]]} → {names[second[row]]}") for row in pairs]
+    if not shown:
+        raise NotApplicable("No two spikes lie close enough in time.")
+    drawing, cells = grid(len(shown), height=1.1, gap=0.6, row_gap=0.58)
+    for axes, panel in zip(cells, shown, strict=True):
+        _counts(axes, delay, *panel)
+    outer_labels(cells, "Delay (ms)", "Pairs")
+    return drawing
+
+
+@figure(
+    "Stability over time",
+    "A stable unit keeps its amplitude, and on a probe its depth, where black is the drift that the "
+    "sorter followed. A band that fades or slides into another marks a unit that was lost or mixed.",
+    needs=["binned_rate", "spike_time"],
+)
+def stability(spikes: xr.Dataset) -> Figure:
+    shown = stride(spikes.sizes["spike"], MOST_POINTS)
+    measures = {"spike_amplitude": "Amplitude", "spike_depth": "Depth"}
+    measures = {name: label for name, label in measures.items() if name in spikes}
+    binned = spikes.sizes["time_bin"] > 1
+    if not measures and not binned:
+        raise NotApplicable("The recording is too short to follow rates over time.")
+    sizes = [1.3] * len(measures) + [1.0] * binned
+    drawing, column = panels(1, sizes, height=1.2, row_gap=0.15, legend=True)
+    time = spikes["spike_time"][shown].values
+    colours = np.array([unit_colour(unit) for unit in spikes["spike_unit"][shown].values])
+    for axes, (name, label) in zip(column, measures.items(), strict=False):
+        values = spikes[name][shown].values
+        marks.cloud(axes, time, values, colours)
+        describe(axes, y=with_unit(label, spikes[name]))
+        if name == "spike_depth":
+            drift = spikes["drift"].values.T + np.mean(value_range(values))
+            marks.curves(axes, spikes["drift_time"].values, drift, INK, linewidths=1.5, zorder=3)
+    rows = leading_units(spikes)
+    if binned:
+        lines = [unit_colour(unit) for unit in spikes["unit"].values[rows]]
+        marks.curves(
+            column[-1],
+            spikes["time_bin"].values,
+            spikes["binned_rate"].values[rows],
+            lines,
+            linewidths=1.2,
+        )
+        column[-1].set_ylim(bottom=0)
+        describe(column[-1], y="Rate (Hz)")
+    for axes in column:
+        axes.set_xlim(padded(value_range(np.append(time, spikes["time_bin"].values), 0), 0.005))
+        axes.xaxis.set_visible(axes is column[-1])
+    describe(column[-1], "Time (s)")
+    legend(drawing, unit_entries(spikes, rows))
+    return drawing

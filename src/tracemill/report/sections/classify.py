@@ -1,0 +1,131 @@
+"""The report on `classify`, within a session and pooled over sessions."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from tracemill.report.plots import classify as plots
+from tracemill.report.plots import features
+from tracemill.report.records import Cell, Headline, Section, Table, Verdict, graded, number_cell
+from tracemill.report.wording import counted, duration, listed, number, percent, unit_text
+
+SIGNIFICANCE = 0.05
+MOST_PREDICTIONS = 500
+
+
+def verdicts(classify: xr.Dataset) -> Iterator[Verdict]:
+    score, low, high = (float(classify[f"balanced_accuracy{end}"]) for end in ("", "_low", "_high"))
+    chance, p_value = float(classify["chance"]), float(classify.get("p_value", np.nan))
+    evidence = (
+        f"{percent(score)} ({percent(low)} to {percent(high)}) against {percent(chance)} by chance"
+        f"{f', p = {number(p_value)}' * ('p_value' in classify)}. Split: {classify.attrs['split']}."
+    )
+    yield Verdict(
+        graded(False, low <= chance or p_value >= SIGNIFICANCE), "Classification", evidence
+    )
+    if confounds := classify.attrs["confounds"]:
+        yield Verdict(
+            "review", "Confound", f"The score may reflect this and not the signal: {confounds}."
+        )
+
+
+def tables(classify: xr.Dataset) -> Iterator[Table]:
+    if "feature_auc" in classify:
+        yield _feature_table(classify)
+    yield _prediction_table(classify)
+
+
+def _feature_table(classify: xr.Dataset) -> Table:
+    columns = ("class", "direction", "threshold", "unit", "auc", "d_prime", "accuracy")
+    rows = [
+        [
+            Cell(name, mark="prose"),
+            Cell(f"{label} if {side} {number(threshold)} {unit_text(unit)}", mark="prose"),
+            number_cell(auc, "{:.2f}".format),
+            number_cell(d_prime),
+            number_cell(accuracy, percent),
+        ]
+        for name, label, side, threshold, unit, auc, d_prime, accuracy in zip(
+            classify["feature"].values,
+            *(classify[f"feature_{name}"].values for name in columns),
+            strict=True,
+        )
+    ]
+    reading = "The held-out score is of that class against the rest, with thresholds from the training folds."
+    return Table(
+        "The strongest features", reading, ("Feature", "Rule", "AUC", "d′", "Held-out score"), rows
+    )
+
+
+def _prediction_table(classify: xr.Dataset) -> Table:
+    """What the model makes of the recordings that have no label."""
+    unlabelled = np.flatnonzero(classify["whole_label"].values == "")
+    names = [name for name in ("session", "source") if f"whole_{name}" in classify]
+    words = [classify[f"whole_{name}"].values for name in names]
+    start, stop, predicted, scores = (
+        classify[f"whole_{name}"].values for name in ("start", "stop", "predicted", "score")
+    )
+    rows = [
+        [
+            *(Cell(column[row]) for column in words),
+            number_cell(start[row]),
+            number_cell(stop[row]),
+            Cell(predicted[row]),
+            number_cell(scores[row].max()),
+        ]
+        for row in unlabelled[:MOST_PREDICTIONS]
+    ]
+    headings = [*map(str.capitalize, names), "From (s)", "To (s)", "Predicted", "Support"]
+    cut = f" These are the first {len(rows)} of {len(unlabelled)}." * (len(rows) < len(unlabelled))
+    return Table(
+        "Predictions where there is no label",
+        f"From a model fitted on all the labelled examples.{cut}",
+        headings,
+        rows,
+    )
+
+
+def methods(classify: xr.Dataset) -> Iterator[str]:
+    attrs = classify.attrs
+    model = (
+        "a weighted vote of ridge classifiers on several views of the features"
+        if attrs["model"] == "vote"
+        else f"the {plots.MODEL_NAMES[attrs['model']]} model"
+    )
+    yield (
+        f"{counted(int(classify['n_examples']), 'example')} of {duration(attrs['example_s'])} (median) were classified as "
+        f"{listed(classify['class_name'].values, last='or')} by {model}, in {int(classify['n_folds'])} folds "
+        f"({attrs['split']}), with all scaling and selection inside the training folds. Balanced accuracy "
+        f"was counted over {number(int(classify['n_counted']))} {attrs['counted']}."
+    )
+    if "null_accuracy" in classify:
+        yield (
+            f"The p-value came from refitting a {attrs['permutation_model']} model under "
+            f"{classify.sizes['permutation']} permutations of the labels."
+        )
+
+
+SECTION = Section(
+    "classify",
+    "Classification",
+    headlines=(
+        Headline("balanced_accuracy", "Balanced accuracy", percent, notable=0.15, unit="%"),
+    ),
+    plots=(
+        plots.models,
+        plots.confusion,
+        plots.sessions,
+        features.roc,
+        features.channels,
+        features.bands,
+        features.pair,
+        plots.timeline,
+    ),
+    verdicts=verdicts,
+    tables=tables,
+    methods=methods,
+)
+
+POOLED = replace(SECTION, step="pooled", title="Pooled classification")

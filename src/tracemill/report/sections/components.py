@@ -1,0 +1,97 @@
+"""The report on `components`."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from tracemill.report.plots import components as plots
+from tracemill.report.records import Cell, Headline, Section, Table, Verdict, graded, number_cell
+from tracemill.report.wording import counted, hertz, listed, percent
+
+REVIEW_ARTEFACTS = 0.5
+"""The share of the variance. Past it, results describe the artefacts more than the source."""
+
+
+def _artefacts(components: xr.Dataset) -> np.ndarray:
+    return np.isin(components["ica_label"].values, list(plots.ARTEFACT_COLOURS))
+
+
+def verdicts(components: xr.Dataset) -> Iterator[Verdict]:
+    if "ica_label" not in components:
+        return
+    removed = components["ica_removed"].values.astype(bool)
+    if not int(components["ica_converged"]):
+        evidence = f"It did not converge in {int(components['ica_iterations'])} iterations, so its components are provisional."
+        yield Verdict("review", "ICA", evidence)
+    labelled = _artefacts(components)
+    if labelled.any():
+        share = float(components["ica_explained"].values[labelled & ~removed].sum())
+        found = Counter(components["ica_label"].values[labelled].tolist())
+        evidence = (
+            f"Components labelled: {listed(f'{count} {label}' for label, count in found.items())}."
+        )
+        fate = (
+            f"Those kept hold {percent(share)} of the variance." if share else "All were removed."
+        )
+        yield Verdict(graded(False, share > REVIEW_ARTEFACTS), "Artefacts", f"{evidence} {fate}")
+
+
+def tables(components: xr.Dataset) -> Iterator[Table]:
+    if "ica_label" not in components:
+        return
+    labels, shares, removed, evidence = (
+        components[f"ica_{name}"].values for name in ("label", "explained", "removed", "evidence")
+    )
+    rows = [
+        [
+            Cell(f"IC {row}"),
+            Cell(labels[row], colour=plots.ARTEFACT_COLOURS.get(labels[row], "")),
+            number_cell(shares[row], percent),
+            Cell("yes" if removed[row] else "no"),
+            Cell(evidence[row], mark="prose"),
+        ]
+        for row in np.flatnonzero(_artefacts(components) | removed.astype(bool))
+    ]
+    yield Table(
+        "Artefact components", "", ("Component", "Label", "Variance", "Removed", "Evidence"), rows
+    )
+
+
+def methods(components: xr.Dataset) -> Iterator[str]:
+    attrs = components.attrs
+    matrix = "correlation" if attrs["standardised"] else "covariance"
+    yield f"Principal components came from the {matrix} of {counted(int(components['n_channels']), 'channel')}."
+    if "ica_label" not in components:
+        return
+    passed = f", high-passed at {hertz(attrs['ica_highpass_hz'])}" * bool(attrs["ica_highpass_hz"])
+    outcome = "converged after" if int(components["ica_converged"]) else "had not converged after"
+    yield (
+        f"ICA (Picard-O) of {counted(components.sizes['ic'], 'component')} was fitted on {counted(attrs['ica_samples'], 'sample')}"
+        f"{passed}, and {outcome} {counted(int(components['ica_iterations']), 'iteration')}."
+    )
+    removed = components["ica_label"].values[components["ica_removed"].values.astype(bool)]
+    if len(removed):
+        yield f"{counted(len(removed), 'component')} ({listed(dict.fromkeys(removed))}) {'was' if len(removed) == 1 else 'were'} removed before the spectral analyses."
+    else:
+        yield "No component was removed."
+
+
+SECTION = Section(
+    "components",
+    "Components",
+    headlines=(
+        Headline(
+            "effective_dimension",
+            "Effective dimensions",
+            "{:.1f}".format,
+            notable=0.5,
+            relative=True,
+        ),
+    ),
+    plots=(plots.correlation, plots.eigenvalues, plots.sources, plots.reconstruction),
+    verdicts=verdicts,
+    tables=tables,
+    methods=methods,
+)

@@ -1,0 +1,29 @@
+"""The report on `entropy`."""
+
+from collections.abc import Iterator
+
+import xarray as xr
+
+from tracemill.report.plots import entropy as plots
+from tracemill.report.records import Headline, Section
+from tracemill.report.wording import counted, duration, hertz
+
+
+def methods(entropy: xr.Dataset) -> Iterator[str]:
+    averages, taper = int(entropy["n_averages"]), entropy.attrs["taper"]
+    kind = "untapered periodogram" if taper == "none" else "Hann-tapered periodogram"
+    yield (
+        f"Normalised spectral entropy was computed in windows of {duration(entropy.attrs['window_s'])}, "
+        f"each from {counted(averages, kind)}, in {counted(entropy.sizes['band'], 'band')} between "
+        f"{hertz(entropy['band_low_hz'].values.min())} and {hertz(entropy['band_high_hz'].values.max())} "
+        "and over the whole spectrum."
+    )
+
+
+SECTION = Section(
+    "entropy",
+    "Entropy",
+    headlines=(Headline("mean_entropy", "Mean entropy", "{:.2f}".format, notable=0.15),),
+    plots=(plots.bands, plots.distributions),
+    methods=methods,
+)

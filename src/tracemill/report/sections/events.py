@@ -1,0 +1,49 @@
+"""The report on `events`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from tracemill.report.records import Cell, Section, Table, number_cell
+from tracemill.report.style import class_colours
+from tracemill.report.wording import duration
+
+MOST_ROWS = 200
+
+
+def tables(events: xr.Dataset) -> Iterator[Table]:
+    starts, stops = events["segment_start"].values, events["segment_stop"].values
+    kinds = {
+        "segments": (events["label"].values, starts, stops - starts),
+        "events": (events["trial_type"].values, events["onset"].values, events["duration"].values),
+    }
+    rows = []
+    for kind, (labels, onsets, lengths) in kinds.items():
+        names, first, codes = np.unique(labels.astype(str), return_index=True, return_inverse=True)
+        counts, totals = np.bincount(codes), np.bincount(codes, lengths)
+        common = np.sort(np.argsort(-counts, kind="stable")[:MOST_ROWS])
+        colours = class_colours(names[common], events)
+        rows += [
+            [
+                Cell(names[row], colour=colours[names[row]]),
+                Cell(kind),
+                number_cell(counts[row]),
+                number_cell(onsets[first[row]]),
+                number_cell(totals[row] / counts[row] or np.nan, duration),
+                number_cell(totals[row] or np.nan, duration),
+            ]
+            for row in common
+            if names[row]
+        ]
+    headings = ("Label", "Marks", "Count", "First (s)", "Mean length", "Total length")
+    cut = f" Only the {MOST_ROWS} commonest are listed." * (len(rows) >= MOST_ROWS)
+    yield Table("", f"Each label keeps its colour throughout the page.{cut}", headings, rows)
+
+
+def notes(events: xr.Dataset) -> Iterator[str]:
+    if not int(events["n_events"]) and not int(events["n_labels"]):
+        yield "The session has no events and no labels."
+
+
+SECTION = Section("events", "Events and labels", tables=tables, notes=notes)

@@ -1,0 +1,139 @@
+"""The report on `signal`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from tracemill.report.plots import signal as plots
+from tracemill.report.records import Cell, Headline, Section, Table, Verdict, graded, number_cell
+from tracemill.report.wording import (
+    counted,
+    duration,
+    exact,
+    hertz,
+    listed,
+    number,
+    percent,
+    with_unit,
+)
+from tracemill.settings.vocabulary import UNKNOWN_UNIT
+
+REVIEW_LOST, FAIL_LOST = 0.1, 0.5
+"""Shares of channels, or of samples, lost. Large arrays always have a few bad channels."""
+REVIEW_GAPS = 0.01
+"""The share of the time in gaps. Less is a dropped packet now and then."""
+REVIEW_MAINS_DB = 10.0
+"""A line of ten times its surroundings dominates every band that holds it."""
+REVIEW_BITS = 5.0
+"""With under 32 levels in use, the amplifier's gain was too low."""
+REVIEW_EDGES = 0.5
+
+
+def _channels(signal: xr.Dataset) -> Verdict:
+    names, bad = signal["channel"].values, signal["channel_bad"].values > 0
+    status = signal["channel_status"].values
+    flagged = [f"{names[row]} ({status[row]})" for row in np.flatnonzero(status != "good")]
+    evidence = f"{np.sum(~bad)} of {len(bad)} can be used."
+    doubtful = bad.mean() > REVIEW_LOST or (status == "clipped").any()
+    return Verdict(
+        graded(bad.mean() > FAIL_LOST, doubtful),
+        "Channels",
+        f"{evidence} Flagged: {listed(flagged, 5)}." if flagged else evidence,
+    )
+
+
+def _samples(signal: xr.Dataset) -> Iterator[Verdict]:
+    if good := float(np.mean(signal["channel_bad"].values == 0)):
+        lost = max(round(1 - float(signal["usable_share"]) / good, 9), 0)
+        evidence = f"{percent(1 - lost)} of the usable channels' samples are clean."
+        yield Verdict(graded(lost > FAIL_LOST, lost > REVIEW_LOST), "Samples", evidence)
+    if len(gaps := signal["gap_stop"].values - signal["gap_start"].values):
+        share = gaps.sum() / (gaps.sum() + float(signal["duration_s"]))
+        evidence = f"{counted(len(gaps), 'gap')} in the files, {duration(gaps.sum())} in all."
+        yield Verdict(graded(False, share > REVIEW_GAPS), "Gaps", evidence)
+    if (edges := float(signal["edge_share"])) > REVIEW_EDGES:
+        evidence = f"{percent(edges)} of the samples lie in the filters' edge transients."
+        yield Verdict("review", "Length", evidence)
+
+
+def verdicts(signal: xr.Dataset) -> Iterator[Verdict]:
+    yield _channels(signal)
+    yield from _samples(signal)
+    if "mains_hz" in signal:
+        left = float(signal.get("mains_after_db", 0))
+        raw = f"{hertz(float(signal['mains_hz']))} stands {float(signal['mains_db']):.0f} dB"
+        after = f"{left:.0f} dB after processing" if left >= 1 else "is gone after processing"
+        advice = " preprocess.notch_hz removes it." * (left > REVIEW_MAINS_DB)
+        evidence = f"{raw} above its surroundings in the raw signal, and {after}.{advice}"
+        yield Verdict(graded(False, left > REVIEW_MAINS_DB), "Mains", evidence)
+    if signal.attrs["kind"] != "generic" and (bits := float(signal["bits_used"])) < REVIEW_BITS:
+        yield Verdict("review", "Resolution", f"The signal spans only {bits:.1f} bits.")
+
+
+def tables(signal: xr.Dataset) -> Iterator[Table]:
+    measures = {"amplitude": "Robust SD", "noise": "Noise floor", "channel_bits": "Resolution"}
+    shares = ("missing", "clipped", "flat", "noisy")
+    text = {name: signal[f"channel_{name}"].values for name in ("role", "status", "evidence")}
+    numbers = np.array([signal[name].values for name in measures]).T
+    lost = np.array([signal[f"{name}_share"].values for name in shares]).T
+    names, bad = signal["channel"].values, signal["channel_bad"].values > 0
+    marks = np.where(bad, "fail", np.where(text["status"] == "good", "pass", "review"))
+    rows = [
+        [
+            Cell(names[row]),
+            Cell(text["role"][row]),
+            Cell(text["status"][row], mark=f"badge {marks[row]}"),
+            *map(number_cell, numbers[row]),
+            *(number_cell(share, percent) for share in lost[row]),
+            Cell(text["evidence"][row], mark="prose"),
+        ]
+        for row in np.argsort(text["status"] == "good", kind="stable")
+    ]
+    headings = [with_unit(label, signal[name]) for name, label in measures.items()]
+    headings = ["Channel", "Role", "Status", *headings, *map(str.capitalize, shares), "Evidence"]
+    yield Table("Channels", "Flagged channels come first.", headings, rows)
+
+
+def notes(signal: xr.Dataset) -> Iterator[str]:
+    if UNKNOWN_UNIT in signal["channel_unit"].values:
+        yield (
+            "The signal's unit is unknown, so amplitudes are in arbitrary units (a.u.). The "
+            "sheet's gain and unit columns set it."
+        )
+
+
+def methods(signal: xr.Dataset) -> Iterator[str]:
+    attrs, bad = signal.attrs, int(signal["n_bad_channels"])
+    yield (
+        f"The recording had {counted(int(signal['n_channels']), 'channel')} sampled at "
+        f"{exact(attrs['raw_rate_hz'])} Hz, and lasted {duration(float(signal['duration_s']))}"
+        f" in {counted(int(signal['n_segments']), 'gap-free segment')}."
+    )
+    if attrs["resampling"] != "none":
+        yield f"It was resampled {attrs['resampling']}."
+    if attrs["filter"] != "none":
+        yield f"It was filtered with no phase shift ({attrs['filter']})."
+    if attrs["reference"] != "none":
+        yield f"It was re-referenced to {attrs['reference']}."
+    if attrs["filter"] == attrs["reference"] == "none":
+        yield f"It was not {'otherwise ' * (attrs['resampling'] != 'none')}filtered or re-referenced."
+    if bad:
+        yield f"{counted(bad, 'channel was', 'channels were')} marked as bad."
+
+
+SECTION = Section(
+    "signal",
+    "Signal",
+    headlines=(
+        Headline("duration_s", "Duration", duration, notable=0.5, relative=True, unit="s"),
+        Headline("n_channels", "Channels", number, notable=1),
+        Headline("raw_rate_hz", "Sampling rate", hertz, notable=0.01, relative=True, unit="Hz"),
+        Headline("usable_share", "Usable data", percent, notable=0.1, unit="%"),
+    ),
+    plots=(plots.traces, plots.overview, plots.quality, plots.spectrum, plots.response),
+    verdicts=verdicts,
+    notes=notes,
+    tables=tables,
+    methods=methods,
+)

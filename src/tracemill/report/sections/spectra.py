@@ -1,0 +1,54 @@
+"""The report on `spectra`."""
+
+from collections.abc import Iterator
+
+import xarray as xr
+
+from tracemill.report.plots import coherence
+from tracemill.report.plots import spectra as plots
+from tracemill.report.records import Headline, Section, Verdict
+from tracemill.report.wording import counted, duration, hertz, listed, percent
+
+FEWEST_WINDOWS = 8
+"""With fewer, the confidence band of a density is over 6 dB wide."""
+
+
+def verdicts(spectra: xr.Dataset) -> Iterator[Verdict]:
+    windows = int(spectra["n_windows"])
+    if windows * spectra.attrs["n_tapers"] < FEWEST_WINDOWS:
+        evidence = f"The spectra rest on only {counted(windows, 'window')}, and are noisy."
+        yield Verdict("review", "Spectra", evidence)
+
+
+def methods(spectra: xr.Dataset) -> Iterator[str]:
+    attrs = spectra.attrs
+    method = (
+        "Welch's method with Hann"
+        if attrs["method"] == "welch"
+        else f"{attrs['n_tapers']} Slepian tapers on"
+    )
+    yield (
+        f"Power spectra{' and magnitude-squared coherence' * ('coherence' in spectra)} were estimated by {method} "
+        f"windows of {duration(attrs['window_s'])} with {percent(attrs['overlap'])} overlap, and are given "
+        f"with {percent(attrs['confidence'])} confidence limits."
+    )
+    if "envelope" in spectra:
+        bands = listed(spectra["envelope_band"].values)
+        yield f"Amplitude and phase ({bands}) came from the Hilbert transform."
+
+
+SECTION = Section(
+    "spectra",
+    "Spectra",
+    headlines=(Headline("peak_hz", "Spectral peak", hertz, notable=0.5, relative=True, unit="Hz"),),
+    plots=(
+        plots.density,
+        plots.labels,
+        plots.spectrogram,
+        plots.envelope,
+        coherence.coherence,
+        plots.reconstruction,
+    ),
+    verdicts=verdicts,
+    methods=methods,
+)

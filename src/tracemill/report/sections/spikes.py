@@ -1,0 +1,158 @@
+"""The report on `spikes`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from tracemill.report.plots import spike_trains
+from tracemill.report.plots import spikes as plots
+from tracemill.report.records import (
+    Cell,
+    Headline,
+    Section,
+    Table,
+    Verdict,
+    graded,
+    number_cell,
+    used_settings,
+)
+from tracemill.report.style import unit_colour
+from tracemill.report.wording import counted, exact, number, percent, with_unit
+
+REVIEW_ACCURACY = 0.8
+"""The level from which comparisons of sorters count a unit as well detected."""
+REVIEW_DRIFT_UM = 40.0
+"""Two rows of a dense probe. Past that, units leave the sites on which they were learnt."""
+
+QUALITY_MARKS = {"good": "pass", "multi": "review", "noise": "quiet"}
+COLUMNS = {
+    "spike_count": ("Spikes", number),
+    "rate": ("Rate", number),
+    "peak_amplitude": ("Amplitude", number),
+    "snr": ("SNR", number),
+    "isolation": ("Isolation d′", number),
+    "isi_violations": ("Short intervals", percent),
+    "contamination": ("Contamination", percent),
+    "amplitude_cutoff": ("Missed", percent),
+    "presence_ratio": ("Presence", percent),
+}
+
+
+def verdicts(spikes: xr.Dataset) -> Iterator[Verdict]:
+    good, multi, noise = (int(spikes[f"n_{name}"]) for name in QUALITY_MARKS)
+    evidence = f"{good} good, {multi} multi-unit and {noise} noise."
+    yield Verdict(
+        graded(not good + multi, not good),
+        "Units",
+        evidence if good + multi + noise else "No unit was found.",
+    )
+    if "accuracy" in spikes:
+        accuracy, spurious = float(spikes["accuracy"]), int(spikes["n_spurious"])
+        evidence = (
+            f"Mean accuracy is {percent(accuracy)} over {counted(spikes.sizes['true_unit'], 'true unit')}, "
+            f"with {counted(spurious, 'spurious unit')}."
+        )
+        yield Verdict(graded(False, accuracy < REVIEW_ACCURACY), "True spikes", evidence)
+    if "drift" in spikes:
+        moved = float(np.ptp(spikes["drift"].values, axis=0).max())
+        evidence = f"Units moved {number(moved)} µm along the probe."
+        yield Verdict(graded(False, moved > REVIEW_DRIFT_UM), "Drift", evidence)
+
+
+def tables(spikes: xr.Dataset) -> Iterator[Table]:
+    columns = {
+        name: (spikes[name].values, *look) for name, look in COLUMNS.items() if name in spikes
+    }
+    units, names, quality, reasons = (
+        spikes[name].values for name in ("unit", "unit_name", "quality", "quality_reason")
+    )
+    channels = [spikes["peak_channel"].values] if "peak_channel" in spikes else []
+    rows = [
+        [
+            Cell(names[row], colour=unit_colour(unit)),
+            Cell(quality[row], mark=f"badge {QUALITY_MARKS[quality[row]]}"),
+            *(Cell(channel[row]) for channel in channels),
+            *(number_cell(values[row], show) for values, _, show in columns.values()),
+            Cell(reasons[row], mark="prose"),
+        ]
+        for row, unit in enumerate(units)
+    ]
+    measures = [with_unit(label, spikes[name]) for name, (_, label, _) in columns.items()]
+    headings = ["Unit", "Quality", *["Channel"] * len(channels), *measures, "Why not good"]
+    yield Table("Units", "Click a heading to sort.", headings, rows)
+    if "true_unit" in spikes.dims:
+        yield _truth_table(spikes)
+
+
+def _truth_table(spikes: xr.Dataset) -> Table:
+    scores = {
+        "true_accuracy": ("Accuracy", percent),
+        "true_precision": ("Precision", percent),
+        "true_recall": ("Recall", percent),
+        "true_correlation": ("Waveform r", "{:.3f}".format),
+    }
+    scores = {name: look for name, look in scores.items() if name in spikes}
+    rows = [
+        [
+            Cell(str(true)),
+            Cell(str(match), colour=unit_colour(match)) if match >= 0 else Cell("none"),
+            *(number_cell(spikes[name].values[row], show) for name, (_, show) in scores.items()),
+        ]
+        for row, (true, match) in enumerate(
+            zip(spikes["true_unit"].values, spikes["true_match"].values, strict=True)
+        )
+    ]
+    headings = ["True unit", "Found as", *(label for label, _ in scores.values())]
+    return Table(
+        "Against the true units", "Accuracy is right / (right + missed + false).", headings, rows
+    )
+
+
+def methods(spikes: xr.Dataset) -> Iterator[str]:
+    attrs, settings = spikes.attrs, used_settings(spikes, "spikes")
+    if "highpass_hz" in attrs:
+        yield (
+            f"For spikes, the raw signal was band-passed from {exact(attrs['highpass_hz'])} to "
+            f"{exact(attrs['lowpass_hz'])} Hz."
+        )
+    threshold = f" of {exact(settings['threshold_sd'])} noise SDs" if settings else ""
+    yield {
+        "matching": f"After whitening, peaks of either sign over a threshold{threshold} were clustered "
+        "on local principal components, and the clusters' templates were matched to the recording.",
+        "classic": "Spike waveforms were projected on their principal components and clustered by "
+        f"k-means, with k {'as set' if settings.get('n_units') else 'chosen from the data'}.",
+        "given": "Spike times and their units were taken as given.",
+    }[attrs["method"]]
+    if "drift" in spikes:
+        yield "Drift was tracked from the spikes' positions."
+    yield (
+        f"Of {counted(int(spikes['n_units']), 'unit')} with {counted(int(spikes['n_spikes']), 'spike')}, "
+        f"{int(spikes['n_good'])} met the criteria for a good unit (refractory period "
+        f"{exact(1000 * attrs['refractory_s'])} ms)."
+    )
+
+
+SECTION = Section(
+    "spikes",
+    "Spikes",
+    headlines=(
+        Headline("n_good", "Good units", notable=0.5, relative=True),
+        Headline("n_spikes", "Spikes", notable=0.5, relative=True),
+        Headline("median_snr", "Median SNR", notable=0.3, relative=True),
+    ),
+    plots=(
+        plots.trace,
+        plots.snippets,
+        plots.eigenvectors,
+        plots.projections,
+        plots.waveforms,
+        plots.positions,
+        spike_trains.intervals,
+        spike_trains.correlograms,
+        spike_trains.stability,
+    ),
+    verdicts=verdicts,
+    tables=tables,
+    methods=methods,
+)
