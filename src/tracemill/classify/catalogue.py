@@ -30,11 +30,16 @@ CATALOGUE = {
     "mean": Feature("waveform", _CHANNEL, "{unit}", "mean"),
     "skew": Feature("waveform", _CHANNEL, "1", "skew"),
     "kurtosis": Feature("waveform", _CHANNEL, "1", "log kurtosis"),
+    "slope_skew": Feature("waveform", _CHANNEL, "1", "skew of the slope"),
+    "slope_kurtosis": Feature("waveform", _CHANNEL, "1", "log kurtosis of the slope"),
     "waveform": Feature("waveform", ("channel", "waveform_bin"), "{unit}", "waveform"),
     "covariance_power": Feature("covariance", ("site", "octave"), _LOG_POWER, "power"),
     "correlation": Feature("covariance", ("pair", "octave"), "1", "correlation"),
     "spike_rate": Feature("spikes", ("unit",), "Hz", "spike count per second"),
 }
 
-WHOLE_SPECTRUM = ("total_entropy", "peak_frequency", "centroid", "skew", "kurtosis")
+WHOLE_SPECTRUM = (
+    *("total_entropy", "peak_frequency", "centroid"),
+    *("skew", "kurtosis", "slope_skew", "slope_kurtosis"),
+)
 """These depend on the Nyquist frequency, so they would tell sessions of different rates apart."""

@@ -88,19 +88,22 @@ def centre(examples: Values) -> Centred:
 
 
 def waveform_measures(batch: Centred) -> dict[str, NDArray[Any]]:
-    """The mean, skew, kurtosis and coarse time course of each channel."""
+    """Each channel's mean and coarse time course, and the shape of its values and slopes."""
     values, length = batch.values, batch.values.shape[-1]
-    squares = values * values
     edges = np.arange(WAVEFORM_BINS) * length // WAVEFORM_BINS
     widths = np.maximum(np.diff(edges, append=length), 1).astype(np.float32)
     spread = 10 ** (batch.log_power / 2)
-    usable = np.where(np.isnan(spread), np.float32(np.nan), np.float32(1))
-    return {
+    measures = {
         "mean": batch.mean.astype(np.float32),
-        "skew": np.vecdot(squares, values) / length * usable,
-        "kurtosis": np.log10(np.vecdot(squares, squares) / length * usable),
         "waveform": np.add.reduceat(values, edges, axis=-1) / widths * spread[..., None],
     }
+    for prefix, series in (("", values), ("slope_", np.diff(values))):
+        squares, count = series * series, series.shape[-1]
+        variance = np.vecdot(series, series) / count
+        variance[variance == 0] = np.nan
+        measures[f"{prefix}skew"] = np.vecdot(squares, series) / count / variance**1.5
+        measures[f"{prefix}kurtosis"] = np.log10(np.vecdot(squares, squares) / count / variance**2)
+    return measures
 
 
 def spectral_measures(

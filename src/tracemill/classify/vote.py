@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
+from tracemill.classify.catalogue import WHOLE_SPECTRUM
 from tracemill.classify.ridge import fit_ridge, indicators
 from tracemill.classify.scaling import standardise
 from tracemill.classify.scores import Predictor
@@ -21,8 +22,8 @@ from tracemill.classify.table import Indices, Matrix, Table, class_weights, sepa
 FEW, MANY = 20, 1000
 
 SPECTRAL = (
-    *("band_power", "relative_power", "entropy_band_power", "peak_frequency", "centroid"),
-    *("entropy", "total_entropy", "envelope_variability", "envelope_kurtosis", "skew", "kurtosis"),
+    *("band_power", "relative_power", "entropy_band_power", "entropy"),
+    *("envelope_variability", "envelope_kurtosis", *WHOLE_SPECTRUM),
 )
 
 INNER_FOLDS, INNER_ROWS = 3, 750
