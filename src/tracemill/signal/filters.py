@@ -14,10 +14,11 @@ from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal.biquads import Sections, settling_samples, zero_phase, zero_phase_gain
 from tracemill.signal.mirror import mirrored
 from tracemill.signal.missing import bridge_missing
+from tracemill.signal.notch import Notches
 from tracemill.signal.resample import STOP_DB
 
 EDGE_RESIDUE = 0.01
-"""An edge ends where no more than this share of the signal's amplitude comes from beyond it."""
+"""An edge ends where the impulse response beyond it sums to no more than this."""
 
 LOWEST_CYCLES = 1e-7
 """Below this many cycles a sample, float64 no longer places a filter's poles accurately."""
@@ -25,12 +26,13 @@ LOWEST_CYCLES = 1e-7
 
 @dataclass(frozen=True, eq=False)
 class Filter:
-    """Symmetric FIR `taps` and then second-order sections run both ways, so the phase is zero.
+    """Notches, then symmetric FIR `taps` or second-order sections run both ways: the phase is zero.
 
-    Either part may be empty. `landmarks_hz` are the frequencies at which the response turns.
+    Any part may be empty. `landmarks_hz` are the frequencies at which the response turns.
     """
 
     rate_hz: float
+    notches: Notches | None
     taps: NDArray[np.float64]
     sos: Sections
     landmarks_hz: tuple[float, ...]
@@ -39,7 +41,8 @@ class Filter:
     @cached_property
     def margin(self) -> int:
         """The samples that a chunk needs on each side."""
-        return len(self.taps) // 2 + (settling_samples(self.sos) if len(self.sos) else 0)
+        bands = settling_samples(self.sos) if len(self.sos) else len(self.taps) // 2
+        return bands + (self.notches.margin if self.notches else 0)
 
     def edge(self, longest: int) -> int:
         """The samples at each end of a segment that hold a transient, up to `longest`."""
@@ -52,6 +55,8 @@ class Filter:
     def apply(self, values: Samples, lead: int = 0, trail: int = 0) -> Samples:
         """Filter `values` (time, channel) in place. `lead` and `trail` are as in `zero_phase`."""
         missing = bridge_missing(values)
+        if self.notches:
+            self.notches.apply(values, lead, trail)
         if len(self.taps):
             _convolve(values, self.taps)
         if len(self.sos):
@@ -64,6 +69,8 @@ class Filter:
         """The amplitude gain."""
         cycles = frequency_hz / self.rate_hz
         gain = zero_phase_gain(self.sos, cycles)
+        if self.notches:
+            gain *= zero_phase_gain(self.notches.sos, cycles)
         if len(self.taps):
             size = 1 << (16 * len(self.taps)).bit_length()
             gain *= np.interp(cycles, np.fft.rfftfreq(size), np.abs(np.fft.rfft(self.taps, size)))
@@ -95,13 +102,16 @@ def design_filter(settings: PreprocessSettings, rate_hz: float, raw_hz: float) -
     elif bands:
         kernels = [_windowed_sinc(kind, edges, rate_hz) for kind, edges in bands.items()]
         taps = reduce(scipy.signal.fftconvolve, kernels)
-    sections += [
-        np.concatenate(scipy.signal.iirnotch(centre, centre / width, rate_hz))[None]
-        for centre, width in notches.items()
-    ]
     landmarks = (*(edge for edges in bands.values() for edge in edges), *notches)
     words = _describe(settings, bands, list(notches), len(taps))
-    return Filter(rate_hz, taps, np.concatenate(sections), landmarks, words)
+    return Filter(
+        rate_hz,
+        Notches(notches, rate_hz) if notches else None,
+        taps,
+        np.concatenate(sections),
+        landmarks,
+        words,
+    )
 
 
 def _check_frequencies(settings: PreprocessSettings, rate_hz: float, raw_hz: float) -> None:

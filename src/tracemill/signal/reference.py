@@ -77,9 +77,6 @@ def choose_reference(
             )
         description = ("the mean of " if len(sources) > 1 else "") + ", ".join(choice)
     targets = np.array([channel.role == "neural" for channel in channels]) & ~flat
-    if not isinstance(choice, str):
-        # The electrode that served as reference while recording is all zeros, yet it is alive.
-        targets[sources] |= [channels[index].role == "neural" for index in sources]
     units = sorted({channels[index].unit for index in (*sources, *np.flatnonzero(targets))})
     if len(units) > 1:
         raise InputError(

@@ -194,8 +194,7 @@ def _count_extreme(
         rows, on_it = rows[heaped], on_it[heaped]
         inward = np.fmax if side else np.fmin
         following = inward.reduce(np.where(on_it, np.nan, rows), axis=1)
-        held = (on_it[:, 1:] & on_it[:, :-1]).any(axis=1)
-        heaped[count > 0] = held & (count[heaped] >= PILE_UP * (following == rows.T).sum(axis=0))
+        heaped[count > 0] = count[heaped] >= PILE_UP * (following == rows.T).sum(axis=0)
     return count, heaped
 
 
