@@ -30,8 +30,8 @@ from tracemill.quantities import metric, quantity, text
 from tracemill.settings.classify import ClassifySettings
 from tracemill.signal.chunks import parallel_map
 
-EXPLAINED_EXAMPLES = 1000
-"""Comparison, ranking and permutations use at most this many examples, spread evenly."""
+EXPLAINED_WORK, EXPLAINED_ROWS = 4e9, (300, 1000)
+"""Comparison, ranking and permutations use a sample within this range: fewer if it is wide."""
 
 
 def evaluate_classifiers(
@@ -55,9 +55,11 @@ def evaluate_classifiers(
     labelled = np.flatnonzero(np.isin(labels, classes))
     split = make_split(examples.isel(example=labelled), classes, settings)
     prepared_s = time.thread_time() - started
-    scores, fitted_s = predict_examples(table, labelled, split, settings.model, seed, threads)
+    scores, fitted_s = predict_examples(
+        examples, table, labelled, split, settings.model, seed, threads
+    )
 
-    sample = split.sample(min(EXPLAINED_EXAMPLES, table.affordable_rows))
+    sample = split.sample(table.affordable_rows(EXPLAINED_WORK, *EXPLAINED_ROWS))
     few, their_split = table.rows(labelled[sample]), split.rows(sample)
     parts: list[Callable[[], xr.Dataset]] = [
         lambda: _compare_models(few, their_split, settings, split, scores[labelled], seed),

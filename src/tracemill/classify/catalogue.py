@@ -38,6 +38,12 @@ CATALOGUE = {
     "spike_rate": Feature("spikes", ("unit",), "Hz", "spike count per second"),
 }
 
+WINDOWED = ("entropy", "total_entropy", "entropy_band_power")
+"""These depend on the length of the entropy window."""
+
+TIME_COURSES = ("envelope_variability", "envelope_kurtosis", "envelope_level", "waveform")
+"""These depend on how much of the signal an example holds."""
+
 WHOLE_SPECTRUM = (
     *("total_entropy", "peak_frequency", "centroid"),
     *("skew", "kurtosis", "slope_skew", "slope_kurtosis"),

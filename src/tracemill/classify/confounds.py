@@ -8,7 +8,7 @@ from tracemill.classify.splits import Split
 
 SUSPECTS = {
     "trial_length": ("length", "s", 0.02),
-    "source_rate_hz": ("sampling rate", "Hz", 1e-6),
+    "source_rate_hz": ("sampling rate", "Hz", 1e-4),
 }
 """Each one's name, unit, and the relative difference between classes that is worth naming."""
 

@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from tracemill.classify.intervals import Intervals, choose_intervals
+from tracemill.classify.sampling import even_sample
 from tracemill.errors import NotApplicable
 from tracemill.quantities import quantity, text
 from tracemill.recording import Recording
@@ -27,6 +28,9 @@ ALIKE = 0.75
 
 MAX_VALUES = 1 << 23
 """A whole trial with more samples than this, over all channels, is measured in pieces."""
+
+TRIAL_ALLOWANCE = 3
+"""Trials may exceed the budget this many times, since each tells more than one more window."""
 
 SPIKE_CLOCK_HZ = 1000.0
 """The grid of examples in a session that has spikes and no trace."""
@@ -60,7 +64,8 @@ def choose_examples(
     pieces = _within_segments(intervals, events, rate_hz)
     if not len(pieces):
         raise NotApplicable(f"No trial or recording holds the {MIN_SAMPLES} samples needed.")
-    window_s = settings.window_s or max(_default_window_s(rate_hz), shortest_window_s)
+    usual_s = np.ptp(settings.trial_s) if settings.trial_s and not intervals.rigid else None
+    window_s = settings.window_s or usual_s or max(_default_window_s(rate_hz), shortest_window_s)
     window = max(round(window_s * rate_hz), MIN_SAMPLES)
     windowed = _wants_windows(pieces, intervals, settings, window, rate_hz)
     n_channels = len(recording.primary) if recording else 1
@@ -75,13 +80,14 @@ def choose_examples(
             "Lower classify.window_s."
         )
     notes = _lost_trials(intervals, rows)
-    if windowed and len(rows) > at_most:
-        notes.append(f"{at_most} of {len(rows)} windows were measured, spread evenly over time.")
-        rows = rows[np.linspace(0, len(rows) - 1, at_most).round().astype(np.intp)]
+    limit = at_most if windowed else TRIAL_ALLOWANCE * at_most
+    if len(rows) > limit:
+        notes.append(f"{limit} of {len(rows)} examples were measured, spread evenly in each class.")
+        rows = rows[even_sample(intervals.label[rows[:, 0]], limit)]
     rows = np.concatenate([rows, _unlabelled_windows(rows, intervals, events, rate_hz, at_most)])
     rows = rows[np.lexsort((rows[:, 2], rows[:, 1]))]
     kind = "windows" if windowed else "trials" if intervals.origin == "events" else "recordings"
-    dataset = _describe(rows, intervals, events, rate_hz)
+    dataset = _describe(rows, intervals, events.assign(file=_files(recording)), rate_hz)
     return Examples(rows[:, 1:], dataset.assign_attrs(examples=kind), notes)
 
 
@@ -141,9 +147,11 @@ def _wants_windows(
     lengths = pieces[:, 3] - pieces[:, 2]
     if intervals.rigid or np.median(lengths) < 2 * window:
         return False
-    per_class = Counter(intervals.label[pieces[first, 0]]).values()
+    per_class = Counter(intervals.label[pieces[first, 0]].tolist())
+    if len(per_class) > 1:
+        del per_class[""]
     long = np.median(np.bincount(owner, lengths)) > max(LONG_WINDOWS * window, LONG_S * rate_hz)
-    return bool(long or np.median(list(per_class)) < FEW_TRIALS)
+    return bool(long or np.median(list(per_class.values())) < FEW_TRIALS)
 
 
 def _settled(
@@ -200,6 +208,14 @@ def _lost_trials(intervals: Intervals, rows: NDArray[np.int64]) -> list[str]:
     return [f"{total - kept} of {total} {name} were left out: too short, or not wholly recorded."]
 
 
+def _files(recording: Recording | None) -> xr.Variable:
+    """Each segment's file. Takes share one if they are its sweeps or stored trials."""
+    segments = recording.segments if recording else ()
+    keys = [(segment.row, segment.source or segment.take) for segment in segments]
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+    return xr.Variable("segment", [numbers[key] for key in keys] or [0])
+
+
 def _describe(
     rows: NDArray[np.int64], intervals: Intervals, events: xr.Dataset, rate_hz: float
 ) -> xr.Dataset:
@@ -216,6 +232,7 @@ def _describe(
         "recording_label": text(dim, of["label"], "the sheet's label of the recording"),
         "group": text(dim, of["group"], "group kept together"),
         "given_fold": text(dim, of["fold"], "the sheet's fold"),
+        "file": quantity(dim, of["file"], "1", "index of the file"),
         "take": quantity(dim, of["take"], "1", "file, sweep or stored trial"),
         "trial": quantity(dim, trial, "1", "trial or recording that the example is part of"),
         "trial_length": quantity(

@@ -36,7 +36,8 @@ def choose_intervals(events: xr.Dataset, settings: ClassifySettings) -> Interval
     """Events if they hold the classes, else the recordings, labelled or not.
 
     Two labels in the sheet outrank the events, and one outranks a single type of event: a file
-    labelled "eyes open" may well carry one annotation that says "rest".
+    labelled "eyes open" may well carry one annotation that says "rest". A single type of
+    event is a class only if it is asked for or fills most of the session.
     """
     types, labels = events["trial_type"].values.astype(str), events["label"].values.astype(str)
     if settings.classes:
@@ -48,7 +49,9 @@ def choose_intervals(events: xr.Dataset, settings: ClassifySettings) -> Interval
     if not (settings.trial_s or settings.classes) and len(set(types[lasting])) >= 2:
         wanted = lasting
     n_labels, n_types = len(set(labels) - {""}), len(set(types[wanted]))
-    one_type_counts = n_labels == 0 and (settings.trial_s or lasting.any())
+    recorded_s = np.sum(events["segment_stop"].values - events["segment_start"].values)
+    fills = events["duration"].values[wanted].sum() > recorded_s / 2
+    one_type_counts = n_labels == 0 and (settings.trial_s or settings.classes or fills)
     if n_labels < 2 and (n_types >= 2 or (n_types == 1 and one_type_counts)):
         return _trials(events.isel(event=wanted), settings)
     return _recordings(events, settings)

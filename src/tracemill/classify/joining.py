@@ -7,14 +7,18 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from tracemill.classify.catalogue import CATALOGUE, WHOLE_SPECTRUM
+from tracemill.classify.catalogue import CATALOGUE, TIME_COURSES, WHOLE_SPECTRUM, WINDOWED
 from tracemill.classify.labelled import listed
+from tracemill.classify.sampling import even_sample
 from tracemill.classify.table import Indices
 from tracemill.errors import NotApplicable
 from tracemill.quantities import text
 
 SAME_RATE = 0.03
 """Rates or windows this close give comparable features, as with 1,000 and 976.6 Hz."""
+
+SAME_LENGTH = 0.5
+"""Examples up to this much longer than others still show a comparable time course."""
 
 PASSBAND = 0.8
 """Above this share of Nyquist, a band shows the anti-alias filter and with it the rate."""
@@ -44,7 +48,8 @@ def join_sessions(
 
     What an unlabelled session lacks is NaN, so that it never changes the model or its score.
     """
-    first, sessions = next(iter(labelled.values())), {**labelled, **unlabelled}
+    first = next(iter(labelled.values()))
+    sessions = {**labelled, **{key: _comparable(f, first) for key, f in unlabelled.items()}}
     axes, notes = _common_axes(list(labelled.values()))
     names = _common_variables(list(labelled.values()), axes)
     if not len(axes["channel"]) or not names:
@@ -66,17 +71,38 @@ def join_sessions(
     for dim in {dim for name in names for dim in CATALOGUE[name].dims} - {"pair"}:
         along = first[dim].isel({dim: _positions(first[dim].values, axes[dim])})
         coordinates |= {str(name): c.variable for name, c in along.coords.items()}
-    lengths = [features.attrs["example_s"] for features in sessions.values()]
-    if max(lengths) > 1.5 * min(lengths):
+    notes += _unlike_lengths(list(sessions.values()))
+    return xr.Dataset(variables, coordinates, first.attrs | {"notes": "\n".join(notes)})
+
+
+def _comparable(features: xr.Dataset, labelled: xr.Dataset) -> xr.Dataset:
+    """An unlabelled session without the features that its other lengths would shift."""
+    unlike: tuple[str, ...] = ()
+    if not _alike([f.attrs["entropy_window_s"] for f in (features, labelled)]):
+        unlike += WINDOWED
+    if not _alike([f.attrs["example_s"] for f in (features, labelled)], SAME_LENGTH):
+        unlike += TIME_COURSES
+    return features.drop_vars(unlike, errors="ignore")
+
+
+def _unlike_lengths(sessions: list[xr.Dataset]) -> list[str]:
+    notes = []
+    lengths = [features.attrs["example_s"] for features in sessions]
+    if not _alike(lengths, SAME_LENGTH):
         notes.append(
             f"The sessions' examples last from {min(lengths):.3g} to {max(lengths):.3g} s. "
             "Set classify.window_s to make them alike."
         )
-    return xr.Dataset(variables, coordinates, first.attrs | {"notes": "\n".join(notes)})
+    if not _alike([features.attrs["entropy_window_s"] for features in sessions]):
+        notes.append(
+            "Entropy does not carry over between sessions whose windows differ. "
+            "Set entropy.window_s to make them alike."
+        )
+    return notes
 
 
-def _alike(values: list[float]) -> bool:
-    return max(values) <= (1 + SAME_RATE) * min(values)
+def _alike(values: list[float], tolerance: float = SAME_RATE) -> bool:
+    return max(values) <= (1 + tolerance) * min(values)
 
 
 def _common_axes(sessions: list[xr.Dataset]) -> tuple[dict[str, NDArray[Any]], list[str]]:
@@ -108,7 +134,7 @@ def _common_variables(sessions: list[xr.Dataset], axes: Mapping[str, NDArray[Any
     if not _alike([features.attrs["rate_hz"] for features in sessions]):
         unlike |= set(WHOLE_SPECTRUM)
     if not _alike([features.attrs["entropy_window_s"] for features in sessions]):
-        unlike |= {"entropy", "total_entropy", "entropy_band_power"}
+        unlike |= set(WINDOWED)
     if len(axes["site"]) < 2:
         unlike.add("covariance_power")
     return [
@@ -123,15 +149,10 @@ def _common_variables(sessions: list[xr.Dataset], axes: Mapping[str, NDArray[Any
 def _affordable_rows(sessions: Mapping[str, xr.Dataset], width: int) -> dict[str, Indices]:
     total = sum(features.sizes["example"] for features in sessions.values())
     share = min(POOLED_VALUES / max(width * total, 1), 1.0)
-    rows = {}
-    for name, features in sessions.items():
-        labels = features["label"].values
-        parts = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-        picks = [
-            p[np.linspace(0, len(p) - 1, int(np.ceil(share * len(p))), dtype=int)] for p in parts
-        ]
-        rows[name] = np.sort(np.concatenate(picks)) if share < 1 else np.arange(len(labels))
-    return rows
+    return {
+        name: even_sample(features["label"].values, int(np.ceil(share * features.sizes["example"])))
+        for name, features in sessions.items()
+    }
 
 
 def _positions(have: NDArray[Any], wanted: NDArray[Any]) -> Indices:
@@ -167,11 +188,11 @@ def _aligned(
 def _example_coordinates(
     sessions: Mapping[str, xr.Dataset], rows: Mapping[str, Indices]
 ) -> dict[str, xr.Variable]:
-    """The examples' coordinates end to end, with takes and trials numbered across sessions."""
+    """The examples' coordinates end to end, with files, takes and trials numbered across sessions."""
     first, coordinates = next(iter(sessions.values())), {}
     for name, coordinate in first["label"].coords.items():
         parts = [features.variables[name].values[rows[key]] for key, features in sessions.items()]
-        if name in ("take", "trial"):
+        if name in ("file", "take", "trial"):
             offsets = np.cumsum([0, *(part.max() + 1 for part in parts[:-1])])
             parts = [part + offset for part, offset in zip(parts, offsets, strict=True)]
         coordinates[str(name)] = xr.Variable("example", np.concatenate(parts), coordinate.attrs)

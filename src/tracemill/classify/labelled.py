@@ -29,7 +29,14 @@ def usable_classes(examples: xr.Dataset, settings: ClassifySettings) -> tuple[li
             f"Too few examples: two classes need {MIN_EXAMPLES} each, and {listed(few)} have fewer."
         )
     notes = [f"Left out for having under {MIN_EXAMPLES} examples: {listed(few)}."] if few else []
-    confined = _confined_to_one_group(examples, classes)
+    unit = "group"
+    confined = _confined(examples, classes, unit)
+    if confined is None and "session" in examples:
+        unit = "session"
+        confined = _confined(examples, classes, unit)
+    # Where nothing else is left, sessions are split, and the result says so. Groups never are.
+    if confined is None or (unit == "session" and len(classes) - len(confined) < 2):
+        confined = []
     classes = [name for name in classes if name not in confined]
     if len(classes) < 2:
         raise NotApplicable(
@@ -39,7 +46,7 @@ def usable_classes(examples: xr.Dataset, settings: ClassifySettings) -> tuple[li
     if len(classes) > MAX_CLASSES:
         raise NotApplicable(f"There are {len(classes)} labels. Name some in classify.classes.")
     if confined:
-        notes.append(f"Left out for occurring in only one group: {listed(confined)}.")
+        notes.append(f"Left out for occurring in only one {unit}: {listed(confined)}.")
     return classes, notes
 
 
@@ -61,11 +68,11 @@ def _why_no_classes(examples: xr.Dataset, found: list[str], settings: ClassifySe
     return "There are no labels in the sheet, and no two types of event."
 
 
-def _confined_to_one_group(examples: xr.Dataset, classes: list[str]) -> list[str]:
-    """Where groups are left out, the classes that no model could both learn and be tested on."""
-    kept = examples.isel(example=np.isin(examples["label"].values, classes))
-    labels, group = kept["label"].values, kept["group"].values
-    if (group == "").any() or len(set(group)) < 2:
-        return []
+def _confined(examples: xr.Dataset, classes: list[str], unit: str) -> list[str] | None:
+    """The classes that one group or session alone holds; None if there are no such units."""
+    kept = np.isin(examples["label"].values, classes)
+    labels, units = examples["label"].values[kept], examples[unit].values[kept]
+    if (units == "").any() or len(set(units)) < 2:
+        return None
     order = list(dict.fromkeys(labels.tolist()))
-    return [order[index] for index in np.flatnonzero(spread(codes(labels), group) == 1)]
+    return [order[index] for index in np.flatnonzero(spread(codes(labels), units) == 1)]

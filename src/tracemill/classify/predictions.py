@@ -1,6 +1,7 @@
 """The headline model's prediction for every example, and for every whole trial or recording."""
 
 import time
+from collections import defaultdict
 
 import numpy as np
 import xarray as xr
@@ -14,12 +15,21 @@ from tracemill.classify.vote import fit_vote
 from tracemill.quantities import quantity, text
 from tracemill.signal.chunks import parallel_map
 
+TRAINED_WORK, TRAINED_ROWS = 3e10, (500, 2400)
+"""The model learns from a sample within this range: fewer examples if they have many features."""
+
 PREDICTED_VALUES = 1 << 21
 """Rows are predicted in batches whose kernel or features hold about this many values."""
 
 
 def predict_examples(
-    table: Table, labelled: Indices, split: Split, model: str, seed: int, threads: int
+    examples: xr.Dataset,
+    table: Table,
+    labelled: Indices,
+    split: Split,
+    model: str,
+    seed: int,
+    threads: int,
 ) -> tuple[Scores, float]:
     """Scores (example, class), and the CPU seconds that the folds took.
 
@@ -27,26 +37,42 @@ def predict_examples(
     An example with no feature at all gets NaN.
     """
     trainable = np.zeros(len(labelled), bool)
-    trainable[split.sample(table.affordable_rows)] = True
+    trainable[split.sample(table.affordable_rows(TRAINED_WORK, *TRAINED_ROWS))] = True
 
-    def work(fold: tuple[Indices, Indices]) -> tuple[Scores, float]:
+    def work(job: tuple[Indices, Indices, Indices]) -> tuple[Scores, float]:
         started = time.thread_time()
-        train, rows = fold[0][trainable[fold[0]]], fold[1]
-        predict = _fit(model, table.rows(labelled[train]), split.rows(train), seed)
+        train, rows, lacking = job
+        train = train[trainable[train]]
+        known = Table(table.values[labelled[train]], table.blocks)
+        known.values[:, lacking] = np.nan
+        predict = _fit(model, known, split.rows(train), seed)
         step = max(PREDICTED_VALUES // max(len(train), table.values.shape[1]), 64)
         parts = [predict(table.values[rows[at : at + step]]) for at in range(0, len(rows), step)]
         return np.concatenate(parts), time.thread_time() - started
 
-    jobs = [(train, labelled[test]) for train, test in split.folds()]
-    n_folds = len(jobs)
-    others = np.setdiff1d(np.flatnonzero(np.isfinite(table.values).any(axis=1)), labelled)
-    if len(others):
-        jobs.append((np.arange(len(labelled)), others))
+    jobs = [(train, labelled[test], test[:0]) for train, test in split.folds()]
+    n_folds, everything = len(jobs), np.arange(len(labelled))
+    jobs += [(everything, *alike) for alike in _unlabelled(examples, table, labelled)]
     scores, seconds = np.full((len(table.values), len(split.classes)), np.nan, np.float32), []
-    for (_, rows), (part, cpu_s) in zip(jobs, parallel_map(work, jobs, threads), strict=True):
+    for (_, rows, _), (part, cpu_s) in zip(jobs, parallel_map(work, jobs, threads), strict=True):
         scores[rows] = part
         seconds.append(cpu_s)
     return scores, sum(seconds[:n_folds])
+
+
+def _unlabelled(
+    examples: xr.Dataset, table: Table, labelled: Indices
+) -> list[tuple[Indices, Indices]]:
+    """The other rows, grouped with the columns that their session lacks and no fit may rely on."""
+    known = np.isfinite(table.values)
+    other = known.any(axis=1)
+    other[labelled] = False
+    session = examples["session"].values if "session" in examples else np.zeros(len(other))
+    groups = defaultdict(list)
+    for name in np.unique(session[other]):
+        rows = np.flatnonzero(other & (session == name))
+        groups[tuple(np.flatnonzero(~known[rows].any(axis=0)).tolist())].append(rows)
+    return [(np.concatenate(rows), np.array(lacking, np.intp)) for lacking, rows in groups.items()]
 
 
 def _fit(model: str, table: Table, split: Split, seed: int) -> Predictor:

@@ -12,9 +12,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.classify.sampling import even_sample
 from tracemill.classify.table import Indices
 from tracemill.errors import NotApplicable
 from tracemill.settings.classify import ClassifySettings
+
+GIVEN = "given folds"
 
 RUNS_Z = 2.5
 """Labels come in runs if neighbours agree this many standard errors more often than by chance."""
@@ -53,13 +56,7 @@ class Split:
 
     def sample(self, at_most: int) -> Indices:
         """Rows spread evenly within each class, taking most away from the largest classes."""
-        counts, kept = np.bincount(self.labels), []
-        for rank, label in enumerate(np.argsort(counts)):
-            share = min(counts[label], max(at_most // (len(counts) - rank), 2 * len(self.trains)))
-            members = np.flatnonzero(self.labels == label)
-            kept.append(members[np.linspace(0, len(members) - 1, share).round().astype(np.intp)])
-            at_most -= share
-        return np.sort(np.concatenate(kept))
+        return even_sample(self.labels, at_most, 2 * len(self.trains))
 
 
 def codes(*keys: NDArray[Any]) -> Indices:
@@ -80,23 +77,20 @@ def make_split(examples: xr.Dataset, classes: list[str], settings: ClassifySetti
     """Folds from the sheet's fold or group, else sessions, recordings, trials or blocks of time."""
     labels = np.argmax(examples["label"].values[:, None] == np.array(classes), axis=1)
     trial, take = codes(examples["trial"].values), codes(examples["take"].values)
-    stream = _streams(examples, take)
-    block, lone = _blocks(labels, trial, stream, settings.folds)
+    file = codes(examples["file"].values)
+    block, lone = _blocks(labels, trial, file, settings.folds)
     outer, name, notes = _outer_units(examples, labels, take)
     if outer is None:
         outer = np.zeros_like(take)
-        fold, name = _block_folds(labels, block, stream, settings.folds)
-    elif name == "given folds":
-        fold = outer
+        fold, name = _block_folds(labels, block, file, settings.folds)
+    elif name == GIVEN:
+        fold = codes(examples["given_fold"].values)
     else:
         fold = _unit_folds(labels, outer, 2 * settings.folds)
         name = f"leave one {name} out" if fold.max() == outer.max() else f"folds of whole {name}s"
-        if spread(outer, labels).max() == 1:
-            block = outer
-    block = codes(block, fold)
+    # A group of one class is shuffled whole; one of several keeps its labels to itself.
     mixed = spread(outer, labels)[outer] > 1
-    if (mixed & (spread(outer, block)[outer] > 1)).any():
-        block = codes(np.where(mixed, block, -1 - outer))
+    block = codes(np.where(mixed, block, -1), outer)
     trains = _training_rows(examples, take, fold, settings.gap_s)
     if any(len(np.unique(labels[train])) < 2 for train in trains):
         raise NotApplicable(
@@ -109,19 +103,15 @@ def make_split(examples: xr.Dataset, classes: list[str], settings: ClassifySetti
     return Split(classes, labels, trial, block, stratum, fold, trains, counts_trials, name, notes)
 
 
-def _streams(examples: xr.Dataset, take: Indices) -> Indices:
-    """Examples recorded in one go: those of a take, or the trials stored in one file."""
-    source = examples["source"].values
-    keys = [source, np.where(source == "", take, -1)]
-    return codes(*keys, examples["session"].values) if "session" in examples else codes(*keys)
-
-
 def _blocks(
-    labels: Indices, trial: Indices, stream: Indices, n_folds: int
+    labels: Indices, trial: Indices, file: Indices, n_folds: int
 ) -> tuple[Indices, list[int]]:
-    """Each example's block, and the classes whose only block had to be cut up."""
+    """Each example's block, and the classes whose only block had to be cut up.
+
+    Trials of one file that follow each other in runs of a class share the file's slow drift.
+    """
     first = np.unique(trial, return_index=True)[1]
-    neighbours = np.diff(stream[first]) == 0
+    neighbours = np.diff(file[first]) == 0
     repeats = neighbours & (np.diff(labels[first]) == 0)
     chance = np.sum((np.bincount(labels[first]) / len(first)) ** 2)
     excess = repeats.sum() - chance * neighbours.sum()
@@ -148,7 +138,7 @@ def _outer_units(
     together = group if grouped else session if pooled else take
     notes = []
     if given.max() > 0 and spread(together, given).max() == 1:
-        return given, "given folds", notes
+        return together if grouped or pooled else given, GIVEN, notes
     if grouped:
         if given.max() > 0:
             notes.append("The given folds would split a group, so whole groups are left out.")
@@ -158,9 +148,7 @@ def _outer_units(
     if session.max() > 0:
         notes.append("A class has just one session, so class and session cannot be told apart.")
     if given.max() > 0 and spread(take, given).max() == 1:
-        return given, "given folds", notes
-    if spread(labels, take).min() > 1 and spread(take, labels).max() > 1:
-        return take, "recording", notes
+        return given, GIVEN, notes
     if spread(labels, take).min() > 1 and spread(take, examples["trial"].values).max() > 1:
         return take, "recording", notes
     return None, "", notes
@@ -177,13 +165,13 @@ def _unit_folds(labels: Indices, unit: Indices, n_folds: int) -> Indices:
 
 
 def _block_folds(
-    labels: Indices, block: Indices, stream: Indices, n_folds: int
+    labels: Indices, block: Indices, file: Indices, n_folds: int
 ) -> tuple[Indices, str]:
     """Folds of neighbouring blocks: one stretch of time each, or else one stretch of each class."""
     of_block = labels[np.unique(block, return_index=True)[1]]
     counts = np.bincount(of_block)
     n_folds = max(min(n_folds, int(counts.min())), 2)
-    continuous = spread(stream, block).max() > 1
+    continuous = spread(file, block).max() > 1
     name = "contiguous blocks with a gap" if continuous else "folds of whole recordings"
     fold = np.arange(len(of_block)) * n_folds // len(of_block)
     tested = np.zeros((n_folds, len(counts)))

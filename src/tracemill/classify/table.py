@@ -15,9 +15,6 @@ Indices = NDArray[np.intp]
 LOADING = 1e-3
 """Added to a correlation matrix's diagonal, since a short example leaves it singular."""
 
-KERNEL_WORK, TRAINED_ROWS = 6e9, (400, 2400)
-"""Multiplications for one kernel matrix, and the range that its number of rows stays within."""
-
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -36,10 +33,9 @@ class Table:
     values: Matrix
     blocks: dict[str, Block]
 
-    @property
-    def affordable_rows(self) -> int:
-        """How many examples a model is trained on at most: its cost is rows² x features."""
-        return int(np.clip(np.sqrt(KERNEL_WORK / self.values.shape[1]), *TRAINED_ROWS))
+    def affordable_rows(self, work: float, fewest: int, most: int) -> int:
+        """The number of rows whose kernel matrix takes about `work` multiplications."""
+        return int(np.clip(np.sqrt(work / self.values.shape[1]), fewest, most))
 
     def rows(self, rows: Indices) -> "Table":
         return self if len(rows) == len(self.values) else Table(self.values[rows], self.blocks)
