@@ -33,6 +33,8 @@ SMALLEST_SHARE = 0.02
 """A mode with fewer of the spikes than this is taken for overlaps, and gets no centre."""
 SAME_SHAPE = 3.0
 """Two clusters under this d′ once they are aligned are one unit, caught at different samples."""
+SAME_CLUSTER = 2.4
+"""The two halves of one normal cluster are this far apart."""
 RESTARTS = 10
 STEPS = 25
 
@@ -140,7 +142,7 @@ def _shifted(
 
 
 def _join_shifted(clouds: list[Samples], reach: int) -> tuple[Indices, Indices]:
-    """Give each cloud of snippets the unit of an earlier one, if it is that one shifted in time.
+    """Give each cloud of snippets the unit of an earlier one, if it is that one again, or shifted.
 
     A spike with a flat tip, or with two lobes of one size, is caught now here and now there.
     """
@@ -152,8 +154,8 @@ def _join_shifted(clouds: list[Samples], reach: int) -> tuple[Indices, Indices]:
             steps = sorted(range(-reach, reach + 1), key=abs)
             fits = [np.vdot(*_overlap(means[earlier], means[later], step)) for step in steps]
             step = steps[int(np.argmax(fits))]
-            apart = discriminability(*_overlap(clouds[earlier], cloud, step)) if step else np.inf
-            if apart < least:
+            apart = discriminability(*_overlap(clouds[earlier], cloud, step))
+            if apart < (least if step else min(least, SAME_CLUSTER)):
                 least, unit[later], shift[later] = apart, earlier, step
     return unit, shift
 

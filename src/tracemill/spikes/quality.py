@@ -20,6 +20,8 @@ NOISE_SPIKES = 10
 NOISE_SHARE = 0.5
 DUPLICATE_SHARE = 0.5
 """Past either of these two, most of a unit's spikes are not a cell's own."""
+FRAGMENT_DISTANCE, HOST_RATIO = 2.0, 5
+"""A unit within this d′ of one with this many times its spikes is only that one's fringe."""
 
 GOOD_SPIKES = 25
 GOOD_SNR = 4.0
@@ -68,7 +70,10 @@ def timing_measures(units: Units, refractory_s: float) -> Measures:
 def waveform_measures(
     units: Units, shapes: Shapes, neighbours: list[Indices], rate_hz: float
 ) -> Measures:
-    """What the waveforms show. A measure that a unit has too few spikes for is NaN."""
+    """What the waveforms show. A measure that a unit has too few spikes for is NaN.
+
+    `host_distance` is the least d′ from a much busier neighbour.
+    """
     sizes = peak_sizes(shapes.template)
     peak, noise = sizes.max(axis=1), shapes.noise[sizes.argmax(axis=1)]
     cutoffs = [separation.amplitude_cutoff(shapes.amplitude[own]) for own in units.members]
@@ -82,10 +87,21 @@ def waveform_measures(
         share = 2 * chance_hz * units.clock.duration_s / units.counts
         measures["noise_share"] = np.minimum(share, 1)
         measures["duplicate_share"] = _duplicate_shares(units, neighbours, peak)
+    distances = separation.neighbour_distances(shapes, units.index, neighbours)
+    measures["host_distance"] = np.array(
+        [
+            np.fmin.reduce(apart[units.counts[near] >= HOST_RATIO * count], initial=np.nan)
+            for apart, near, count in zip(distances, neighbours, units.counts, strict=True)
+        ]
+    )
     # A unit is no worse for lying close to a shadow of itself, or to a handful of strays.
-    real = np.array([not reason for reason in _first_reasons(_noise_tests(units, measures))], bool)
-    rivals = [others[real[others]] for others in neighbours]
-    measures["isolation"] = np.fmin(score, separation.isolation(shapes, units.index, rivals))
+    real = ~np.any(list(_noise_tests(units, measures).values()), axis=0)
+    measures["isolation"] = np.array(
+        [
+            np.fmin.reduce(apart[real[near]], initial=from_noise)
+            for apart, near, from_noise in zip(distances, neighbours, score, strict=True)
+        ]
+    )
     return measures
 
 
@@ -127,7 +143,7 @@ def _duplicate_shares(
 def _known(units: Units, measures: Measures) -> Measures:
     """Every measure, as NaN where it is unknown, which then fails no test."""
     unknown = np.full(len(units.ids), np.nan)
-    return dict.fromkeys([*MEANINGS, "contamination_p"], unknown) | measures
+    return dict.fromkeys([*MEANINGS, "contamination_p", "host_distance"], unknown) | measures
 
 
 def _noise_tests(units: Units, measures: Measures) -> dict[str, NDArray[np.bool_]]:
@@ -136,6 +152,7 @@ def _noise_tests(units: Units, measures: Measures) -> dict[str, NDArray[np.bool_
         "too few spikes": units.counts < NOISE_SPIKES,
         "noise alone gives as many spikes": known["noise_share"] > NOISE_SHARE,
         "repeats another unit's spikes": known["duplicate_share"] > DUPLICATE_SHARE,
+        "a fragment of a larger unit": known["host_distance"] < FRAGMENT_DISTANCE,
     }
 
 

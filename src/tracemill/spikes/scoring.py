@@ -58,9 +58,11 @@ def shared_spikes(first: Times, second: Times) -> int:
     reach = TOLERANCE_S * (1 + 1e-6)
     low = np.searchsorted(second, first - reach)
     high = np.searchsorted(second, first + reach, "right")
-    partnered = high > low
-    shared = free = 0
-    for earliest, end in zip(low[partnered].tolist(), high[partnered].tolist(), strict=True):
+    low, high = low[high > low], high[high > low]
+    overlapping = np.flatnonzero(low[1:] < high[:-1])
+    contested = np.union1d(overlapping, overlapping + 1)
+    shared, free = len(low) - len(contested), 0
+    for earliest, end in zip(low[contested].tolist(), high[contested].tolist(), strict=True):
         partner = max(earliest, free)
         if partner < end:
             shared, free = shared + 1, partner + 1

@@ -1,5 +1,7 @@
 """How far a unit's waveforms stand from the noise, from other units and from the threshold."""
 
+from functools import cache
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -18,11 +20,13 @@ FEWEST_SPIKES = 5
 """A spread cannot be judged from fewer."""
 QUIET_SD = 4.0
 """Samples under this many SDs on every site count as noise."""
-RIDGE = 0.02
-"""The share of the mean variance added before whitening, in case two sites are bridged."""
+RIDGE = 0.05
+"""The share of the mean variance added before whitening: stop bands and bridged sites have none."""
 NOISE_WINDOWS = 2000
-CUTOFF_BINS = 100
-CUTOFF_SPIKES = 50
+CUTOFF_BINS, CUTOFF_BANDWIDTH = 200, 0.2
+STRAGGLERS = 0.02
+"""Overlaps put a few amplitudes far below the threshold, so the edge is taken at this quantile."""
+CUTOFF_SPIKES = 100
 """With fewer, the edge of a histogram is mostly chance."""
 
 
@@ -44,21 +48,20 @@ def nearest_units(likeness: NDArray[np.float32], sites: Indices) -> list[Indices
     return [ranked[row[ranked]][:NEIGHBOURS] for ranked, row in zip(order, near, strict=True)]
 
 
-def isolation(shapes: Shapes, unit: Indices, rivals: list[Indices]) -> Floats:
-    """Each unit's least d′ from any of its `rivals`, on the sites they share; NaN with none."""
+def neighbour_distances(shapes: Shapes, unit: Indices, neighbours: list[Indices]) -> list[Floats]:
+    """Each unit's d′ from each of its neighbours, on the sites that they share."""
     clouds = _clouds(shapes, unit)
-    result = np.full(len(clouds), np.nan)
-    for index, others in enumerate(rivals):
-        for other in others:
-            shared, mine, theirs = np.intersect1d(
-                shapes.sites[index], shapes.sites[other], return_indices=True
-            )
-            first, second = (
-                clouds[owner][:, :, columns[shared >= 0]]
-                for owner, columns in ((index, mine), (other, theirs))
-            )
-            result[index] = np.fmin(result[index], discriminability(first, second))
-    return result
+
+    @cache
+    def distance(first: int, second: int) -> float:
+        shared, mine, theirs = np.intersect1d(*shapes.sites[[first, second]], return_indices=True)
+        known = shared >= 0
+        return discriminability(clouds[first][..., mine[known]], clouds[second][..., theirs[known]])
+
+    return [
+        np.array([distance(*sorted((index, other))) for other in others.tolist()])
+        for index, others in enumerate(neighbours)
+    ]
 
 
 def discriminability(first: NDArray[np.floating], second: NDArray[np.floating]) -> float:
@@ -112,13 +115,12 @@ def amplitude_cutoff(amplitudes: NDArray[np.floating]) -> float:
     if not spread > 0:
         return 0.0
     sizes = (sizes - centre) / spread
-    sizes = sizes[np.abs(sizes) < 6]
-    counts, edges = np.histogram(sizes, CUTOFF_BINS)
-    density = gaussian_filter1d(counts.astype(float), 0.3 / (edges[1] - edges[0]))
-    peak = int(density.argmax())
-    mirror = peak + int(np.argmax(np.append(density[peak:], 0) <= density[0]))
-    tail = counts[mirror:].sum() / len(sizes)
-    return float(tail / (1 + tail))
+    edge = np.quantile(sizes, STRAGGLERS)
+    counts, edges = np.histogram(sizes, CUTOFF_BINS, (max(edge, -6), 6))
+    density = gaussian_filter1d(counts.astype(float), CUTOFF_BANDWIDTH / (edges[1] - edges[0]))
+    sparser = (density <= density[0]) & (np.arange(CUTOFF_BINS) >= density.argmax())
+    missing = max(counts[sparser].sum() / len(sizes) - STRAGGLERS, 0)
+    return float(missing / (1 + missing))
 
 
 def _clouds(shapes: Shapes, unit: Indices) -> list[Samples]:
@@ -140,17 +142,28 @@ def _matched_filter(cloud: Samples, trace: Samples) -> tuple[float, float]:
 
     `cloud` is (spike, lag, site) and `trace` is (site, time), both in noise SDs.
     """
-    quiet = trace.compress(np.abs(trace).max(axis=0) < QUIET_SD, axis=1)
-    covariance = quiet @ quiet.T / max(quiet.shape[1], 1) + RIDGE * np.eye(len(trace))
-    whitener = np.linalg.inv(np.linalg.cholesky(covariance)).astype(np.float32)
-    white = cloud @ whitener.T
+    quiet = trace * (np.abs(trace).max(axis=0) < QUIET_SD)
+    across = _whitener(quiet @ quiet.T)
+    pieces = (across @ quiet)[:, : quiet.shape[1] // cloud.shape[1] * cloud.shape[1]]
+    pieces = pieces.reshape(-1, cloud.shape[1])
+    along = _whitener(pieces.T @ pieces)
+    white = along @ cloud @ across.T
     mean = white.mean(axis=0)
-    weights = (mean @ whitener).T
+    weights = along.T @ mean @ across
     windows = sliding_window_view(trace, len(mean), axis=1)
     stride = max(windows.shape[1] // NOISE_WINDOWS, 1)
-    spread = _spread(np.einsum("swl,sl->w", windows[:, ::stride], weights))
+    spread = _spread(np.einsum("swl,ls->w", windows[:, ::stride], weights))
     if not spread > 0:
         return np.nan, np.nan
-    output = max(float(np.median(_held_out_scores(white.reshape(len(white), -1)))), 0.0)
+    scores = _held_out_scores(white.reshape(len(white), -1))
+    # The noise in a mean of few spikes widens the output, which the true template's would not.
+    signal_share = np.clip(scores.mean() / np.sum(mean**2), 0.5, 1)
     cycles = np.linalg.norm(np.diff(mean, axis=0)) / np.linalg.norm(mean) / (2 * np.pi)
-    return output / spread, float(cycles)
+    return max(float(np.median(scores)), 0.0) / spread / np.sqrt(signal_share), float(cycles)
+
+
+def _whitener(scatter: NDArray[np.floating]) -> NDArray[np.float32]:
+    """The matrix that whitens noise with this covariance, up to a factor."""
+    level = np.diag(scatter).mean() or 1.0
+    regular = scatter.astype(np.float64) / level + RIDGE * np.eye(len(scatter))
+    return np.linalg.inv(np.linalg.cholesky(regular)).astype(np.float32)

@@ -20,9 +20,9 @@ from tracemill.spikes.windows import (
 
 SITES = 8
 """A unit is measured on this many channels: those on which it is largest."""
-SAMPLED_SPIKES = 16000
-FEWEST_SAMPLED, MOST_SAMPLED = 50, 400
-AVERAGED_SPIKES = 1000
+SAMPLED_SPIKES, FEWEST_SAMPLED, MOST_SAMPLED = 3000, 50, 400
+"""Snippets in all, and for each unit. Fifty give a d′ to about 15%."""
+AVERAGED_SPIKES, FEWEST_AVERAGED, MOST_AVERAGED = 16000, 100, 2000
 BASELINE_S = (0.004, 0.006)
 """An unfiltered mean takes its baseline from this far before and after the spike."""
 BACKGROUND_PIECES = 16
@@ -110,9 +110,7 @@ def mean_waveforms(
     threads: int = 1,
 ) -> Samples:
     """Means (unit, lag, channel) of a sample of each unit's spikes; zero on unused channels."""
-    each = (
-        AVERAGED_SPIKES if n_units * AVERAGED_SPIKES <= SAMPLED_SPIKES else _sampled_each(n_units)
-    )
+    each = int(np.clip(AVERAGED_SPIKES // max(n_units, 1), FEWEST_AVERAGED, MOST_AVERAGED))
     chosen = sample_spikes(places, unit, n_units, each, clearance=np.abs(lags).max())
     owners = unit[chosen]
     total = np.zeros((n_units, len(lags), len(band.used)), np.float32)

@@ -12,6 +12,7 @@ from tracemill.recording import Samples, Span
 from tracemill.signal.chunks import iter_chunks
 from tracemill.spikes.shapes import Shapes, peak_sizes
 from tracemill.spikes.sorter.band import SpikeBand
+from tracemill.spikes.sorter.sites import centre_of_mass
 from tracemill.spikes.sorter.sorting import Sorting
 from tracemill.spikes.timing import indices_by_unit
 from tracemill.spikes.units import Units
@@ -78,15 +79,12 @@ def snippet_variables(units: Units, shapes: Shapes, unit: str) -> dict[str, xr.V
 def position_variables(
     shapes: Shapes, sites_um: NDArray[np.float64] | None, sorting: Sorting | None
 ) -> dict[str, xr.Variable]:
-    """Where sites and units lie: as the sorter placed them, else at their centre of energy."""
+    """Where sites and units lie: as the sorter placed them, else at their centre of mass."""
     if sites_um is None:
         return {}
     if sorting is None:
-        sizes = np.take_along_axis(peak_sizes(shapes.template), shapes.sites, axis=1)
-        energy = sizes.astype(np.float64) ** 2 * (shapes.sites >= 0)
-        total = energy.sum(axis=1, keepdims=True)
-        weights = energy / np.where(total > 0, total, np.nan)
-        units_um = np.einsum("us,usa->ua", weights, sites_um[shapes.sites])
+        with np.errstate(invalid="ignore"):  # a template of zeros has no place
+            units_um = centre_of_mass(peak_sizes(shapes.template), sites_um)
     else:
         units_um = sorting.position_um
     return {
