@@ -9,6 +9,7 @@ from tracemill.report.records import Plot, Section
 from tracemill.report.sections import (
     classify,
     components,
+    encoding,
     entropy,
     events,
     features,
@@ -28,6 +29,7 @@ SECTIONS: tuple[Section, ...] = (
     entropy.SECTION,
     components.SECTION,
     spikes.SECTION,
+    encoding.SECTION,
     features.SECTION,
     classify.SECTION,
 )

@@ -1,13 +1,15 @@
 """Drawing many figures into a folder, on several processes where that pays."""
 
 import base64
+import gc
 import logging
 import multiprocessing
 import os
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,7 +67,7 @@ def draw_gallery(
 ) -> list[Picture]:
     """Draw the figures and save them in `folder`, from which earlier ones are removed."""
     processes = min(threads, len(orders) // FIGURES_A_PROCESS)
-    with house_style():
+    with house_style(), _collector_paused():
         if processes > 1 and sys.platform == "linux":
             pictures = _draw_forked(orders, settings, processes)
         else:
@@ -80,7 +82,20 @@ def draw_gallery(
     return pictures
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Full collections scan every loaded library, for a fifth of the drawing time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def _draw(order: Order, settings: ReportSettings) -> Picture:
+    gc.collect(0)  # Frees the last figure, all of which is still in the youngest generation.
     words = (order.section, order.stem, order.plot.title, order.plot.reading)
     try:
         figure = order.draw()

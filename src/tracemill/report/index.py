@@ -19,7 +19,7 @@ from tracemill.report.records import Cell, Section, Table
 from tracemill.report.sections.classify import POOLED
 from tracemill.report.spreadsheet import write_spreadsheet
 from tracemill.report.standings import Column, Standing, rank_sessions
-from tracemill.report.wording import MISSING
+from tracemill.report.wording import MISSING, labelled
 from tracemill.settings.report import ReportSettings
 
 ACROSS = Section("study", "Across sessions", plots=(study.metrics,))
@@ -69,7 +69,7 @@ def _across_sessions(standings: Sequence[Standing], columns: Sequence[Column]) -
         )
         if len(np.unique(row[np.isfinite(row)])) > 1:
             label, unit = column[1].label, column[1].unit
-            labels.append(f"{label} ({unit})" if unit else label)
+            labels.append(labelled(label, unit))
             values.append(row * (100 if unit == "%" else 1))
             unusual.append([column in one.unusual for one in finished])
     if not labels:

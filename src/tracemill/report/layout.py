@@ -1,5 +1,6 @@
 """Figures with fixed margins, so that each is drawn once and never measured first."""
 
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +10,16 @@ from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import Formatter, Locator, MaxNLocator, NullLocator
+from matplotlib.ticker import (
+    FixedFormatter,
+    FixedLocator,
+    Formatter,
+    Locator,
+    MaxNLocator,
+    NullLocator,
+)
 from numpy.typing import ArrayLike
 
-from tracemill.report.images import png_bytes
 from tracemill.report.wording import exact, scientific, shortened
 
 # Lengths are in inches.
@@ -33,7 +40,9 @@ class ReportFigure(Figure):
     """A Figure that a notebook shows without pyplot."""
 
     def _repr_png_(self) -> bytes:
-        return png_bytes(self, 110)
+        file = io.BytesIO()
+        self.savefig(file, format="png", dpi=110)
+        return file.getvalue()
 
 
 class ShortFormatter(Formatter):
@@ -159,7 +168,9 @@ def _tick_count(axis: Axis) -> int:
 
 
 def _round_ticks(axis: Axis) -> None:
-    axis.set_major_locator(MaxNLocator(_tick_count(axis), steps=[1, 2, 5, 10]))
+    axis.set_major_locator(
+        MaxNLocator(_tick_count(axis), steps=[1, 2, 5, 10], min_n_ticks=2 + (_tick_count(axis) > 3))
+    )
     axis.set_major_formatter(ShortFormatter())
 
 
@@ -176,6 +187,13 @@ def log_scale(axis: Axis) -> None:
     axis.set_minor_locator(NullLocator())
 
 
+def fixed_ticks(axis: Axis, places: ArrayLike, labels: Sequence[str] | None = None) -> None:
+    """Unlike `set_ticks`, this makes no artist for each tick."""
+    axis.set_major_locator(FixedLocator(np.asarray(places, float).tolist()))
+    if labels is not None:
+        axis.set_major_formatter(FixedFormatter(labels))
+
+
 def log_ticks(axis: Axis, values: ArrayLike) -> None:
     """Round ticks for rows 0, 1, 2, ... that stand for these log-spaced values."""
     rows = np.asarray(values)
@@ -184,7 +202,7 @@ def log_ticks(axis: Axis, values: ArrayLike) -> None:
         ticks[(ticks >= 0.999 * rows[0]) & (ticks <= 1.001 * rows[-1])] if len(rows) > 1 else rows
     )
     places = np.interp(np.log(ticks), np.log(rows), np.arange(len(rows)))
-    axis.set_ticks(places, [exact(float(f"{tick:.4g}")) for tick in ticks])
+    fixed_ticks(axis, places, [exact(float(f"{tick:.4g}")) for tick in ticks])
 
 
 def name_ticks(
@@ -204,7 +222,7 @@ def name_ticks(
     step = max(int(np.ceil(len(labels) * needed / inches(axis))), -(-len(labels) // most))
     if upright:
         axis.set_tick_params(labelrotation=90)
-    axis.set_ticks(at[::step], labels[::step])
+    fixed_ticks(axis, at[::step], labels[::step])
 
 
 def describe(axes: Axes, x: str = "", y: str = "", title: str = "", *, pad: float = 4) -> None:

@@ -1,6 +1,7 @@
 """The plain records from which pages are built."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,7 +9,7 @@ from typing import Any, Literal
 import xarray as xr
 from matplotlib.figure import Figure
 
-from tracemill.report.wording import number
+from tracemill.report.wording import MISSING, number, with_unit
 
 Level = Literal["pass", "review", "fail"]
 LEVELS: tuple[Level, ...] = ("fail", "review", "pass")
@@ -83,7 +84,20 @@ class Table:
 
 
 def number_cell(value: float, show: Callable[[float], str] = number) -> Cell:
-    return Cell(show(float(value)), float(value))
+    return Cell(show(float(value)) if math.isfinite(value) else MISSING, float(value))
+
+
+def measure_columns(
+    dataset: xr.Dataset, looks: Mapping[str, tuple[str, Callable[[float], str]]]
+) -> tuple[list[str], list[list[Cell]]]:
+    """Headings and rows for the variables that the Dataset holds, each with a label and a format."""
+    held = {name: look for name, look in looks.items() if name in dataset}
+    columns = [
+        [number_cell(value, show) for value in dataset[name].values]
+        for name, (_, show) in held.items()
+    ]
+    headings = [with_unit(label, dataset[name]) for name, (label, _) in held.items()]
+    return headings, [list(row) for row in zip(*columns, strict=True)]
 
 
 def _nothing(dataset: xr.Dataset) -> tuple[()]:

@@ -9,7 +9,7 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from tracemill.report.layout import Entry, inches
+from tracemill.report.layout import Entry, fixed_ticks, inches
 from tracemill.report.marks import Colours, boxes, curves, heat
 from tracemill.report.sampling import Array, mean_of_finite, stride
 from tracemill.report.style import GREY, PALE, class_colours
@@ -56,7 +56,7 @@ class TimeAxis:
     def apply(self, axes: Axes, *, labelled: bool = True) -> None:
         if self.closed_up:
             times = self._tick_times(inches(axes.xaxis))
-            axes.set_xticks(self.place(times), [exact(time) for time in times])
+            fixed_ticks(axes.xaxis, self.place(times), [exact(time) for time in times])
         axes.set_xlim(self.limits)
         if labelled:
             axes.set_xlabel("Time (s), pauses closed up" if self.closed_up else "Time (s)")

@@ -57,7 +57,7 @@ def hertz(frequency: float) -> str:
         return MISSING
     if frequency >= 1000:
         return f"{exact(float(f'{frequency / 1000:.4g}'))} kHz"
-    return f"{exact(float(f'{frequency:.4g}'))} Hz"
+    return f"{exact(float(f'{frequency:.{4 if frequency >= 100 else 3}g}'))} Hz"
 
 
 def counted(count: float, noun: str, plural: str = "") -> str:
@@ -92,7 +92,10 @@ def unit_text(units: str) -> str:
     return "" if units == "1" else shortened(units.replace(UNKNOWN_UNIT, "a.u."), 16)
 
 
-def with_unit(name: str, variable: xr.DataArray) -> str:
+def labelled(name: str, units: str) -> str:
     """An axis label or a column's heading."""
-    units = unit_text(variable.attrs.get("units", "1"))
-    return f"{name} ({units})" if units else name
+    return f"{name} ({unit_text(units)})" if unit_text(units) else name
+
+
+def with_unit(name: str, variable: xr.DataArray) -> str:
+    return labelled(name, variable.attrs.get("units", "1"))

@@ -12,6 +12,7 @@ from tracemill.report.layout import (
     Entry,
     colour_bar,
     describe,
+    fixed_ticks,
     legend,
     panels,
     room_for,
@@ -81,7 +82,9 @@ def models(classify: xr.Dataset) -> Figure:
 
 def roc_axes(axes: Axes, title: str) -> None:
     axes.plot([0, 1], [0, 1], "--", color=GREY, linewidth=0.9)
-    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    for axis in (axes.xaxis, axes.yaxis):
+        fixed_ticks(axis, [0, 0.5, 1])
     describe(axes, "False positive rate", "True positive rate", title)
 
 
@@ -113,7 +116,8 @@ def confusion(classify: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
                 ink = "white" if shares[true, predicted] > 55 else INK
                 left.text(predicted, true, f"{count:.0f}", ha="center", va="center", color=ink)
     describe(left, "Predicted", "True", f"Counts of {classify.attrs['counted']}")
-    shown = spread(len(names), MOST_CLASSES)
+    # Of two classes, each curve is the other's mirror image.
+    shown = spread(len(names), MOST_CLASSES) if len(names) > 2 else np.array([1])
     colours = class_colours(names, events)
     lines = [colours[name] for name in names[shown]]
     marks.curves(

@@ -17,7 +17,7 @@ from tracemill.report.layout import (
     room_for,
 )
 from tracemill.report.records import figure
-from tracemill.report.sampling import Array, log_thinned, mean_of_finite, spread
+from tracemill.report.sampling import log_thinned, mean_of_finite, spread
 from tracemill.report.style import BLUE, FAINT, RED
 from tracemill.report.wording import counted, hertz, number, percent
 
@@ -34,7 +34,8 @@ MOST_CURVES = 10
 def coherence(spectra: xr.Dataset) -> Figure:
     names, frequency = spectra["channel_a"].values, spectra["frequency"].values
     rows = spread(len(names), MOST_CHANNELS)
-    among = np.stack([spectra["coherence"].variable[row].values[rows] for row in rows])
+    measured = spectra["coherence"].values
+    among = measured[np.ix_(rows, rows)]
     pairs = among[np.triu_indices(len(rows), 1)]
     marks.require_values(pairs[:, 1:], "No pair of the channels shown has signal.")
     mean, threshold = mean_of_finite(pairs, 0), float(spectra["coherence_threshold"])
@@ -65,10 +66,11 @@ def coherence(spectra: xr.Dataset) -> Figure:
     row[0].set(xlim=(frequency[1], frequency[-1]), ylim=(0, 1.02))
     describe(row[0], "Frequency (Hz)", "Coherence", f"Highest at {hertz(frequency[peak])}")
     if len(names) > 2:
-        matrix: Array = spectra["coherence"].variable[..., peak].values
+        weights = (1 / frequency[1:] / np.sum(1 / frequency[1:])).astype(np.float32)
+        matrix = np.where(np.eye(len(names)), np.nan, measured[..., 1:] @ weights)
         colour_bar(row[1], marks.heat(row[1], matrix, (0, 1)), "Coherence")
         marks.name_matrix(row[1], names)
-        describe(row[1], title=f"Channel pairs at {hertz(frequency[peak])}")
+        describe(row[1], title="Each pair, mean of the octaves")
     level = f"{percent(spectra.attrs['confidence'])} significance level, {number(threshold)}"
     legend(drawing, [*entries, (level, RED, "--")])
     return drawing

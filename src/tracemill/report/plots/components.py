@@ -155,7 +155,7 @@ def sources(components: xr.Dataset) -> Figure:
         (3, 1.4, 1.1), height=height, left=room_for(names, 32) - 0.2, gap=0.35
     )
     time = components["excerpt_time"].values
-    marks.Stack(values, "mixed", 0.001).draw(left, time, values, colours)
+    marks.Stack(values, "mixed", 0).draw(left, time, values, colours)
     left.set_xlim(time[0], time[-1])
     marks.name_stack(left, names, 32)
     describe(left, "Time (s)", title="Sources, each on its own scale")

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from PIL import Image, ImageFilter
 
 from tracemill.report import marks
 from tracemill.report.layout import (
@@ -21,12 +22,12 @@ from tracemill.report.layout import (
 )
 from tracemill.report.plots.classify import accuracy_axis, roc_axes
 from tracemill.report.records import figure
-from tracemill.report.sampling import stride
+from tracemill.report.sampling import Array, stride
 from tracemill.report.style import BLUE, INK, RED, SKY, class_colours
-from tracemill.report.wording import counted, number, percent, shortened, unit_text
+from tracemill.report.wording import counted, labelled, number, percent, shortened, unit_text
 
 MOST_FEATURES, MOST_RANKED, MOST_POINTS = 4, 10, 2500
-REGION_TINT = 0.16
+REGION_TINT, REGION_PIXELS = 0.16, (800, 300)
 
 
 @figure(
@@ -96,7 +97,11 @@ def _ranking(classify: xr.Dataset, dim: str) -> Figure:
     marks.name_stack(left, names, 16)
     entries.append(accuracy_axis(left, classify))
     describe(
-        left, y=dim.capitalize(), title=f"The best {len(best)} of {classify.sizes[dim]}, each alone"
+        left,
+        y=dim.capitalize(),
+        title=f"The best {len(best)} of {classify.sizes[dim]}, each alone"
+        if len(best) < classify.sizes[dim]
+        else f"Each {dim} alone",
     )
     kept = classify[f"{dim}s_kept"].values
     right.plot(kept, 100 * classify[f"{dim}s_kept_accuracy"].values, "o-", color=BLUE, markersize=4)
@@ -140,21 +145,25 @@ def bands(classify: xr.Dataset) -> Figure:
 )
 def pair(classify: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     colours = class_colours(classify["class_name"].values, events)
-    drawing, (axes,) = panels(height=3.0, widest=6.0, left=1.0, legend=True)
+    drawing, (axes,) = panels(height=3.0, left=0.9, legend=True)
     tints = 1 - REGION_TINT * (1 - np.array([to_rgb(colour) for colour in colours.values()]))
     x, y, region = (classify[f"pair_{name}"].values for name in ("x", "y", "region"))
-    axes.imshow(tints[region], extent=marks.cell_extent(x, y), interpolation="bilinear")
+    axes.imshow(np.uint8(255 * tints)[_smoothed(region)], extent=marks.cell_extent(x, y))
     shown = stride(classify.sizes["pair_point"], MOST_POINTS)
     fills = np.array([colours[label] for label in classify["pair_label"][shown].values])
     marks.cloud(axes, *classify["pair_value"].values[shown].T, fills)
     axes.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
-    names = [
-        f"{shortened(name, 60)}{f' ({unit_text(unit)})' * bool(unit_text(unit))}"
-        for name, unit in zip(
-            classify["pair_feature"].values, classify["pair_unit"].values, strict=True
-        )
-    ]
+    labels = zip(classify["pair_feature"].values, classify["pair_unit"].values, strict=True)
+    names = [labelled(shortened(name, 36), unit) for name, unit in labels]
     title = f"These two alone score {percent(float(classify['best_pair_accuracy']))}"
-    describe(axes, names[0], textwrap.fill(names[1], 42), title)
+    describe(axes, *names, title=title)
     legend(drawing, [(name, colour, "o") for name, colour in colours.items()])
     return drawing
+
+
+def _smoothed(region: Array) -> Array:
+    """The classes on a finer grid, with the coarse one's steps taken out of the boundaries."""
+    classes = np.unique(region)
+    masks = (Image.fromarray(np.uint8(255) * (region == index)) for index in classes)
+    blurred = [mask.filter(ImageFilter.GaussianBlur(1.2)).resize(REGION_PIXELS) for mask in masks]
+    return classes[np.argmax([np.asarray(mask) for mask in blurred], axis=0)]

@@ -21,11 +21,12 @@ from tracemill.report.layout import (
 )
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, finite, log_thinned, value_range
-from tracemill.report.style import BLUE, GREY, INK, ORANGE, PALE, PINK, RED, SKY
+from tracemill.report.style import BLUE, GREY, INK, ORANGE, PALE, RED
 from tracemill.report.time_axis import TimeAxis
 from tracemill.report.wording import hertz, listed, with_unit
 
-STRETCH_COLOURS = {"missing": PINK, "clipped": RED, "flat": SKY, "noisy": ORANGE}
+STRETCH_COLOURS = {"missing": "#000000", "clipped": "#882255", "flat": "#332288", "noisy": RED}
+"""Dark, so that they are not taken for the first few labels."""
 MOST_ENVELOPES = 8
 """With more channels, the overview is an image."""
 
@@ -120,7 +121,7 @@ def _mark_stretches(axes: Axes, clock: TimeAxis, signal: xr.Dataset) -> list[Ent
     below = 0.38 if signal.sizes["channel"] <= MOST_ENVELOPES else -0.5
     style = {"edgecolors": colours, "linewidths": 0.8, "zorder": 4}
     marks.boxes(axes, across, (row - 0.5, row - below), colours, **style)
-    return [(kind, colour, "s") for kind, colour in STRETCH_COLOURS.items() if kind in kinds]
+    return [(kind, colour) for kind, colour in STRETCH_COLOURS.items() if kind in kinds]
 
 
 @figure(

@@ -12,8 +12,10 @@ from tracemill.report.layout import (
     Entry,
     colour_bar,
     describe,
+    fixed_ticks,
     legend,
     log_scale,
+    log_ticks,
     name_ticks,
     panels,
     room_for,
@@ -21,19 +23,22 @@ from tracemill.report.layout import (
 from tracemill.report.plots.channels import mean_title, primary_rows
 from tracemill.report.records import figure
 from tracemill.report.sampling import (
+    Array,
     decibels,
     log_thinned,
     mean_of_finite,
     spread,
+    stride,
     value_range,
 )
-from tracemill.report.style import BLUE, FAINT, GREY, INK, ORANGE, SKY, class_colours
+from tracemill.report.style import BLUE, FAINT, GREY, INK, ORANGE, PINK, SKY, class_colours
 from tracemill.report.time_axis import STRIP_PAD, TimeAxis
 from tracemill.report.wording import hertz, percent, unit_text, with_unit
 
 MOST_CURVES = 16
 MOST_AVERAGED = 64
 MOST_LABELS = 12
+ROWS = 256
 
 
 @figure(
@@ -126,19 +131,35 @@ def labels(spectra: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
 def spectrogram(spectra: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     if spectra.sizes["time"] < 2:
         raise NotApplicable("The recording holds only one window.")
-    level = decibels(spectra["spectrogram"][0].values)
-    marks.require_values(level, "The channel has no power.")
-    frequency = spectra["spectrogram_frequency"].values
+    frequency, power = spectra["spectrogram_frequency"].values, spectra["spectrogram"][0].values
+    marks.require_values(decibels(power), "The channel has no power.")
     clock = TimeAxis(spectra["time_start"].values, spectra["time_stop"].values)
     drawing, (axes,) = panels(right=COLOUR_BAR, legend=clock.has_events(events))
-    passed = level[: max(4 * len(level) // 5, 1)]
-    limits = value_range(passed, 0.02)[0], value_range(passed, 0.001)[1]
-    image = clock.image(axes, level, marks.cell_extent(frequency, frequency)[2:], limits=limits)
+    level = decibels(_frequency_rows(axes, frequency, power))
+    passed = decibels(power[: max(4 * len(power) // 5, 1)])
+    limits = value_range(passed, 0.02)[0], value_range(level, 0.002)[1]
+    image = clock.image(
+        axes, level, axes.get_ylim(), limits=(min(limits[0], limits[1] - 1), limits[1])
+    )
     clock.apply(axes)
     legend(drawing, clock.mark_events(axes, events))
     describe(axes, y="Frequency (Hz)", title=spectra["detail_channel"].values[0], pad=STRIP_PAD)
     colour_bar(axes, image, f"dB re 1 {unit_text(spectra['spectrogram'].attrs['units'])}")
     return drawing
+
+
+def _frequency_rows(axes: Axes, frequency: Array, power: Array) -> Array:
+    """Average `power` onto rows of pixels, which are log-spaced if most of it would hide low down."""
+    total = np.cumsum(np.nan_to_num(mean_of_finite(power[1:], 1)))
+    if len(total) < ROWS // 2 or total[len(total) // 10] < total[-1] / 2:
+        firsts = np.arange(len(frequency))[stride(len(frequency), ROWS)]
+        axes.set_ylim(marks.cell_extent(frequency, frequency)[2:])
+    else:
+        rows = np.geomspace(frequency[1], frequency[-1], ROWS)
+        firsts = np.searchsorted((frequency[1:] + frequency[:-1]) / 2, rows)
+        axes.set_ylim(-0.5, ROWS - 0.5)
+        log_ticks(axes.yaxis, rows)
+    return np.add.reduceat(power, firsts) / np.diff(firsts, append=len(power)).clip(1)[:, None]
 
 
 @figure(
@@ -158,7 +179,7 @@ def envelope(spectra: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
         (3, 2), 2, height=1.45, legend=True, row_gap=0.85
     )
     wave.plot(time, filtered, color=GREY, linewidth=0.7)
-    wave.plot(time, amplitude, color=BLUE)
+    wave.plot(time, amplitude, color=INK)
     title = f"{spectra['detail_channel'].values[0]}, {bands[0]}"
     describe(wave, "Time (s)", with_unit("Amplitude", spectra["envelope"]), title)
     # A few cycles are enough to read the phase by, and its wraps are not joined.
@@ -166,15 +187,13 @@ def envelope(spectra: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     last = wraps[8] if len(wraps) > 8 else len(time)
     angle.plot(
         *(np.insert(values, wraps, np.nan) for values in (time, phase)),
-        ".-",
-        color=BLUE,
-        markersize=2,
-        linewidth=0.8,
+        color=INK,
+        linewidth=0.9,
     )
     angle.set(xlim=(time[0], time[last - 1]), ylim=(-3.5, 3.5))
-    angle.set_yticks([-np.pi, 0, np.pi], ["−π", "0", "π"])
+    fixed_ticks(angle.yaxis, [-np.pi, 0, np.pi], ["−π", "0", "π"])
     describe(angle, "Time (s)", "Phase (rad)", "The first cycles")
-    colours = [BLUE, INK, GREY][: len(bands)]
+    colours = [INK, PINK, GREY][: len(bands)]
     entries: list[Entry] = list(zip(bands, colours, strict=True))
     clock = TimeAxis(spectra["envelope_time_start"].values, spectra["envelope_time_stop"].values)
     clock.steps(course, spectra["envelope"].values[: len(bands), 0], colours)

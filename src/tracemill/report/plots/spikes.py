@@ -138,7 +138,7 @@ def _site_names(spikes: xr.Dataset) -> Array:
 )
 def snippets(spikes: xr.Dataset) -> Figure:
     names = _site_names(spikes)
-    shown = stride(spikes.sizes["sample"], 4 * MOST_SNIPPETS // max(len(names), 4))
+    shown = stride(spikes.sizes["sample"], min(MOST_SNIPPETS, 800 // len(names)))
     waveforms, units = spikes["snippet"][shown].values, spikes["snippet_unit"].values[shown]
     drawing, row = panels(2, gap=0.7, legend=True)
     titles = (f"{counted(len(units), 'spike')}, unsorted", "By unit")
@@ -246,11 +246,12 @@ def waveforms(spikes: xr.Dataset) -> Figure:
     "Each unit at its estimated position among the sites (grey squares), against its amplitude "
     "and rate. Filled dots are good units.",
     needs=["unit_position", "channel_position", "rate"],
+    where=lambda spikes: spikes.sizes["channel"] > MOST_SITES,
 )
 def positions(spikes: xr.Dataset) -> Figure:
     sites, places = spikes["channel_position"].values, spikes["unit_position"].values
     marks.require_values(places, "No unit has a position.")
-    drawing, row = panels(3, height=2.8, gap=0.35)
+    drawing, row = panels(3, height=2.8, gap=0.6)
     colours = np.array([unit_colour(unit) for unit in spikes["unit"].values])
     faces = np.where(spikes["quality"].values == "good", colours, "none")
     row[0].plot(
@@ -276,7 +277,6 @@ def positions(spikes: xr.Dataset) -> Figure:
             xlim=padded(value_range(reach, 0), 0.08),
             ylim=padded(value_range(np.append(sites[:, 1], places[:, 1]), 0)),
         )
-        axes.tick_params(labelleft=axes is row[0])
         describe(axes, label)
     describe(row[0], y="Along the probe (µm)")
     return drawing

@@ -6,7 +6,15 @@ import numpy as np
 import xarray as xr
 
 from tracemill.report.plots import signal as plots
-from tracemill.report.records import Cell, Headline, Section, Table, Verdict, graded, number_cell
+from tracemill.report.records import (
+    Cell,
+    Headline,
+    Section,
+    Table,
+    Verdict,
+    graded,
+    measure_columns,
+)
 from tracemill.report.wording import (
     counted,
     duration,
@@ -15,7 +23,6 @@ from tracemill.report.wording import (
     listed,
     number,
     percent,
-    with_unit,
 )
 from tracemill.settings.vocabulary import UNKNOWN_UNIT
 
@@ -28,6 +35,13 @@ REVIEW_MAINS_DB = 10.0
 REVIEW_BITS = 5.0
 """With under 32 levels in use, the amplifier's gain was too low."""
 REVIEW_EDGES = 0.5
+
+COLUMNS = {
+    "amplitude": ("Robust SD", number),
+    "noise": ("Noise floor", number),
+    "channel_bits": ("Range used", "{:.1f}".format),
+    **{f"{fault}_share": (fault.capitalize(), percent) for fault in plots.STRETCH_COLOURS},
+}
 
 
 def _channels(signal: xr.Dataset) -> Verdict:
@@ -72,27 +86,25 @@ def verdicts(signal: xr.Dataset) -> Iterator[Verdict]:
 
 
 def tables(signal: xr.Dataset) -> Iterator[Table]:
-    measures = {"amplitude": "Robust SD", "noise": "Noise floor", "channel_bits": "Resolution"}
-    shares = ("missing", "clipped", "flat", "noisy")
-    text = {name: signal[f"channel_{name}"].values for name in ("role", "status", "evidence")}
-    numbers = np.array([signal[name].values for name in measures]).T
-    lost = np.array([signal[f"{name}_share"].values for name in shares]).T
-    names, bad = signal["channel"].values, signal["channel_bad"].values > 0
-    marks = np.where(bad, "fail", np.where(text["status"] == "good", "pass", "review"))
+    headings, cells = measure_columns(signal, COLUMNS)
+    role, status, evidence, bad = (
+        signal[f"channel_{name}"].values for name in ("role", "status", "evidence", "bad")
+    )
+    names = signal["channel"].values
     rows = [
         [
             Cell(names[row]),
-            Cell(text["role"][row]),
-            Cell(text["status"][row], mark=f"badge {marks[row]}"),
-            *map(number_cell, numbers[row]),
-            *(number_cell(share, percent) for share in lost[row]),
-            Cell(text["evidence"][row], mark="prose"),
+            Cell(role[row]),
+            Cell(status[row], mark=f"badge {graded(bad[row], status[row] != 'good')}"),
+            *cells[row],
+            Cell(evidence[row], mark="prose"),
         ]
-        for row in np.argsort(text["status"] == "good", kind="stable")
+        for row in np.argsort(status == "good", kind="stable")
     ]
-    headings = [with_unit(label, signal[name]) for name, label in measures.items()]
-    headings = ["Channel", "Role", "Status", *headings, *map(str.capitalize, shares), "Evidence"]
-    yield Table("Channels", "Flagged channels come first.", headings, rows)
+    headings = ["Channel", "Role", "Status", *headings, "Evidence"]
+    yield Table(
+        "Channels", "Flagged channels come first. Those in red are left out.", headings, rows
+    )
 
 
 def notes(signal: xr.Dataset) -> Iterator[str]:

@@ -14,11 +14,11 @@ from tracemill.report.records import (
     Table,
     Verdict,
     graded,
-    number_cell,
+    measure_columns,
     used_settings,
 )
 from tracemill.report.style import unit_colour
-from tracemill.report.wording import counted, exact, number, percent, with_unit
+from tracemill.report.wording import counted, exact, number, percent
 
 REVIEW_ACCURACY = 0.8
 """The level from which comparisons of sorters count a unit as well detected."""
@@ -36,6 +36,12 @@ COLUMNS = {
     "contamination": ("Contamination", percent),
     "amplitude_cutoff": ("Missed", percent),
     "presence_ratio": ("Presence", percent),
+}
+TRUTH_COLUMNS = {
+    "true_accuracy": ("Accuracy", percent),
+    "true_precision": ("Precision", percent),
+    "true_recall": ("Recall", percent),
+    "true_correlation": ("Waveform r", "{:.3f}".format),
 }
 
 
@@ -61,11 +67,9 @@ def verdicts(spikes: xr.Dataset) -> Iterator[Verdict]:
 
 
 def tables(spikes: xr.Dataset) -> Iterator[Table]:
-    columns = {
-        name: (spikes[name].values, *look) for name, look in COLUMNS.items() if name in spikes
-    }
-    units, names, quality, reasons = (
-        spikes[name].values for name in ("unit", "unit_name", "quality", "quality_reason")
+    measures, cells = measure_columns(spikes, COLUMNS)
+    names, quality, reasons = (
+        spikes[name].values for name in ("unit_name", "quality", "quality_reason")
     )
     channels = [spikes["peak_channel"].values] if "peak_channel" in spikes else []
     rows = [
@@ -73,12 +77,11 @@ def tables(spikes: xr.Dataset) -> Iterator[Table]:
             Cell(names[row], colour=unit_colour(unit)),
             Cell(quality[row], mark=f"badge {QUALITY_MARKS[quality[row]]}"),
             *(Cell(channel[row]) for channel in channels),
-            *(number_cell(values[row], show) for values, _, show in columns.values()),
+            *cells[row],
             Cell(reasons[row], mark="prose"),
         ]
-        for row, unit in enumerate(units)
+        for row, unit in enumerate(spikes["unit"].values)
     ]
-    measures = [with_unit(label, spikes[name]) for name, (_, label, _) in columns.items()]
     headings = ["Unit", "Quality", *["Channel"] * len(channels), *measures, "Why not good"]
     yield Table("Units", "Click a heading to sort.", headings, rows)
     if "true_unit" in spikes.dims:
@@ -86,27 +89,18 @@ def tables(spikes: xr.Dataset) -> Iterator[Table]:
 
 
 def _truth_table(spikes: xr.Dataset) -> Table:
-    scores = {
-        "true_accuracy": ("Accuracy", percent),
-        "true_precision": ("Precision", percent),
-        "true_recall": ("Recall", percent),
-        "true_correlation": ("Waveform r", "{:.3f}".format),
-    }
-    scores = {name: look for name, look in scores.items() if name in spikes}
+    headings, cells = measure_columns(spikes, TRUTH_COLUMNS)
+    pairs = zip(spikes["true_unit"].values, spikes["true_match"].values, cells, strict=True)
     rows = [
         [
             Cell(str(true)),
-            Cell(str(match), colour=unit_colour(match)) if match >= 0 else Cell("none"),
-            *(number_cell(spikes[name].values[row], show) for name, (_, show) in scores.items()),
+            Cell(str(match) if match >= 0 else "none", colour=unit_colour(match)),
+            *scores,
         ]
-        for row, (true, match) in enumerate(
-            zip(spikes["true_unit"].values, spikes["true_match"].values, strict=True)
-        )
+        for true, match, scores in pairs
     ]
-    headings = ["True unit", "Found as", *(label for label, _ in scores.values())]
-    return Table(
-        "Against the true units", "Accuracy is right / (right + missed + false).", headings, rows
-    )
+    reading = "Accuracy is right / (right + missed + false)." * ("true_accuracy" in spikes)
+    return Table("Against the true units", reading, ["True unit", "Found as", *headings], rows)
 
 
 def methods(spikes: xr.Dataset) -> Iterator[str]:

@@ -1,0 +1,247 @@
+"""Figures of `encoding.nc` that show what in the stimulus drives each unit."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tracemill.errors import NotApplicable
+from tracemill.report import marks
+from tracemill.report.layout import (
+    COLOUR_BAR,
+    colour_bar,
+    describe,
+    fixed_ticks,
+    grid,
+    name_ticks,
+    outer_labels,
+    panels,
+    room_for,
+    whole_ticks,
+)
+from tracemill.report.plots.units import unit_name
+from tracemill.report.records import figure
+from tracemill.report.sampling import Array, padded, symmetric_range, value_range
+from tracemill.report.style import FAINT, GREY, INK, PALE, SIGNED, unit_colour
+from tracemill.report.wording import counted, duration, with_unit
+
+MOST_AVERAGES, MOST_MODELS, MOST_FILTERS = 8, 4, 4
+FILTER_STYLES = ("-", "--", ":", "-.")
+
+
+def driven_units(encoding: xr.Dataset, most: int, having: str) -> Array:
+    """The rows of the units that the stimulus drives best, of those with values in `having`."""
+    count = encoding.sizes["unit"]
+    values = encoding[having].values.reshape(count, -1)
+    scores = [
+        encoding[name].values
+        for name in ("bits_per_spike", "bits_per_spike_2d")
+        if name in encoding
+    ]
+    bits = np.nan_to_num(scores, nan=-np.inf).max(axis=0) if scores else np.zeros(count)
+    order = np.lexsort((-encoding["sta_spikes"].values, -bits, ~is_driven(encoding)))
+    rows = order[np.isfinite(values).any(axis=1)[order]]
+    if not len(rows):
+        raise NotApplicable("No unit has enough spikes.")
+    return np.sort(rows[:most])
+
+
+def is_driven(encoding: xr.Dataset) -> Array:
+    """Whether each unit has a significant filter."""
+    driven = np.zeros(encoding.sizes["unit"], bool)
+    for name in {"sta_significant", "n_excitatory", "n_suppressive"} & set(encoding.data_vars):
+        driven |= encoding[name].values > 0
+    return driven
+
+
+def _colour(encoding: xr.Dataset, row: int) -> str:
+    return unit_colour(encoding["unit"].values[row])
+
+
+@figure(
+    "Spike-triggered average",
+    "The mean stimulus before a spike, within two standard errors; with several features, red is above "
+    "the stimulus's mean and blue below. A flat average may hide a cell that answers to both signs.",
+    needs=["sta", "sta_error"],
+)
+def average(encoding: xr.Dataset) -> Figure:
+    rows = driven_units(encoding, MOST_AVERAGES, "sta_peak_lag")
+    lag, names = 1000 * encoding["lag"].values, encoding["feature"].values
+    mean, several = encoding["stimulus_mean"].values, len(names) > 1
+    margins = (
+        {"left": room_for(names), "right": COLOUR_BAR, "gap": 0.35} if several else {"gap": 0.6}
+    )
+    drawing, cells = grid(
+        len(rows), height=1.5 if len(rows) > 2 else 2.0, row_gap=0.62, widest=5.0, **margins
+    )
+    averages = encoding["sta"][rows].values
+    spread = encoding["stimulus_sd"].values
+    scaled = (averages - mean) / np.where(spread > 0, spread, np.nan)
+    for axes, row, values, relative in zip(cells, rows, averages, scaled, strict=True):
+        if several:
+            extent = marks.cell_extent(lag, np.arange(len(names)))
+            image = marks.heat(axes, relative.T, symmetric_range(scaled), SIGNED, extent=extent)
+            name_ticks(axes.yaxis, names, most=12)
+            axes.yaxis.set_visible(axes.get_position().x0 == cells[0].get_position().x0)
+        else:
+            error = 2 * encoding["sta_error"].values[row, :, 0]
+            marks.shaded_curve(
+                axes,
+                lag,
+                values[:, 0],
+                values[:, 0] - error,
+                values[:, 0] + error,
+                colour=_colour(encoding, row),
+            )
+            marks.level(axes, mean[0])
+        describe(
+            axes,
+            title=f"{unit_name(encoding, row)}, {counted(encoding['sta_spikes'].values[row], 'spike')}",
+        )
+    outer_labels(
+        cells,
+        "Time from the spike (ms)",
+        "Feature" if several else with_unit("Stimulus", encoding["sta"]),
+    )
+    if several:
+        colour_bar(max(cells, key=lambda axes: axes.get_position().x0), image, "From the mean (SD)")
+    return drawing
+
+
+@figure(
+    "Spike-triggered covariance",
+    "Eigenvalues outside the grey band, which time-shifted spikes stay within, belong to filters that excite "
+    "(above) or suppress (below). Where there is none, the leading one is shown for what it is: noise.",
+    needs=["stc_eigenvalue", "excitatory_filter", "suppressive_filter"],
+)
+def covariance(encoding: xr.Dataset) -> Figure:
+    rows = driven_units(encoding, MOST_MODELS, "stc_null_high")
+    drawing, cells = panels(
+        (1, 1.2, 1.2), len(rows), height=1.15 if len(rows) > 1 else 2.0, gap=0.7, row_gap=0.58
+    )
+    for index, row in enumerate(rows):
+        spectrum, *others = cells[3 * index : 3 * index + 3]
+        values = encoding["stc_eigenvalue"].values[row]
+        low, high = (encoding[f"stc_null_{end}"].values[row] for end in ("low", "high"))
+        ranks, outside = np.arange(len(values)) + 1, (values < low) | (values > high)
+        limits = padded((0.5, np.isfinite(values).sum() + 0.5), 0.03)
+        marks.boxes(spectrum, limits, (low, high), PALE)
+        marks.dots(spectrum, ranks[~outside], values[~outside], GREY, 2.5)
+        marks.dots(spectrum, ranks[outside], values[outside], _colour(encoding, row), 5)
+        spectrum.set(xlim=limits, ylim=padded(value_range(np.append(values, [low, high]), 0), 0.1))
+        whole_ticks(spectrum.xaxis)
+        describe(spectrum, "Rank", "Variance ratio", unit_name(encoding, row))
+        for axes, kind in zip(others, ("excitatory", "suppressive"), strict=True):
+            _filters(axes, encoding, row, kind)
+    for axes in cells[:-3]:
+        axes.set_xlabel("")
+    return drawing
+
+
+def _filters(axes: Axes, encoding: xr.Dataset, row: int, kind: str) -> None:
+    count, lag = int(encoding[f"n_{kind}"].values[row]), 1000 * encoding["filter_lag"].values
+    filters = encoding[f"{kind}_filter"].values[row, : np.clip(count, 1, MOST_FILTERS)]
+    title = f"{counted(count, f'{kind} filter')}" if count else f"No {kind} filter"
+    if filters.shape[2] == 1:
+        colour = _colour(encoding, row) if count else FAINT
+        marks.curves(
+            axes,
+            lag,
+            filters[..., 0],
+            colour,
+            linestyles=FILTER_STYLES[: len(filters)],
+            linewidths=1.3,
+        )
+        describe(axes, "Time from the spike (ms)", "Weight", title)
+        return
+    parted = np.pad(filters, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
+    image = np.concatenate(parted)[:-1].T
+    reach = symmetric_range(filters)[1] * (1 if count else 3)
+    extent = (0.5, len(filters) + 0.5, -0.5, len(image) - 0.5)
+    marks.heat(axes, image, (-reach, reach), SIGNED, extent=extent)
+    fixed_ticks(axes.xaxis, np.arange(len(filters)) + 1)
+    name_ticks(
+        axes.yaxis, np.nan_to_num(encoding["filter_feature_index"].values[row]).astype(int), most=6
+    )
+    describe(
+        axes, f"Filter, each over the last {duration(-lag[0] / 1000)}", "Feature number", title
+    )
+
+
+@figure(
+    "From stimulus to firing",
+    "Along a unit's main filter: how the stimulus is distributed overall (grey) and before spikes, and "
+    "their ratio as a firing rate. On the right, two lobes or a ring mean a response to both signs.",
+    needs=["prior_density", "spike_density", "nonlinearity"],
+)
+def model(encoding: xr.Dataset) -> Figure:
+    rows, drive = driven_units(encoding, MOST_MODELS, "nonlinearity"), encoding["drive"].values
+    planes = "ensemble" in encoding and np.isfinite(encoding["ensemble"].values[rows]).any(
+        axis=(1, 2)
+    )
+    columns = 2 + bool(np.any(planes))
+    drawing, cells = panels(
+        columns, len(rows), height=1.2 if len(rows) > 1 else 2.1, gap=0.8, row_gap=0.58
+    )
+    for index, row in enumerate(rows):
+        densities, rates, *plane = cells[columns * index : columns * (index + 1)]
+        colour, bits = _colour(encoding, row), encoding["bits_per_spike"].values[row]
+        densities.fill_between(drive, encoding["prior_density"].values[row], color=PALE)
+        densities.plot(drive, encoding["spike_density"].values[row], color=colour, linewidth=1.5)
+        rates.plot(drive, encoding["nonlinearity"].values[row], "o-", color=colour, markersize=2.5)
+        for axes in (densities, rates):
+            axes.set(xlim=drive[[0, -1]], ylim=(0, None))
+        x = "Stimulus along the filter (SD)" if row == rows[-1] else ""
+        describe(densities, x, "Density", unit_name(encoding, row))
+        describe(
+            rates, x, "Rate (Hz)", f"{bits:.2f} bits a spike, held out" if np.isfinite(bits) else ""
+        )
+        if plane and np.asarray(planes)[index]:
+            _ensemble(
+                plane[0],
+                encoding["ensemble"].values[row],
+                colour,
+                labelled=row == rows[np.asarray(planes)][-1],
+            )
+        elif plane:
+            plane[0].remove()
+    return drawing
+
+
+def _ensemble(axes: Axes, points: Array, colour: str, *, labelled: bool) -> None:
+    marks.dots(axes, *points.T, colour, 2.2, alpha=0.6)
+    turn = np.linspace(0, 2 * np.pi, 60)
+    axes.plot(2 * np.cos(turn), 2 * np.sin(turn), "--", color=INK, linewidth=0.8)
+    reach = max(1.1 * symmetric_range(points, 0.002)[1], 3)
+    wide = reach * axes.bbox.width / axes.bbox.height
+    axes.set(xlim=(-wide, wide), ylim=(-reach, reach))
+    describe(
+        axes, "Component 1 (SD)" * bool(labelled), "Component 2", "Spikes, and the prior's 2 SD"
+    )
+
+
+@figure(
+    "Firing along two filters",
+    "The firing rate for each pair of values along the model's two filters. Brightness that rises on both "
+    "sides of 0 is a response to energy rather than sign; grey cells were too rarely seen.",
+    needs=["nonlinearity_2d", "bits_per_spike_2d"],
+)
+def plane(encoding: xr.Dataset) -> Figure:
+    rows = driven_units(encoding, MOST_MODELS, "nonlinearity_2d")
+    drawing, cells = grid(
+        len(rows), height=1.25 if len(rows) > 2 else 1.9, gap=1.2, right=COLOUR_BAR, widest=2.2
+    )
+    extent = marks.cell_extent(encoding["drive_1"].values, encoding["drive_2"].values)
+    for axes, row in zip(cells, rows, strict=True):
+        rate = encoding["nonlinearity_2d"].values[row].T
+        colour_bar(
+            axes,
+            marks.heat(axes, rate, (0, value_range(rate, 0.02)[1]), extent=extent),
+            "Rate (Hz)",
+        )
+        bits = encoding["bits_per_spike_2d"].values[row]
+        describe(
+            axes, title=unit_name(encoding, row) + f": {bits:.2f} bits" * bool(np.isfinite(bits))
+        )
+    outer_labels(cells, "Filter 1 (SD)", "Filter 2 (SD)")
+    return drawing
