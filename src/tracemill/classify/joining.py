@@ -188,7 +188,7 @@ def _aligned(
 def _example_coordinates(
     sessions: Mapping[str, xr.Dataset], rows: Mapping[str, Indices]
 ) -> dict[str, xr.Variable]:
-    """The examples' coordinates end to end, with files, takes and trials numbered across sessions."""
+    """The examples' coordinates end to end, with files, takes and trials numbered throughout."""
     first, coordinates = next(iter(sessions.values())), {}
     for name, coordinate in first["label"].coords.items():
         parts = [features.variables[name].values[rows[key]] for key, features in sessions.items()]
