@@ -94,7 +94,8 @@ def stamp_clock(
         stored = stamps[max(start, 0) : min(stop, count)]
         times = (stored.astype(np.float64) - np.float64(origin)) * unit_s
         if not np.isfinite(times).all():
-            raise InputError(f"{source} has a missing time stamp. Fill it in or remove its row.")
+            sample = max(start, 0) + int(np.argmin(np.isfinite(times))) + 1
+            raise InputError(f"{source}: sample {sample:,} has no time. Fill it in or remove it.")
         return times
 
     if count < 2:
@@ -178,9 +179,14 @@ def _breaks(times: Times, step: float) -> Indices:
     lasting = np.maximum(after.min(1) - before.max(1), before.min(1) - after.max(1)) > least
     # No buffer holds samples back for so long, even if another jump soon follows.
     breaks = suspects[lasting | (np.abs(steps[suspects - 1]) > reach * least * 4)]
-    straight = times - np.linspace(times[0], times[-1], len(times))
-    if len(breaks) >= ROUNDING_JUMPS and np.ptp(straight) < 1.1 * step:
-        return breaks[:0]
+    large = breaks[np.abs(steps[breaks - 1] - step) > 1.5 * step]
+    if len(breaks) - len(large) >= ROUNDING_JUMPS:
+        closed = np.cumsum(np.delete(steps, large - 1))
+        if (
+            np.ptp(closed - np.linspace(closed[0], closed[-1], len(closed)))
+            < (2 + len(large)) * step
+        ):
+            return large
     return breaks
 
 

@@ -1,6 +1,7 @@
 """Events from digital channels: pulses on a line, codes on a port, or bits of a word."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,12 +9,14 @@ from numpy.typing import NDArray
 from tracemill.io.limits import MAX_EVENTS, refuse_past
 from tracemill.io.roles import BITS
 from tracemill.recording import Channel, Event, Recording, Span
+from tracemill.settings.vocabulary import MICROVOLT
 from tracemill.signal.chunks import iter_chunks
 
 Changes = tuple[NDArray[np.int64], NDArray[np.float64]]
 """The samples at which a channel takes a new value, the first sample included, and those values."""
 
-MOST_LEVELS = 256
+FEWEST_SAMPLES = 256
+"""In a shorter piece, whole numbers that change often may still be codes."""
 RESTLESS_SHARE = 0.25
 """A channel that changes at more of its samples is a noisy analogue copy of a line."""
 THRESHOLDS = (0.4, 0.6)
@@ -22,18 +25,28 @@ CLEAN_SHARE = 0.9
 """It is a line at all only if this share of its samples lies in the outer quarters of its range."""
 
 
-def digital_events(lines: Recording) -> list[Event]:
-    """One event for each pulse, as long as the pulse. A level held from the start is no edge."""
-    events: list[Event] = []
-    for span in lines.spans():
-        start_s = lines.segments[span.segment].start_s
-        for channel, changes in zip(lines.channels, _changes(lines, span), strict=True):
-            for label, first, last in _pulses(channel, changes, span.stop):
-                length_s = (last - first) / lines.rate_hz
-                events.append(Event(start_s + first / lines.rate_hz, length_s, label))
-            fix = "Make it `auxiliary` in the `channels` settings."
-            refuse_past(MAX_EVENTS, len(events), "edges", f"The channel '{channel.name}'", fix)
-    return events
+def digital_events(triggers: Iterable[Recording]) -> list[Event]:
+    """One event for each pulse, as long as the pulse. A level held from the start is no edge.
+
+    A channel whose pulses differ anywhere in the session is a port, and its codes join its name.
+    """
+    pulses = []
+    for lines in triggers:
+        for span in lines.spans():
+            start_s, rate_hz = lines.segments[span.segment].start_s, lines.rate_hz
+            for channel, changes in zip(lines.channels, _changes(lines, span), strict=True):
+                fix = "Make it `auxiliary` in the `channels` settings."
+                count = len(pulses) + len(changes[0]) // 2
+                refuse_past(MAX_EVENTS, count, "pulses", f"The channel '{channel.name}'", fix)
+                pulses += [
+                    (start_s + first / rate_hz, (last - first) / rate_hz, name, code)
+                    for name, code, first, last in _pulses(channel, changes, span.stop)
+                ]
+    n_codes = Counter(name for name, _ in {pulse[2:] for pulse in pulses})
+    return [
+        Event(onset_s, duration_s, f"{name} {code:.10g}" if n_codes[name] > 1 else name)
+        for onset_s, duration_s, name, code in pulses
+    ]
 
 
 def _changes(lines: Recording, span: Span) -> list[Changes]:
@@ -46,7 +59,7 @@ def _changes(lines: Recording, span: Span) -> list[Changes]:
             places, levels = _runs(values)
             if len(places) > RESTLESS_SHARE * len(values) and len(np.unique(levels)) > 2:
                 whole = np.array_equal(levels, np.rint(levels))
-                noisy[index] |= not whole or len(values) > MOST_LEVELS
+                noisy[index] |= not whole or len(values) > FEWEST_SAMPLES
             if not noisy[index]:
                 found[index].append((places + chunk.span.start, levels))
     return [
@@ -83,8 +96,10 @@ def _thresholded(line: Recording, span: Span, low: float, high: float) -> Change
     return _merged(pieces if n_clean >= CLEAN_SHARE * span.stop else [])
 
 
-def _pulses(channel: Channel, changes: Changes, n_samples: int) -> Iterator[tuple[str, int, int]]:
-    """The label, first sample and end of each pulse."""
+def _pulses(
+    channel: Channel, changes: Changes, n_samples: int
+) -> Iterator[tuple[str, float, int, int]]:
+    """The name, code, first sample and end of each pulse."""
     places, levels = changes
     distinct = np.unique(levels)
     if channel.unit == BITS:
@@ -96,7 +111,8 @@ def _pulses(channel: Channel, changes: Changes, n_samples: int) -> Iterator[tupl
         return
     # Scaling may leave the resting level a little off zero.
     rest = distinct[0] if len(distinct) == 2 else distinct[np.argmin(np.abs(distinct))]
+    is_line = len(distinct) == 2 and channel.unit == MICROVOLT
     ends = np.append(places[1:], n_samples)
     for index in np.flatnonzero(levels[1:] != rest) + 1:
-        code = f" {round(levels[index], 2):g}" if len(distinct) > 2 else ""
-        yield f"{channel.name}{code}", int(places[index]), int(ends[index])
+        code = 1.0 if is_line else round(float(levels[index]), 1)
+        yield channel.name, code, int(places[index]), int(ends[index])

@@ -73,7 +73,7 @@ def _own_events(recording: Recording, replaced: set[int]) -> list[Event]:
     else:
         digital = [i for i, channel in enumerate(recording.channels) if channel.role == "digital"]
         triggers = (recording.select(digital),) if digital else ()
-    events = [*recording.events, *(event for lines in triggers for event in digital_events(lines))]
+    events = [*recording.events, *digital_events(triggers)]
     starts = [segment.start_s for segment in recording.segments]
     return [
         event

@@ -68,7 +68,8 @@ def open_file(path: Path, row: Row, settings: ChannelSettings) -> Opened:
     name = _choose_stream(streams, row, settings, path)
     stream, notes = streams[name], _stream_notes(streams, name)
     kept = [i for i, channel in enumerate(stream.channels) if is_kept(channel, settings)]
-    if not kept:
+    wanted = [i for i, channel in enumerate(stream.channels) if channel.role in ANALYSED]
+    if not set(kept) & set(wanted or kept):
         raise InputError(
             f"The `channels` settings leave none of the channels of {path}, "
             f"which are {_listed(stream.names)}. Correct `pick` or `drop`."

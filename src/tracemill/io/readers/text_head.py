@@ -1,6 +1,7 @@
 """The top of a text recording: its titles, its header, and how its numbers are written."""
 
 import re
+import statistics
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -17,6 +18,10 @@ JUDGED_CELLS = 4000
 """Enough cells to judge a file by, however wide its rows are."""
 CLOCK_TIME = re.compile(r"(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?)")
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+DOTTED_DATE = re.compile(r"\d\d?\.\d\d?\.\d{2,4}")
+DRESSED_NUMBER = re.compile(r"\(?[+-]?\d[\d.,]*\s?(\)|-|%|[µμum]?V)")
+MEASURED = re.compile(r"-\d.*|\d*[.,]\d+.*")
+"""A negative or fractional number, which no one uses as a column's name."""
 STATED_RATE = re.compile(
     r"(?i)\b(?:sampl\w*[ _]?(?:rate|freq\w*)|fs)(?:[ _]*[(\[]?(k?hz)[)\]]?)?[\s:=,;\"]+"
     r"(\d+(?:\.\d+|,\d{1,2}(?!\d))?)(?![.,]?\d)[\s,;\"]*(k?hz)?"
@@ -59,9 +64,17 @@ def read_head(path: Path, n_channels: int | None) -> Head:
         if any(cells := split_line(line, delimiter))
     }
     data = _data_rows({i: cells for i, cells in rows.items() if lines[i][0] not in "#%"}, path)
-    first, width = min(data), max(map(len, data.values()))
+    first, width = min(data), statistics.mode(map(len, reversed(data.values())))
     above = [cells for index, cells in rows.items() if index < first]
-    names, units = _header(above, width, max(map(_used_width, data.values())))
+    names, units = _header(
+        above, max(map(len, data.values())), statistics.median_low(map(_used_width, data.values()))
+    )
+    if any(NUMBER.fullmatch(name) and MEASURED.fullmatch(name) for name in names):
+        line = max(index for index in rows if index < first) + 1
+        raise InputError(
+            f"{path}, line {line}: '{lines[line - 1][:60]}' is neither a header nor a row of "
+            "numbers. Correct or remove it."
+        )
     kinds = [
         _column_kind([cells[column] for cells in data.values() if column < len(cells)])
         for column in range(max(width, len(names)))
@@ -70,8 +83,9 @@ def read_head(path: Path, n_channels: int | None) -> Head:
     # Where a semicolon separates the values, a comma in them can only be the decimal mark.
     comma = delimiter == ";" and not any("." in cell for row in data.values() for cell in row)
     decimal = "," if comma else decimal_mark(cells, path)
-    inline = any(line[1:].count("#") for line in lines[first:])
-    comment = None if inline else "#"
+    # Unless it is seen to start comments, # is a spreadsheet's error and must not hide a row.
+    marked = [line for line in lines if "#" in line]
+    comment = "#" if marked and all(line.startswith("# ") for line in marked) else None
     rate_hz = _stated_rate("\n".join(lines[:first]))
     return Head(encoding, delimiter, decimal, comment, first, names, units, kinds, rate_hz)
 
@@ -115,7 +129,7 @@ def _commas_are_decimal(lines: list[str], n_channels: int | None, path: Path) ->
 
 
 def _cell_kind(cell: str) -> CellKind:
-    if NUMBER.fullmatch(cell):
+    if NUMBER.fullmatch(cell) and not DOTTED_DATE.fullmatch(cell):
         return "number"
     if cell.lower() in MISSING:
         return "blank"
@@ -124,7 +138,8 @@ def _cell_kind(cell: str) -> CellKind:
 
 def _column_kind(cells: list[str]) -> CellKind:
     """A column of numbers stays one despite a few typing errors, so that those are reported."""
-    kinds = [kind for kind in map(_cell_kind, cells) if kind != "blank"]
+    kinds = ["number" if DRESSED_NUMBER.fullmatch(cell) else _cell_kind(cell) for cell in cells]
+    kinds = [kind for kind in kinds if kind != "blank"]
     for kind in ("number", "clock"):
         if kinds.count(kind) >= REGULAR_SHARE * len(kinds):
             return kind
@@ -147,6 +162,7 @@ def _data_rows(rows: dict[int, list[str]], path: Path) -> dict[int, list[str]]:
         found = [(kinds.get(c), _cell_kind(cell)) for c, cell in enumerate(cells) if cell]
         is_data = all(usual in (kind, "text", None) or kind == "blank" for usual, kind in found)
         is_full = len(cells) > max(regular, default=0) and any(k != "text" for _, k in found)
+        is_full = is_full and not all(UNIT.fullmatch(cell) for cell in cells if cell)
         if is_data and is_full and not _numbers_columns(cells, later):
             return {later: cells for later, cells in rows.items() if later >= index}
     raise NoNumbers(
