@@ -24,7 +24,8 @@ def test_equals_scipy_on_the_mirrored_signal(channels, length):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_any_design_in_any_chunks_equals_scipy(seed):
+@pytest.mark.parametrize(("exact", "error"), [(True, 1e-5), (False, 1e-4)])
+def test_any_design_in_any_chunks_equals_scipy(seed, exact, error):
     random = np.random.default_rng(seed)
     kind = random.choice(["lowpass", "highpass", "bandpass", "bandstop"])
     low = random.uniform(0.01, 0.4)
@@ -33,8 +34,8 @@ def test_any_design_in_any_chunks_equals_scipy(seed):
     values = random.standard_normal((random.integers(9000, 30_000), random.integers(1, 12)))
     recording = Recording.from_arrays(values, 2)
     chunks = iter_chunks(recording, random.integers(500, 9000), settling_samples(sos))
-    parts = [zero_phase(c.values(), sos, c.lead, c.trail)[c.core] for c in chunks]
-    np.testing.assert_allclose(np.concatenate(parts), mirrored_filtfilt(values, sos), atol=5e-5)
+    parts = [zero_phase(c.values(), sos, c.lead, c.trail, exact=exact)[c.core] for c in chunks]
+    np.testing.assert_allclose(np.concatenate(parts), mirrored_filtfilt(values, sos), atol=error)
 
 
 def test_gain_is_the_square_of_one_pass():

@@ -125,7 +125,7 @@ def test_a_notch_does_not_ring_at_the_ends(seconds):
         axis=1
     )
     result = run(wanted + hum, notch_hz=[50], notch_harmonics=2)
-    np.testing.assert_allclose(result.signal[:, 0], wanted, atol=0.02)
+    np.testing.assert_allclose(result.signal[:, 0], wanted, atol=0.0025 * hum.max())
 
 
 def test_notch_is_as_wide_as_its_quality_factor_says():

@@ -26,7 +26,7 @@ class PreprocessSettings(Section):
     design: Literal["butterworth", "fir"] = "butterworth"
     """The family of those three filters. `fir` is a long windowed sinc, with sharper edges."""
 
-    order: int = Field(4, ge=1, le=16)
+    order: int = Field(4, ge=1, le=10)
     """Order of the Butterworth filters, which then run once in each direction."""
 
     notch_hz: tuple[PositiveFloat, ...] = ()

@@ -6,7 +6,7 @@ each chunk's values and keep its core.
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import scipy.fft
@@ -23,6 +23,9 @@ Sections = NDArray[np.float64]
 SETTLED = 1e-6
 """What is left of a transient at the end of a margin: close to the resolution of float32."""
 
+MOST_MAGNIFIED, LEAST_GAIN = 500, 1e-9
+"""Within these, float32 errs by under 1e-4 of the amplitude, and cannot overflow."""
+
 LANES, TILE_ROWS = 32, 8
 """The kernel's tile: enough independent series to fill the vector units, over as many samples as
 keep their state in registers."""
@@ -30,9 +33,13 @@ keep their state in registers."""
 
 def settling_samples(sos: Sections, residue: float = SETTLED) -> int:
     """The samples in which the slowest pole decays to `residue`: the margin that a chunk needs."""
-    root = np.sqrt(sos[:, 4].astype(complex) ** 2 - 4 * sos[:, 5])
-    radius = max(np.abs(sos[:, 4] + root).max(), np.abs(sos[:, 4] - root).max()) / 2
+    radius = np.abs(_poles(sos)).max()
     return 2 * len(sos) + (math.ceil(math.log(residue) / math.log(radius)) if radius else 0)
+
+
+def _poles(sos: Sections) -> NDArray[np.complex128]:
+    root = np.sqrt(sos[:, 4].astype(complex) ** 2 - 4 * sos[:, 5])
+    return np.array([root - sos[:, 4], -root - sos[:, 4]]) / 2
 
 
 def zero_phase_gain(sos: Sections, cycles: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -44,12 +51,15 @@ def zero_phase_gain(sos: Sections, cycles: NDArray[np.float64]) -> NDArray[np.fl
     return gain
 
 
-def zero_phase(values: Samples, sos: Sections, lead: int = 0, trail: int = 0) -> Samples:
+def zero_phase(
+    values: Samples, sos: Sections, lead: int = 0, trail: int = 0, *, exact: bool = False
+) -> Samples:
     """Filter C-ordered float32 `values` forwards and backwards, in place, and return them.
 
     `lead` and `trail` count the rows at each end that the caller will discard, such as a chunk's
     margins. An end with none is mirrored, so an offset causes no transient. Missing samples are
-    bridged, and are NaN in the result.
+    bridged, and are NaN in the result. The arithmetic is float32 where that is accurate to 1e-4 of
+    the amplitude, and float64 otherwise or with `exact`.
     """
     if not values.size:
         return values
@@ -63,9 +73,9 @@ def zero_phase(values: Samples, sos: Sections, lead: int = 0, trail: int = 0) ->
         body = count - count % TILE_ROWS
         before = mirrored(values, -run_up * (lead < margin), 0)
         after = mirrored(values, body, _whole_tiles(count + margin * (trail < margin)))
-        _filter_both_ways(
-            [part for part in (before, values[:body], after) if len(part)], sos, run_up
-        )
+        real = np.float64 if exact else _precision(sos.astype(np.float64).tobytes())
+        parts = [part for part in (before, values[:body], after) if len(part)]
+        _filter_both_ways(parts, sos, run_up, real)
         values[body:] = after[: count - body]
     if missing is not None:
         values[missing] = np.nan
@@ -84,16 +94,18 @@ def _filter_cosines(values: Samples, sos: Sections) -> None:
     values[:] = scipy.fft.idct(cosines, axis=0) + level * gain[0]
 
 
-def _filter_both_ways(parts: list[Samples], sos: Sections, margin: int) -> None:
+def _filter_both_ways(
+    parts: list[Samples], sos: Sections, margin: int, real: type[np.floating]
+) -> None:
     """Each pass filters the departure from its first value, so it starts in the steady state."""
-    dc_gain = float(np.prod(sos[:, :3].sum(axis=1) / sos[:, 3:].sum(axis=1)))
     # With each b0 taken out as one overall gain, a section needs a multiplication less.
     gain = float(np.prod(sos[:, 0]))
-    sos = np.column_stack([sos[:, :3] / sos[:, :1], sos[:, 3:]])
+    sos = np.column_stack([sos[:, :3] / sos[:, :1], sos[:, 3:]]).astype(real)
+    dc_gain = gain * np.prod(sos[:, :3].sum(1, np.float64) / sos[:, 3:].sum(1, np.float64))
     for backward in (False, True):
-        level = (parts[-1][-1] if backward else parts[0][0]).astype(np.float64)
-        sweep = partial(_sweep, sos, gain, dc_gain, backward)
-        state = np.zeros((len(sos), 2, -(-len(level) // LANES) * LANES))
+        level = (parts[-1][-1] if backward else parts[0][0]).astype(real)
+        sweep = partial(_sweep, sos, real(gain), real(dc_gain), backward)
+        state = np.zeros((len(sos), 2, -(-len(level) // LANES) * LANES), real)
         for part in reversed(parts) if backward else parts:
             pieces = min(LANES // len(level), len(part) // (2 * margin))
             if pieces > 1:
@@ -102,11 +114,30 @@ def _filter_both_ways(parts: list[Samples], sos: Sections, margin: int) -> None:
                 sweep(part[None], level, state)
 
 
+@lru_cache(maxsize=32)
+def _precision(coefficients: bytes) -> type[np.floating]:
+    """float32 fills twice the lanes, and serves unless the cascade would magnify its rounding.
+
+    A section rounds in proportion to the signal that reaches it. The error then passes through
+    that section's poles and every later section.
+    """
+    sos = np.frombuffer(coefficients).reshape(-1, 6)
+    resonances = np.angle(_poles(sos)).ravel()
+    delays = np.exp(-1j * np.outer(range(3), np.append(np.linspace(0, np.pi, 129), resonances)))
+    feedback = np.abs(sos[:, 3:] @ delays)
+    gains = np.abs(sos[:, :3] @ delays) / feedback
+    reaching = np.cumprod(gains, axis=0).max(axis=1)
+    later = np.cumprod(np.vstack([gains[1:], np.ones(gains.shape[1])])[::-1], axis=0)[::-1]
+    magnified = (reaching * (later / feedback).max(axis=1)).max()
+    roomy = abs(np.prod(sos[:, 0])) > LEAST_GAIN
+    return np.float32 if roomy and magnified < MOST_MAGNIFIED else np.float64
+
+
 def _sweep_in_pieces(
     sweep: Callable[..., None],
     values: Samples,
-    level: NDArray[np.float64],
-    state: NDArray[np.float64],
+    level: NDArray[np.floating],
+    state: NDArray[np.floating],
     count: int,
     margin: int,
     backward: bool,
@@ -136,23 +167,23 @@ def _sweep_in_pieces(
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def _sweep(
-    sos: Sections,
+    sos: NDArray[np.floating],
     gain: float,
     dc_gain: float,
     backward: bool,
     values: Samples,
-    level: NDArray[np.float64],
-    state: NDArray[np.float64],
+    level: NDArray[np.floating],
+    state: NDArray[np.floating],
 ) -> None:
     """One pass, in place, over `values` shaped (piece, time, channel).
 
-    A lane is one channel of one piece. Low cut-offs need the arithmetic to be float64.
+    A lane is one channel of one piece. The arithmetic has the precision of `sos`.
     """
     n_pieces, n_samples, n_channels = values.shape
     lanes = len(level)
     # A tile that starts on a cache line lets no vector straddle two.
-    room = np.zeros(TILE_ROWS * 2 * LANES + 8)
-    skip = -np.int64(room.ctypes.data) % 64 // 8
+    room = np.zeros(TILE_ROWS * 2 * LANES + 16, sos.dtype)
+    skip = -np.int64(room.ctypes.data) % 64 // room.itemsize
     tile = room[skip : skip + TILE_ROWS * 2 * LANES].reshape(TILE_ROWS, 2 * LANES)
     flat = values.reshape(-1)
     origins = np.empty(lanes, np.uint64)

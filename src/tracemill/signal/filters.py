@@ -60,7 +60,7 @@ class Filter:
         if len(self.taps):
             _convolve(values, self.taps)
         if len(self.sos):
-            zero_phase(values, self.sos, lead, trail)
+            zero_phase(values, self.sos, lead, trail, exact=True)
         if missing is not None:
             values[missing] = np.nan
         return values

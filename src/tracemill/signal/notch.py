@@ -30,16 +30,17 @@ class Notches:
         self.margin = settling_samples(self.sos)
         self._cycles = np.array(list(widths_hz)) / rate_hz
         self._fitted = min(round(rate_hz / min(widths_hz.values())), self.margin)
+        self._outside = self._waves(np.arange(-self.margin, 0))
 
     def apply(self, values: Samples, lead: int, trail: int) -> None:
         """Filter finite `values` (time, channel) in place, as `zero_phase` does."""
         if min(lead, trail) >= self.margin:
-            zero_phase(values, self.sos, lead, trail)
+            zero_phase(values, self.sos, lead, trail, exact=True)
             return
         before = self._continued(values) if lead < self.margin else values[:0]
         after = self._continued(values[::-1])[::-1] if trail < self.margin else values[:0]
         padded = np.ascontiguousarray(np.concatenate([before, values, after]))
-        zero_phase(padded, self.sos, self.margin, self.margin)
+        zero_phase(padded, self.sos, self.margin, self.margin, exact=True)
         values[:] = padded[len(before) :][: len(values)]
 
     def _continued(self, values: Samples) -> Samples:
@@ -54,9 +55,8 @@ class Notches:
         weights = np.cos(np.pi / 2 * near / count)[:, None]
         departures = values[:count] - values[0]
         hum = np.linalg.lstsq(basis * weights, departures * weights, rcond=1e-3)[0][:-2]
-        times = np.arange(min(self.margin, len(values)))[:, None]
-        images = mirrored(times, -self.margin, 0)[:, 0].astype(np.intp)
-        rows += (self._waves(np.arange(-self.margin, 0)) - self._waves(images)) @ hum
+        inside = self._waves(np.arange(min(self.margin, len(values)))) @ hum
+        rows += self._outside @ hum - mirrored(inside, -self.margin, 0)
         return rows
 
     def _waves(self, samples: NDArray[Any]) -> NDArray[np.float64]:
