@@ -185,15 +185,15 @@ class BandSums:
     def of_p_log_p(self, psd: NDArray[Any]) -> NDArray[Any]:
         # The smallest float only keeps 0 x log(0) at 0: it is no floor on the power.
         weighted = psd + np.finfo(psd.dtype).smallest_subnormal
-        np.log(weighted, out=weighted)
+        np.log2(weighted, out=weighted)
         weighted *= psd
         return self(weighted)
 
     def entropy(self, power: NDArray[Any], p_log_p: NDArray[Any]) -> NDArray[Any]:
         """Entropy from 0 to 1, given each band's sums of p and of p log p."""
-        most = np.log(np.where(self.counts >= MIN_BINS, self.counts, np.nan)).astype(power.dtype)
+        most = np.log2(np.where(self.counts >= MIN_BINS, self.counts, np.nan)).astype(power.dtype)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.clip((np.log(power) - p_log_p / power) / most, 0, 1)
+            return np.clip((np.log2(power) - p_log_p / power) / most, 0, 1)
 
 
 def band_power(psd: NDArray[Any], bins: NDArray[np.intp], bin_width_hz: float) -> NDArray[Any]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tracemill.recording import Recording, Span
 from tracemill.spectral.pieces import Stack
-from tracemill.spectral.time_bins import group_in_time
+from tracemill.spectral.time_bins import group_in_time, sum_runs
 
 LARGEST_CELL = 128
 """Margins are whole cells, and missing samples spoil whole cells, so cells are kept short."""
@@ -73,13 +73,11 @@ class CellBins:
         offsets += np.array([[piece.start - piece.within.start] for piece in stack.pieces])
         firsts = np.array([[self._firsts[piece.within.segment]] for piece in stack.pieces])
         index = self.bins.index[firsts + offsets // self.length].ravel()
-        opens = np.flatnonzero(np.diff(index, prepend=-1))
-        return slice(index[0], index[-1] + 1), np.add.reduceat(values, opens, axis=-1)
+        return slice(index[0], index[-1] + 1), sum_runs(values, index)
 
     def share_near_ends(self, distance: NDArray[np.float64]) -> NDArray[np.float64]:
         """The share of each bin within each `distance` (samples) of its span's ends."""
         first = np.maximum(self.begin, distance[:, None])
         last = np.minimum(self.end, self.span_length - distance[:, None])
-        opens = np.flatnonzero(np.diff(self.bins.index, prepend=-1))
-        clear = np.add.reduceat(np.maximum(last - first, 0), opens, axis=1)
-        return 1 - clear / np.add.reduceat(self.end - self.begin, opens)
+        clear = sum_runs(np.maximum(last - first, 0), self.bins.index)
+        return 1 - clear / sum_runs(self.end - self.begin, self.bins.index)

@@ -63,7 +63,9 @@ class CrossSpectra:
             )
         measures = np.empty((3, *self.shared.shape, len(self.cross)), np.float32)
         count = np.where(enough, self.shared, np.nan).astype(np.float32)
-        for _ in parallel_map(partial(self._finish, measures, count), self._blocks(), self.threads):
+        for _ in parallel_map(
+            partial(self._finish, measures, count), self._blocks(at_least=32), self.threads
+        ):
             pass
         threshold = np.where(enough, coherence_threshold(independent, confidence), np.nan)
         typical = float(np.median(independent[np.triu(enough, 1)]))
@@ -85,9 +87,9 @@ class CrossSpectra:
             }
         )
 
-    def _blocks(self, estimates: int = 0) -> list[slice]:
+    def _blocks(self, estimates: int = 0, at_least: int = 8) -> list[slice]:
         n_frequencies, n_channels, _ = self.cross.shape
-        step = max(BLOCK_VALUES // (n_channels * max(estimates, n_channels)), 8)
+        step = max(BLOCK_VALUES // (n_channels * max(estimates, n_channels)), at_least)
         return [slice(start, start + step) for start in range(0, n_frequencies, step)]
 
     def _multiply_held(self) -> None:

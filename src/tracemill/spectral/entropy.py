@@ -1,9 +1,9 @@
 """Spectral entropy and band power of fixed windows, for each channel and band."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.fft
 import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -53,14 +53,8 @@ def compute_entropy(
         raise NotApplicable(f"Periodograms of {n_fft} samples are too short for any band.")
     windows = settled_windows(recording, length, settings.overlap)
     taper_name = settings.taper or ("hann" if settings.averages > 1 else "none")
-    taper = hann(n_fft) if taper_name == "hann" else np.ones(n_fft)
     bins = np.vstack([bands.bins(rate_hz, n_fft), [0, n_fft // 2 + 1]])
-    measure = _Measure(
-        taper.astype(np.float32),
-        settings.averages,
-        (density_scale(taper, rate_hz) * rate_hz / n_fft / settings.averages).astype(np.float32),
-        BandSums(bins, n_fft // 2 + 1),
-    )
+    measure = _Measure(n_fft, settings.averages, taper_name == "hann", bins)
 
     entropy = np.empty((len(windows), len(recording.channels), len(bins)), np.float32)
     power = np.empty_like(entropy)
@@ -78,14 +72,17 @@ def compute_entropy(
     return xr.Dataset(variables, _coordinates(recording, windows, bands, events), attrs)
 
 
-@dataclass(frozen=True, eq=False)
 class _Measure:
-    """Entropy and power of a batch. `scale` turns a squared modulus into a bin's power."""
+    """Entropy and power of each window of a batch, within each of `bins`."""
 
-    taper: NDArray[np.float32]
-    averages: int
-    scale: NDArray[np.float32]
-    sums: BandSums
+    def __init__(self, n_fft: int, averages: int, tapered: bool, bins: NDArray[np.intp]) -> None:
+        self.n_fft, self.averages = n_fft, averages
+        self.taper = hann(n_fft).astype(np.float32) if tapered else None
+        self.sums = BandSums(bins, n_fft // 2 + 1)
+        scale = density_scale(hann(n_fft) if tapered else np.ones(n_fft), n_fft) / averages
+        # Entropy ignores a common factor, so only the bins at 0 Hz and Nyquist are scaled first.
+        self.unpaired = np.flatnonzero(scale < scale[1])
+        self.scale = float(scale[1])
 
     def __call__(self, batch: Batch) -> tuple[slice, NDArray[np.float32], NDArray[np.float32]]:
         samples = batch.samples()
@@ -95,16 +92,24 @@ class _Measure:
             spectra = self._periodograms(samples[block])
             power[block], weighted[block] = self.sums(spectra), self.sums.of_p_log_p(spectra)
         entropy = self.sums.entropy(power, weighted)
-        return batch.rows, entropy.swapaxes(0, 1), power.swapaxes(0, 1)
+        return batch.rows, entropy.swapaxes(0, 1), power.swapaxes(0, 1) * self.scale
 
     def _periodograms(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
         if self.averages == 1:
-            spectra = squared_modulus(tapered_fft(samples, self.taper))
+            spectra = self._squared_fft(samples)
         else:
-            parts = sliding_window_view(samples, len(self.taper), axis=-1)
-            parts = parts[:, :, :: len(self.taper) // 2][:, :, : self.averages]
-            spectra = squared_modulus(tapered_fft(parts, self.taper)).sum(axis=2)
-        spectra *= self.scale
+            parts = sliding_window_view(samples, self.n_fft, axis=-1)[:, :, :: self.n_fft // 2]
+            spectra = self._squared_fft(parts[:, :, : self.averages]).sum(axis=2)
+        spectra[..., self.unpaired] /= 2
+        return spectra
+
+    def _squared_fft(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
+        if self.taper is not None:
+            return squared_modulus(tapered_fft(samples, self.taper))
+        # With no taper the mean lies in the first bin alone, which saves three passes. Taking the
+        # first sample off still makes a flat window exactly zero.
+        spectra = squared_modulus(scipy.fft.rfft(samples - samples[..., :1]))
+        spectra[..., 0] *= 0
         return spectra
 
 

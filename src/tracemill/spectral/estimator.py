@@ -11,8 +11,11 @@ from scipy.special import chdtri
 
 from tracemill.errors import InputError
 from tracemill.settings.spectra import SpectraSettings
-from tracemill.signal.periodogram import BATCH_VALUES, density_scale, hann, tapered_fft
+from tracemill.signal.periodogram import density_scale, hann, tapered_fft
 from tracemill.spectral.windows import Windows
+
+BLOCK_VALUES = 1 << 17
+"""Samples transformed at once: few enough for the L2 cache, enough to outweigh the calls."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,15 +93,14 @@ class Estimator:
 
 
 def squared_modulus(values: NDArray[np.complex64]) -> NDArray[np.float32]:
-    """|values|², spoiling `values`, whose last axis must be contiguous."""
-    parts = values.view(np.float32)
-    parts *= parts
-    return parts[..., ::2] + parts[..., 1::2]
+    """|values|². NumPy's vectorised modulus is quicker than adding the two strided squares."""
+    size = np.abs(values)
+    return np.square(size, out=size)
 
 
 def cache_blocks(n_channels: int, n_windows: int, length: int) -> Iterator[tuple[slice, slice]]:
     """Slices of channels and windows whose samples and spectra stay in the cache together."""
-    rows = max(BATCH_VALUES // length, 8)
+    rows = max(BLOCK_VALUES // length, 8)
     width = max(rows // n_windows, 1)
     for channel in range(0, n_channels, width):
         for window in range(0, n_windows, rows):

@@ -14,6 +14,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.special import erfc
 
+from tracemill.spectral.estimator import squared_modulus
+
 EDGE_SIGMAS = 3.7
 """Half the width of a smooth edge, in its Gaussian's deviations: it ends 1e-4 from 1 and from 0."""
 
@@ -23,29 +25,35 @@ SKIRT_SHARE = 0.5
 END_SHARE = 0.01
 """The share of its width that a band keeps clear of 0 and of Nyquist."""
 
-SHORT_REACH = 256
-TIER_RATIO = 32
+SHORT_REACH = 128
+TIER_RATIO = 64
 """Filters up to SHORT_REACH samples share one forward FFT, as does each such step in reach."""
 
-FRAME_REACHES = 12
-MIN_FRAME = 1536
-"""Frames are just long enough for their margins to be a small share: short FFTs are fast."""
+MIN_FRAME = 1024
+"""Shorter frames would spend more on NumPy's loops than they save in the FFT."""
 
 BLOCK_VALUES = 1 << 16
 """Complex values in one inverse FFT call, so that they stay in the L2 cache."""
 
-OVERSAMPLING = 4.0
-"""Keeps the RMS over a bin within about 0.2% of that at the full rate; see `_steps`."""
+LONG_DOT = 24
+"""From this many values a cell, one dot product for each is quicker than squaring them all."""
+
+OVERSAMPLING = 5.0
+"""Keeps the RMS over a bin typically within 0.1% of that at the full rate; see `_steps`."""
 
 
 @dataclass(frozen=True)
 class Filter:
-    """A real `response` that is 0 outside `low` to `high`, and lasts `reach` samples each way."""
+    """A real `response` that is 0 outside `low` to `high`, and lasts `reach` samples each way.
+
+    `breadth` is the width of the part that matters for power: the rate that its output needs.
+    """
 
     response: Callable[[NDArray[np.float64]], NDArray[np.float64]]
     low: float
     high: float
     reach: float
+    breadth: float
 
 
 def falling_edge(frequency: NDArray[np.float64], start: float, end: float) -> NDArray[np.float64]:
@@ -72,6 +80,7 @@ def band_pass(low: float, high: float) -> Filter:
         start,
         end,
         edge_reach(min(low - start, end - high)),
+        end - start,
     )
 
 
@@ -88,6 +97,22 @@ class _Band:
     first: int
     weights: NDArray[np.complex64]
     steps: int
+
+    def apply(
+        self, spectra: NDArray[np.complex64], out: NDArray[np.complex64]
+    ) -> NDArray[np.complex64]:
+        """The filtered band, wrapped round `out`, whose inverse FFT then samples the output."""
+        length, last = out.shape[-1], self.first + len(self.weights)
+        origin = 0 if last <= length else self.first
+        start, stop = self.first - origin, min(last - origin, length)
+        out[..., :start] = 0
+        out[..., stop:] = 0
+        passed = spectra[..., self.first : last]
+        np.multiply(passed[..., :length], self.weights[:length], out=out[..., start:stop])
+        for turn in range(length, len(self.weights), length):
+            tail = passed[..., turn : turn + length] * self.weights[turn : turn + length]
+            out[..., : tail.shape[-1]] += tail
+        return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,19 +156,15 @@ class FilterBank:
             spectra = self._forward(tier, rows)
             n_frames, n_cells = spectra.shape[1], tier.n_fft // self.cell
             for band in tier.bands:
-                length, width = n_cells * band.steps, len(band.weights)
+                length = n_cells * band.steps
                 # The FFT is vectorised over four transforms at a time.
                 step = max(BLOCK_VALUES // (n_frames * length) // 4 * 4, -(-4 // n_frames))
                 step = len(rows) if whole else step
                 buffer = np.empty((min(step, len(rows)), n_frames, length), np.complex64)
-                place = band.first if band.steps == self.cell else 0
                 lead, kept = (n // self.cell * band.steps for n in (tier.margin, tier.hop))
                 for start in range(0, len(rows), step):
-                    passed = spectra[start : start + step, :, band.first : band.first + width]
-                    block = buffer[: len(passed)]
-                    block[..., :place] = 0
-                    block[..., place + width :] = 0
-                    np.multiply(passed, band.weights, out=block[..., place : place + width])
+                    passed = spectra[start : start + step]
+                    block = band.apply(passed, buffer[: len(passed)])
                     block = scipy.fft.ifft(block, norm="forward", overwrite_x=True)
                     yield band.index, slice(start, start + step), block[..., lead : lead + kept]
 
@@ -174,14 +195,18 @@ class FilterBank:
     def _tier(self, filters: dict[int, Filter], cells_per_bin: int) -> _Tier:
         cell, n_cells = self.cell, self.core // self.cell
         margin = longest_reach(list(filters.values()), cell)
-        most = max(self.core // max(FRAME_REACHES * margin, MIN_FRAME), 1)
-        hop = self.core // next(count for count in range(most, 0, -1) if n_cells % count == 0)
-        n_fft = cell * scipy.fft.next_fast_len((hop + 2 * margin) // cell, real=True)
+
+        def framing(count: int) -> tuple[float, int, int]:
+            n_fft = cell * scipy.fft.next_fast_len(n_cells // count + 2 * margin // cell, real=True)
+            return count * n_fft * math.log(n_fft), self.core // count, n_fft
+
+        counts = range(1, max(self.core // MIN_FRAME, 1) + 1)
+        _, hop, n_fft = min(framing(count) for count in counts if n_cells % count == 0)
         bands = []
         for index, each in filters.items():
             first = max(math.ceil(each.low * n_fft), 1)
             frequency = np.arange(first, min(int(each.high * n_fft) + 1, n_fft)) / n_fft
-            steps = _steps(len(frequency) * cell / n_fft, cell, cells_per_bin)
+            steps = _steps(each.breadth * cell, cell, cells_per_bin)
             # Each value is moved to the middle of the stretch of samples that it stands for.
             delay = np.exp(1j * np.pi * frequency * (cell / steps - 1)) if steps < cell else 1
             weights = each.response(frequency) * delay * (2 / n_fft)
@@ -191,14 +216,14 @@ class FilterBank:
 
 def cell_power(output: NDArray[np.complex64], n_cells: int) -> NDArray[np.float32]:
     """The mean squared modulus (row, cell) of one block of a bank's output."""
-    parts = np.square(output.view(np.float32)).reshape(len(output) * n_cells, -1)
-    count = parts.shape[1] // 2
-    summed = (
-        parts[:, 0] + parts[:, 1]
-        if count == 1
-        else parts @ np.full(2 * count, 1 / count, np.float32)
-    )
-    return summed.reshape(len(output), n_cells)
+    count = output[0].size // n_cells
+    if count == 1:
+        return squared_modulus(output).reshape(len(output), n_cells)
+    parts = output.view(np.float32).reshape(*output.shape[:2], -1, 2 * count)
+    if count >= LONG_DOT:
+        return np.vecdot(parts, parts).reshape(len(output), n_cells) / np.float32(count)
+    mean = np.square(parts).reshape(-1, 2 * count) @ np.full(2 * count, 1 / count, np.float32)
+    return mean.reshape(len(output), n_cells)
 
 
 def _steps(needed: float, cell: int, cells_per_bin: int) -> int:
@@ -207,5 +232,5 @@ def _steps(needed: float, cell: int, cells_per_bin: int) -> int:
     The mean over a bin errs only at the bin's two ends, by the square of the spacing. So a bin
     that holds few values needs them closer together than the band alone would ask.
     """
-    spare = max(OVERSAMPLING / math.sqrt(max(needed * cells_per_bin, 1)), 1)
+    spare = max(OVERSAMPLING / math.sqrt(needed * cells_per_bin), 1)
     return min(scipy.fft.next_fast_len(max(math.ceil(needed * spare), 1), real=True), cell)

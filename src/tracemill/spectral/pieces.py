@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from tracemill.recording import Recording, Span
 from tracemill.signal.chunks import Chunk, iter_chunks
-from tracemill.signal.periodogram import strided_windows
 
 STACK_VALUES = 1 << 19
 """Samples filtered in one go: enough that a slow filter's few values outweigh the call's cost."""
@@ -65,7 +64,7 @@ class Stack:
             values = chunk.scale.select(columns).apply(chunk.stored[:, self.channels])
             lead = chunk.span.start - (piece.start - self.margin)
             row = rows[:, number]
-            row[:, lead : lead + len(values)] = strided_windows(values, len(values), 1)[:, 0]
+            row[:, lead : lead + len(values)] = values.T
             _mirror(row, lead, lead + len(values))
         if np.isfinite(rows.min() + rows.max()):
             return rows, None

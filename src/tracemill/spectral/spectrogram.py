@@ -11,7 +11,7 @@ from tracemill.errors import NotApplicable
 from tracemill.quantities import metric, quantity, squared
 from tracemill.recording import Recording
 from tracemill.spectral.estimator import Estimator
-from tracemill.spectral.time_bins import add_runs, group_in_time, mean_of
+from tracemill.spectral.time_bins import group_in_time, mean_of, sum_runs
 from tracemill.spectral.windows import Windows
 
 SPECTROGRAM_SHAPE = (513, 400)
@@ -53,8 +53,10 @@ class TimeCourse:
         """Take `density` (channel, window, frequency) of the windows numbered `rows`."""
         density = self._narrowed(density)
         present = np.isfinite(density[..., :1])
-        add_runs(self.total, self.bins.index[rows], np.where(present, density, 0), axis=1)
-        add_runs(self.count, self.bins.index[rows], present.astype(np.int64), axis=1)
+        index = self.bins.index[rows]
+        bins = slice(index[0], index[-1] + 1)
+        self.total[:, bins] += sum_runs(np.where(present, density, 0), index, axis=1)
+        self.count[:, bins] += sum_runs(present.astype(np.int64), index, axis=1)
 
     def _narrowed(self, values: NDArray[Any]) -> NDArray[Any]:
         if len(self.edges) > values.shape[-1]:

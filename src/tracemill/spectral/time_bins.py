@@ -46,12 +46,10 @@ def group_in_time(
     return TimeBins(np.cumsum(opens) - 1, start_s[firsts], np.maximum.reduceat(stop_s, firsts))
 
 
-def add_runs(total: NDArray[Any], index: NDArray[np.intp], values: NDArray[Any], axis: int) -> None:
-    """Add `values` into `total` at the ascending bin numbers `index` along `axis`."""
+def sum_runs(values: NDArray[Any], index: NDArray[np.intp], axis: int = -1) -> NDArray[Any]:
+    """`values` summed along `axis` over each run of equal bin numbers in `index`."""
     firsts = np.flatnonzero(np.diff(index, prepend=-1))
-    if len(firsts) < len(index):
-        values = np.add.reduceat(values, firsts, axis=axis)
-    np.moveaxis(total, axis, 0)[index[0] : index[-1] + 1] += np.moveaxis(values, axis, 0)
+    return values if len(firsts) == len(index) else np.add.reduceat(values, firsts, axis=axis)
 
 
 def mean_of(total: NDArray[Any], count: NDArray[Any]) -> NDArray[Any]:

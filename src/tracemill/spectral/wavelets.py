@@ -21,8 +21,9 @@ TABLE_CENTRES = 16
 NEGLIGIBLE_GAIN = 1e-4
 """Frequencies that the wavelet passes 80 dB down are left out, and so is that much of its tail."""
 
-MAX_REACH = 64
-"""Cycles of the tail that are kept at most. Only first derivatives and sincs decay so slowly."""
+FADE_RATIO = 1 / 8
+"""Below this share of the centre the gain fades to 0. Cut off at 0 Hz instead, a wavelet of few
+cycles would get an endless tail, and let drift from far away show through."""
 
 MAX_IMAGE_GAIN = 0.03
 """A sine's mirror image beyond Nyquist may pass this much: under 0.05% of its RMS amplitude."""
@@ -33,7 +34,8 @@ class Wavelet:
     """A wavelet's `gain` at each `ratio` of a frequency to its centre, where the gain is 1.
 
     `centre` is in cycles for each unit of PyWavelets' scale. `reach` is how many cycles it extends
-    to either side, and `e_folding` after how many its envelope has fallen to 1/e.
+    to either side, and `e_folding` after how many its envelope has fallen to 1/e. Frequencies
+    more than `breadth` centres apart are too weak together for their beat to matter.
     """
 
     name: str
@@ -42,6 +44,7 @@ class Wavelet:
     gain: NDArray[np.float64]
     reach: float
     e_folding: float
+    breadth: float
 
     def at(self, centre: float) -> Filter:
         """The wavelet tuned to `centre`, in cycles a sample."""
@@ -53,12 +56,13 @@ class Wavelet:
 
         image = 1 - centre
         if np.abs(gain[ratio >= image / centre]).max(initial=0) <= MAX_IMAGE_GAIN:
-            return Filter(response, low, high, reach)
+            return Filter(response, low, high, reach, self.breadth * centre)
         return Filter(
             lambda frequency: response(frequency) * falling_edge(frequency, centre, image),
             low,
             min(high, image),
             reach + edge_reach(image - centre),
+            self.breadth * centre,
         )
 
 
@@ -77,16 +81,16 @@ def load_wavelet(name: str) -> Wavelet:
     frequency, spectrum = _spectrum(definition, centre)
     ratio = frequency / centre
     gain = spectrum / np.interp(1, ratio, spectrum)
-    # A wavelet of few cycles has a mean, through which an offset in the signal would show.
-    gain -= gain[0] * np.exp(-((4 * ratio) ** 2))
+    gain *= falling_edge(ratio, FADE_RATIO, 0)
     energy = np.abs(scipy.fft.ifft(gain)[: len(gain) // 2]) ** 2
     cycles = np.arange(len(energy)) / (len(gain) * ratio[1])
     beyond = np.cumsum(energy[::-1])[::-1] / energy.sum()
     e_folding = _last_crossing(cycles, energy, energy.max() * np.exp(-2))
-    reach = min(_last_crossing(cycles, beyond, NEGLIGIBLE_GAIN**2), max(MAX_REACH, 4 * e_folding))
+    reach = _last_crossing(cycles, beyond, NEGLIGIBLE_GAIN**2)
     passed = np.flatnonzero(np.abs(gain) > NEGLIGIBLE_GAIN)
-    kept = slice(passed[0] - 1, passed[-1] + 2)
-    return Wavelet(name, float(centre), ratio[kept], gain[kept], reach, e_folding)
+    kept = slice(max(passed[0] - 1, 0), passed[-1] + 2)
+    breadth = float(np.ptp(ratio[np.abs(gain) > NEGLIGIBLE_GAIN**0.5]))
+    return Wavelet(name, float(centre), ratio[kept], gain[kept], reach, e_folding, breadth)
 
 
 def _spectrum(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tracemill.errors import InputError, NotApplicable
@@ -159,12 +160,25 @@ class Batch:
 
     def samples(self) -> NDArray[np.float32]:
         """Physical values shaped (channel, window, time), which may be a read-only view."""
-        parts = [chunk.values() for chunk in self.chunks]
+        parts = [_values(chunk) for chunk in self.chunks]
         values = parts[0] if len(parts) == 1 else np.concatenate(parts)
         hops = np.diff(self.offsets)
-        if len(hops) and hops[0] > 0 and (hops == hops[0]).all():
-            return strided_windows(values, self.length, int(hops[0]))
-        return strided_windows(values, self.length, 1)[:, self.offsets]
+        hop = int(hops[0]) if len(hops) else 1
+        regular = hop > 0 and (hops == hop).all()
+        if values.shape[1] == 1 and values.flags.c_contiguous:
+            windows = sliding_window_view(values.T, self.length, axis=1)
+        else:
+            windows = strided_windows(values, self.length, 1)
+        return windows[:, ::hop] if regular else windows[:, self.offsets]
+
+
+def _values(chunk: Chunk) -> NDArray[np.float32]:
+    """Physical values, without a copy if they are stored as such, as in `signal.nc`."""
+    scale = chunk.scale
+    physical = (
+        chunk.stored.dtype == np.float32 and (scale.gain == 1).all() and not scale.offset.any()
+    )
+    return chunk.stored if physical else chunk.values()
 
 
 def iter_batches(recording: Recording, windows: Windows, at_least: int = 1) -> Iterator[Batch]:
