@@ -20,6 +20,7 @@ from tracemill.signal.passes import block_width
 from tracemill.signal.preprocess import Plan, plan_preprocessing, run_plan
 
 TILE_VALUES = 1 << 15
+"""Small enough that a row of tiles fits in the HDF5 chunk cache."""
 
 
 def write_signal(
@@ -50,7 +51,8 @@ def _lay_out(plan: Plan, path: Path) -> None:
         file.createDimension("channel", n_channels)
         for name, variable in long_variables(shape, *empty).items():
             tiles = tile if name == "signal" else None
-            created = file.createVariable(name, variable.dtype, variable.dims, chunksizes=tiles)
+            dims = map(str, variable.dims)
+            created = file.createVariable(name, variable.dtype, tuple(dims), chunksizes=tiles)
             created.setncatts(variable.attrs)
         file["signal"].coordinates = "segment"
 

@@ -26,16 +26,16 @@ class PreprocessSettings(Section):
     design: Literal["butterworth", "fir"] = "butterworth"
     """The family of those three filters. `fir` is a long windowed sinc, with sharper edges."""
 
-    order: int = Field(4, ge=1, le=10)
+    order: int = Field(default=4, ge=1, le=10)
     """Order of the Butterworth filters, which then run once in each direction."""
 
     notch_hz: tuple[PositiveFloat, ...] = ()
     """Narrow lines to remove, such as `[50]` or `[60]`."""
 
-    notch_quality: float = Field(30, ge=1, le=1000)
+    notch_quality: float = Field(default=30, ge=1, le=1000)
     """A notch's frequency divided by its width. Its harmonics are just as wide."""
 
-    notch_harmonics: int = Field(1, ge=1, le=100)
+    notch_harmonics: int = Field(default=1, ge=1, le=100)
     """How many multiples of each notch to remove, itself included, as far as Nyquist."""
 
     reference: Literal["none", "mean", "median"] | tuple[str, ...] = "none"

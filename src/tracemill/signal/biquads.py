@@ -168,8 +168,8 @@ def _sweep_in_pieces(
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def _sweep(
     sos: NDArray[np.floating],
-    gain: float,
-    dc_gain: float,
+    gain: np.floating,
+    dc_gain: np.floating,
     backward: bool,
     values: Samples,
     level: NDArray[np.floating],

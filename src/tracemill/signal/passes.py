@@ -60,7 +60,10 @@ def read_raw(
         return row, values, judged
 
     margin = change.margin if change else 0
-    chunks = iter_chunks(raw, chunk_length(raw, margin, survey.window), margin)
+    # Down to a very low rate, margins are so long that memory matters more than their share.
+    affordable = max(LARGEST_BLOCK // len(raw.channels), 2 * margin) // survey.window + 1
+    length = min(chunk_length(raw, margin, survey.window), affordable * survey.window)
+    chunks = iter_chunks(raw, length, margin)
     for row, values, judged in parallel_map(work, _batches(chunks), threads):
         store[row : row + len(values)] = values
         for windows in judged:

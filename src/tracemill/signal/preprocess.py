@@ -62,7 +62,10 @@ def preprocess(
 
 
 def as_recording(dataset: xr.Dataset) -> Recording:
-    """The processed signal as a lazy recording, from `preprocess` or an opened `signal.nc`."""
+    """The processed signal as a lazy recording, from `preprocess` or an opened `signal.nc`.
+
+    It has no events: those stay with the raw recording and its `timeline`, on the same clock.
+    """
     signal = dataset["signal"].variable
     if signal.dims != ("time", "channel") or len(signal) != dataset["segment_samples"].sum():
         raise InputError(
@@ -126,7 +129,8 @@ def run_plan(plan: Plan, store: Store, threads: int = 1) -> xr.Dataset:
         "reference": reference,
         "notes": "\n".join([*raw.notes, *_notes(plan, processed)]),
     }
-    return xr.Dataset(variables, attrs=attrs | skipped)
+    result = xr.Dataset(variables, attrs=attrs | skipped)
+    return result.set_coords("channel_unit") if raw.unit == "mixed" else result
 
 
 def _rereference(

@@ -142,7 +142,7 @@ def _mean_density(
     if not used[channels].any():
         raise NotApplicable("Every window in the sample has missing values.")
     psd = total[channels].sum(axis=0) / used[channels].sum()
-    return np.fft.rfftfreq(length, 1 / rate_hz), psd, int(used[channels].max())
+    return np.arange(len(psd)) * (rate_hz / length), psd, int(used[channels].max())
 
 
 def _thinned(values: NDArray[np.float64]) -> NDArray[np.float64]:
