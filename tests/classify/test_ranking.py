@@ -50,7 +50,7 @@ def test_two_narrow_bands_succeed_where_the_whole_spectrum_fails(seed):
     recording = Recording.from_arrays([machine_sound(rng, label) for label in labels], 48_000)
     events = timeline(recording, labels=labels)
     bands = {"start_hz": 0, "stop_hz": 3000, "width_hz": 100}
-    entropy = compute_entropy(recording, EntropySettings(bands=bands), events)
+    entropy = compute_entropy(recording, EntropySettings(window_s=0.25, bands=bands), events)
     result = evaluate_classifiers(compute_features(recording, events, entropy=entropy), quick())
     assert result.sizes["band"] == 30
     assert sorted(result["band_low_hz"].values[result["band_rank"] <= 2]) == [1200, 2200]

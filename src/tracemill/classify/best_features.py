@@ -32,7 +32,7 @@ def explain_features(table: Table, split: Split) -> xr.Dataset:
     for label in range(len(split.classes)):
         scores[:, np.isnan(table.values[split.labels == label]).all(axis=0)] = 0
     merit = separation(scores, split.labels)
-    columns = strongest(merit, min(SHOWN_FEATURES, np.count_nonzero(merit)))
+    columns = strongest(merit, min(SHOWN_FEATURES, int(np.count_nonzero(merit))))
     entropies = table.columns("entropy", "total_entropy")
     if merit[entropies].any() and not np.isin(columns, entropies).any():
         columns[-1] = entropies[merit[entropies].argmax()]
@@ -117,7 +117,7 @@ def _best_pair(scores: Matrix, labels: Indices) -> Indices:
     added = separation(values - np.outer(values[:, 0], slope), labels)
     # A copy of the first feature separates just as well, and adds nothing to the picture.
     added[np.abs(values[:, 0] @ values) > 0.98 * (values[:, 0] @ values[:, 0])] = 0
-    return candidates[[0, 1 + added[1:].argmax()]]
+    return candidates[[0, 1 + int(added[1:].argmax())]]
 
 
 def _class_means(values: Matrix, labels: Indices, n_classes: int) -> Matrix:
@@ -139,7 +139,7 @@ def _pair(table: Table, split: Split, scores: Matrix) -> xr.Dataset:
     n_classes = len(split.classes)
 
     def predict(train: Indices, test: Indices) -> Scores:
-        scaler, known = standardise(table.values[train])
+        scaler, known = standardise(table.values[train], overwrite=True)
         labels = split.labels[train]
         pair = _best_pair(known, labels)
         known, new = known[:, pair], scaler(table.values[test])[:, pair]

@@ -20,7 +20,7 @@ _LOG_POWER = "log10 {power}"
 CATALOGUE = {
     "entropy": Feature("entropy", _ENTROPY_BANDS, "1", "entropy"),
     "total_entropy": Feature("entropy", _CHANNEL, "1", "whole-spectrum entropy"),
-    "entropy_band_power": Feature("power", _ENTROPY_BANDS, _LOG_POWER, "power"),
+    "entropy_band_power": Feature("power", _ENTROPY_BANDS, _LOG_POWER, "band power"),
     "band_power": Feature("power", _FINE_BANDS, _LOG_POWER, "power"),
     "peak_frequency": Feature("peak", _CHANNEL, "Hz", "peak frequency"),
     "centroid": Feature("peak", _CHANNEL, "Hz", "spectral centroid"),

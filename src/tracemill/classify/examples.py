@@ -13,9 +13,9 @@ from tracemill.errors import NotApplicable
 from tracemill.quantities import quantity, text
 from tracemill.recording import Recording
 from tracemill.settings.classify import ClassifySettings
+from tracemill.spectral.windows import MIN_SAMPLES
 
-MIN_SAMPLES = 8
-"""A shorter stretch has no spectrum to speak of."""
+Rows = NDArray[np.int64]
 
 LONG_WINDOWS, LONG_S = 20, 40.0
 """Trials beyond both of these lengths are states that last, so they are cut into windows."""
@@ -40,12 +40,12 @@ SPIKE_CLOCK_HZ = 1000.0
 class Examples:
     """Rows of `spans` are (segment, start, stop) in samples; `dataset` describes each example."""
 
-    spans: NDArray[np.int64]
+    spans: Rows
     dataset: xr.Dataset
     notes: list[str] = field(default_factory=list)
 
     @property
-    def lengths(self) -> NDArray[np.int64]:
+    def lengths(self) -> Rows:
         return self.spans[:, 2] - self.spans[:, 1]
 
 
@@ -107,12 +107,12 @@ def _one_endless_segment(events: xr.Dataset, intervals: Intervals) -> xr.Dataset
     return xr.Dataset({name: ("segment", [value]) for name, value in values.items()})
 
 
-def _segment_lengths(events: xr.Dataset, rate_hz: float) -> NDArray[np.int64]:
+def _segment_lengths(events: xr.Dataset, rate_hz: float) -> Rows:
     seconds = events["segment_stop"].values - events["segment_start"].values
     return np.rint(seconds * rate_hz).astype(np.int64)
 
 
-def _within_segments(intervals: Intervals, events: xr.Dataset, rate_hz: float) -> NDArray[np.int64]:
+def _within_segments(intervals: Intervals, events: xr.Dataset, rate_hz: float) -> Rows:
     """Rows of (interval, segment, start, stop): the parts of each interval that were recorded."""
     starts, lengths = events["segment_start"].values, _segment_lengths(events, rate_hz)
     takes, half = events["take"].values, 0.5 / rate_hz
@@ -133,7 +133,7 @@ def _within_segments(intervals: Intervals, events: xr.Dataset, rate_hz: float) -
 
 
 def _wants_windows(
-    pieces: NDArray[np.int64],
+    pieces: Rows,
     intervals: Intervals,
     settings: ClassifySettings,
     window: int,
@@ -155,12 +155,12 @@ def _wants_windows(
 
 
 def _settled(
-    pieces: NDArray[np.int64],
+    pieces: Rows,
     events: xr.Dataset,
-    edges: NDArray[np.int64],
+    edges: Rows,
     rate_hz: float,
     window: int,
-) -> NDArray[np.int64]:
+) -> Rows:
     """The pieces without the filters' transients, where a window still fits."""
     segment = pieces[:, 1]
     inner = pieces.copy()
@@ -169,26 +169,33 @@ def _settled(
     return np.where((inner[:, 3] - inner[:, 2] >= window)[:, None], inner, pieces)
 
 
-def _windows(pieces: NDArray[np.int64], window: int, overlap: float = 0.0) -> NDArray[np.int64]:
+def _windows(pieces: Rows, window: int, overlap: float = 0.0) -> Rows:
     step = max(round(window * (1 - overlap)), 1)
     counts = np.maximum((pieces[:, 3] - pieces[:, 2] - window) // step + 1, 0)
-    rows = np.repeat(pieces, counts, axis=0)
-    rows[:, 2] += step * (np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts))
-    rows[:, 3] = rows[:, 2] + window
+    return _cut(pieces, counts, np.full_like(counts, step), np.full_like(counts, window))
+
+
+def _cut(pieces: Rows, counts: Rows, steps: Rows, lengths: Rows) -> Rows:
+    """`counts` stretches of each piece, with its own step and length."""
+    owner = np.repeat(np.arange(len(pieces)), counts)
+    rows = pieces[owner]
+    rows[:, 2] += steps[owner] * (np.arange(len(rows)) - (np.cumsum(counts) - counts)[owner])
+    rows[:, 3] = rows[:, 2] + lengths[owner]
     return rows
 
 
-def _wholes(pieces: NDArray[np.int64], longest: int) -> NDArray[np.int64]:
+def _wholes(pieces: Rows, longest: int) -> Rows:
     lengths = pieces[:, 3] - pieces[:, 2]
     if lengths.min() >= ALIKE * lengths.max():
         pieces = np.column_stack([pieces[:, :3], pieces[:, 2] + lengths.min()])
-    fits = pieces[:, 3] - pieces[:, 2] <= longest
-    return np.concatenate([pieces[fits], _windows(pieces[~fits], longest)])
+    lengths = pieces[:, 3] - pieces[:, 2]
+    counts = -(-lengths // longest)
+    return _cut(pieces, counts, lengths // counts, lengths // counts)
 
 
 def _unlabelled_windows(
-    rows: NDArray[np.int64], intervals: Intervals, events: xr.Dataset, rate_hz: float, at_most: int
-) -> NDArray[np.int64]:
+    rows: Rows, intervals: Intervals, events: xr.Dataset, rate_hz: float, at_most: int
+) -> Rows:
     """Windows as long as the trials, over recordings with no event. Their interval is -1."""
     takes = events["take"].values
     idle = np.flatnonzero(~np.isin(takes, takes[rows[:, 1]]))
@@ -200,7 +207,7 @@ def _unlabelled_windows(
     return windows[:: len(windows) // at_most + 1]
 
 
-def _lost_trials(intervals: Intervals, rows: NDArray[np.int64]) -> list[str]:
+def _lost_trials(intervals: Intervals, rows: Rows) -> list[str]:
     total, kept = len(set(intervals.trial)), len(set(intervals.trial[rows[:, 0]]))
     if kept == total:
         return []
@@ -216,9 +223,7 @@ def _files(recording: Recording | None) -> xr.Variable:
     return xr.Variable("segment", [numbers[key] for key in keys] or [0])
 
 
-def _describe(
-    rows: NDArray[np.int64], intervals: Intervals, events: xr.Dataset, rate_hz: float
-) -> xr.Dataset:
+def _describe(rows: Rows, intervals: Intervals, events: xr.Dataset, rate_hz: float) -> xr.Dataset:
     interval, segment, start, stop = rows.T
     of = {name: events[name].values[segment] for name in events if "segment" in events[name].dims}
     idle, known = interval < 0, np.maximum(interval, 0)

@@ -108,7 +108,9 @@ def _alike(values: list[float], tolerance: float = SAME_RATE) -> bool:
 def _common_axes(sessions: list[xr.Dataset]) -> tuple[dict[str, NDArray[Any]], list[str]]:
     axes = {}
     for dim in ("channel", "site", *BAND_DIMS, "envelope_bin", "waveform_bin"):
-        entries = [features[dim].values if dim in features else [] for features in sessions]
+        entries = [
+            features[dim].values if dim in features else np.empty(0) for features in sessions
+        ]
         shared = set(entries[0]).intersection(*entries)
         axes[dim] = np.array([entry for entry in entries[0] if entry in shared])
     rates = [features.attrs["rate_hz"] for features in sessions]

@@ -75,7 +75,7 @@ def _accuracies(table: Table, split: Split, labels: NDArray[np.int8]) -> NDArray
     members = np.eye(len(split.classes), dtype=np.float32)[labels]
 
     def predict(train: Indices, test: Indices) -> Matrix:
-        scaler, known = standardise(table.values[train])
+        scaler, known = standardise(table.values[train], overwrite=True)
         return _nearness(known, members[train], scaler(table.values[test]))
 
     rows, scores = counted(split, out_of_fold(split, predict))

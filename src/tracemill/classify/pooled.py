@@ -162,7 +162,9 @@ def _by_session(result: xr.Dataset, names: list[str]) -> xr.Dataset:
     dim = "labelled_session"
     return xr.Dataset(
         {
-            "session_accuracy": quantity(dim, accuracy, "1", "balanced accuracy of its examples"),
+            "session_accuracy": quantity(
+                dim, np.array(accuracy), "1", "balanced accuracy of its examples"
+            ),
             "n_sessions": metric(len(names), "1", "number of labelled sessions"),
         },
         {dim: text(dim, names, "session")},

@@ -65,7 +65,7 @@ def _unlabelled(
 ) -> list[tuple[Indices, Indices]]:
     """The other rows, grouped with the columns that their session lacks and no fit may rely on."""
     known = np.isfinite(table.values)
-    other = known.any(axis=1)
+    other = np.count_nonzero(known, axis=1) > 0
     other[labelled] = False
     session = examples["session"].values if "session" in examples else np.zeros(len(other))
     groups = defaultdict(list)

@@ -53,7 +53,7 @@ def _ranking(
     strength = np.zeros(count)
 
     def predict(train: Indices, test: Indices) -> Scores:
-        scaler, known = standardise(table.values[train])
+        scaler, known = standardise(table.values[train], overwrite=True)
         labels, new = split.labels[train], scaler(table.values[test])
         merit = separation(known, labels)
         strength[:] += merit[entropies].max(axis=1)

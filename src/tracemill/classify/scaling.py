@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tracemill.classify.table import Matrix
 
@@ -32,11 +33,12 @@ class Scaler:
         return scores
 
 
-def standardise(values: Matrix) -> tuple[Scaler, Matrix]:
+def standardise(values: Matrix, *, overwrite: bool = False) -> tuple[Scaler, Matrix]:
     """The scaler of these rows, and their scores: mean 0, and variance 1 unless constant."""
     # Drawn at random, since every nth row could hold one class alone.
     rows = np.random.default_rng(0).permutation(len(values))[:QUANTILE_ROWS]
-    ordered = np.sort(np.ascontiguousarray(values[rows].T))
+    ordered = np.ascontiguousarray(values[rows].T)
+    ordered.sort()
     last = np.maximum(len(rows) - 1 - np.isnan(ordered).sum(axis=1), 0)
     places = np.rint(last[:, None] * np.array([0.16, 0.5, 0.84])).astype(np.intp)
     low, median, high = np.nan_to_num(np.take_along_axis(ordered, places, axis=1)).T.copy()
@@ -44,18 +46,22 @@ def standardise(values: Matrix) -> tuple[Scaler, Matrix]:
     # A count that is mostly zero has no spread between its quantiles.
     narrow = spread <= least
     spread[narrow] = np.fmax.reduce(np.abs(values[:, narrow] - median[narrow]), axis=0) / REACH
-    slope = 1 / np.where(spread > least, REACH * spread, np.float32(np.inf))
-    scores = _compress(values, median, slope)
+    slope = _inverse(REACH * spread, spread > least)
+    scores = _compress(values, median, slope, values if overwrite else None)
     mean = scores.mean(axis=0)
     scores -= mean
     deviation = np.sqrt(np.einsum("ef,ef->f", scores, scores) / len(scores))
-    gain = 1 / np.where(deviation > 0, deviation, np.float32(np.inf))
+    gain = _inverse(deviation, deviation > 0)
     scores *= gain
     return Scaler(median, slope, mean, gain), scores
 
 
-def _compress(values: Matrix, median: Matrix, slope: Matrix) -> Matrix:
-    scores = np.subtract(values, median, order="C")
+def _inverse(values: Matrix, varies: NDArray[np.bool_]) -> Matrix:
+    return np.divide(1, values, out=np.zeros_like(values), where=varies)
+
+
+def _compress(values: Matrix, median: Matrix, slope: Matrix, out: Matrix | None = None) -> Matrix:
+    scores = np.subtract(values, median, out=out, order="C")
     scores *= slope
     scores[np.isnan(scores)] = 0
     return np.tanh(scores, out=scores)

@@ -136,7 +136,7 @@ def _outer_units(
     group = codes(named, np.where(named == "", session if pooled else take, -1))
     grouped = (named != "").any() and group.max() > 0
     together = group if grouped else session if pooled else take
-    notes = []
+    notes: list[str] = []
     if given.max() > 0 and spread(together, given).max() == 1:
         return together if grouped or pooled else given, GIVEN, notes
     if grouped:

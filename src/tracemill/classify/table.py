@@ -64,7 +64,8 @@ class Table:
 
 def build_table(features: xr.Dataset) -> Table:
     """Flatten the features, adding those that depend on which channels and bands are present."""
-    variables = {name: features[name].variable for name in CATALOGUE if name in features}
+    # Loading a slice keeps the Dataset itself from holding on to a copy.
+    variables = {name: features.variables[name][:].load() for name in CATALOGUE if name in features}
     if "band_power" in variables:
         variables["relative_power"] = _relative(variables["band_power"])
     if "waveform" in variables:
@@ -81,8 +82,11 @@ def build_table(features: xr.Dataset) -> Table:
         axes = {str(dim): _entries(features, str(dim)) for dim in variable.dims[1:]}
         blocks[name] = Block(columns, axes, variable.attrs["long_name"], variable.attrs["units"])
         width += columns.size
-    flat = [variable.values.reshape(variable.shape[0], -1) for variable in variables.values()]
-    return Table(np.concatenate(flat, axis=1, dtype=np.float32), blocks)
+    values = np.empty((features.sizes["example"], width), np.float32)
+    for name, block in blocks.items():
+        place = slice(block.columns.min(), block.columns.max() + 1)
+        values[:, place] = variables.pop(name).values.reshape(len(values), -1)
+    return Table(values, blocks)
 
 
 def _entries(features: xr.Dataset, dim: str) -> list[str]:

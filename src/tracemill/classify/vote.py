@@ -5,7 +5,7 @@ each scaled by how well it does, and on all the spectral features. The others ar
 the waveform, and one on each octave's log covariance. Their weights come from inner folds.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,29 +51,35 @@ class Voter:
     ) -> Callable[[Matrix], Matrix]:
         columns = strongest(merit, self.best) if self.columns is None else self.columns
         scale = merit[columns] if self.best else np.float32(1)
-        train = scores.take(columns, axis=1) * scale
+        train = scores.take(columns, axis=1)
+        train *= scale
         predict = fit_ridge(train, labels, n_classes, gaussian=self.gaussian)
         return lambda rows: predict(rows.take(columns, axis=1) * scale)
 
 
 def fit_vote(table: Table, split: Split) -> Predictor:
-    """Fit on every row of the table. The split's own folds make the inner ones."""
+    """Fit on every row of the table, which is overwritten. The split's folds give inner ones."""
     labels, n_classes = split.labels, len(split.classes)
-    scaler, scores = standardise(table.values)
+    scaler, scores = standardise(table.values, overwrite=True)
     voters, inner = _voters(table), split.sample(INNER_ROWS)
-    weights = _weights(voters, scores[inner], split.rows(inner))
-    merit = separation(scores, labels)
-    fitted = [
-        (weight, voter.fit(scores, labels, n_classes, merit))
-        for weight, voter in zip(weights, voters, strict=True)
-        if weight > 0
-    ]
+    weights = _weights(voters, Table(scores, table.blocks).rows(inner).values, split.rows(inner))
+    heard = [voter for voter, weight in zip(voters, weights, strict=True) if weight > 0]
+    fitted = list(
+        zip(weights[weights > 0], _fit_each(heard, scores, labels, n_classes), strict=True)
+    )
 
     def predict(rows: Matrix) -> Matrix:
         new = scaler(rows)
         return softmax(STEEPNESS * sum(weight * vote(new) for weight, vote in fitted), axis=1)
 
     return predict
+
+
+def _fit_each(
+    voters: list[Voter], scores: Matrix, labels: Indices, n_classes: int
+) -> Iterator[Callable[[Matrix], Matrix]]:
+    merit = separation(scores, labels)
+    return (voter.fit(scores, labels, n_classes, merit) for voter in voters)
 
 
 def _voters(table: Table) -> list[Voter]:
@@ -94,11 +100,10 @@ def _weights(voters: list[Voter], scores: Matrix, split: Split) -> NDArray[np.fl
     votes = np.zeros((len(labels), len(voters), n_classes))
     inner = _inner_folds(split)
     for test in (inner == index for index in np.unique(inner)):
-        known, their_labels, new = scores[~test], labels[~test], scores[test]
-        if len(np.unique(their_labels)) > 1:
-            merit = separation(known, their_labels)
-            for index, voter in enumerate(voters):
-                votes[test, index] = voter.fit(known, their_labels, n_classes, merit)(new)
+        if len(np.unique(labels[~test])) > 1:
+            fits = _fit_each(voters, scores[~test], labels[~test], n_classes)
+            new = scores[test]
+            votes[test] = np.stack([vote(new) for vote in fits], axis=1)
     balance = class_weights(labels)
     size = np.sqrt(np.einsum("e,evc,evc->v", balance, votes, votes))
     size[size == 0] = np.inf

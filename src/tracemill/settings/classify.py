@@ -15,7 +15,7 @@ EXAMPLE_FIELDS = ("classes", "trial_s", "examples", "window_s", "overlap")
 class ClassifySettings(Section):
     """Which examples are classified, and how the models are scored."""
 
-    classes: list[str] | None = Field(None, min_length=2)
+    classes: list[str] | None = Field(default=None, min_length=2)
     """The labels or event types to tell apart. Default: the sheet's labels, else all events."""
     trial_s: tuple[float, float] | None = None
     """Start and end of a trial, counted from its event. Default: the event's own duration, or up
@@ -25,18 +25,18 @@ class ClassifySettings(Section):
     they are long or few, or if `window_s` is set."""
     window_s: PositiveFloat | None = None
     """Length of a window. Default: 2 s; 0.5 s at audio rates; about 64 samples at low rates."""
-    overlap: float = Field(0.0, ge=0, le=0.95)
+    overlap: float = Field(default=0.0, ge=0, le=0.95)
     """Share of a window that the next one repeats."""
-    folds: int = Field(5, ge=2, le=100)
+    folds: int = Field(default=5, ge=2, le=100)
     """Number of folds. Up to twice as many groups or sessions are left out one at a time."""
     gap_s: NonNegativeFloat | None = None
     """Examples this close to a test example of the same recording are not trained on. Default:
     the length of one example."""
     model: Literal["vote"] | StandardModel = "vote"
     """The model behind `balanced_accuracy` and the predictions."""
-    compare: list[StandardModel] = Field(list(get_args(StandardModel)))
+    compare: list[StandardModel] = Field(default=list(get_args(StandardModel)))
     """Models that are scored beside it, on the same folds."""
-    permutations: int = Field(199, ge=0, le=100_000)
+    permutations: int = Field(default=199, ge=0, le=100_000)
     """Shuffles of the labels behind `p_value`, which cannot fall below 1 / (permutations + 1)."""
 
     @model_validator(mode="after")

@@ -12,7 +12,7 @@ FeatureSet = Literal["entropy", "power", "peak", "envelope", "waveform", "covari
 class FeaturesSettings(Section):
     """What is measured on each example."""
 
-    sets: list[FeatureSet] = Field(list(get_args(FeatureSet)), min_length=1)
+    sets: list[FeatureSet] = Field(default=list(get_args(FeatureSet)), min_length=1)
     """The feature sets: `entropy` (in the bands and windows of the `entropy` section), `power`
     (third-octave bands), `peak` (peak and centroid frequency), `envelope` (each band's variability
     and time course), `waveform` (mean, skew, kurtosis and time course), `covariance` (between
