@@ -19,7 +19,8 @@ from tracemill.report.records import Cell, Section, Table
 from tracemill.report.sections.classify import POOLED
 from tracemill.report.spreadsheet import write_spreadsheet
 from tracemill.report.standings import Column, Standing, rank_sessions
-from tracemill.report.wording import MISSING, labelled
+from tracemill.report.style import LABEL_ORDER
+from tracemill.report.wording import MISSING, labelled, spoken
 from tracemill.settings.report import ReportSettings
 
 ACROSS = Section("study", "Across sessions", plots=(study.metrics,))
@@ -44,7 +45,7 @@ def write_index(
     by_step = sorted(measured, key=lambda name: steps.index(name.partition(".")[0]))
     write_spreadsheet(results / "metrics.tsv", [*LEADING_COLUMNS, *by_step], rows)
     orders = orders_of(ACROSS, _across_sessions(standings, columns), {})
-    orders += [] if pooled is None else orders_of(POOLED, pooled, {})
+    orders += [] if pooled is None else orders_of(POOLED, pooled, _colour_key(standings, pooled))
     pictures = draw_gallery(orders, results / "study" / "figures", settings)
     write_page(
         results / "index.html",
@@ -57,6 +58,16 @@ def write_index(
         pooled=None if pooled is None else fill_chapter(POOLED, pooled, pictures),
         pooled_skipped=pooled_skipped,
     )
+
+
+def _colour_key(standings: Sequence[Standing], pooled: xr.Dataset) -> dict[str, xr.Dataset]:
+    """Events that give the pooled classes their colours in the first session that has them all."""
+    classes = set(pooled["class_name"].values)
+    orders = (
+        one.report.get("labels", []) for one in natsorted(standings, key=lambda one: one.name)
+    )
+    order = next((labels for labels in orders if classes <= set(labels)), [])
+    return {"events": xr.Dataset(attrs={LABEL_ORDER: order})}
 
 
 def _across_sessions(standings: Sequence[Standing], columns: Sequence[Column]) -> xr.Dataset:
@@ -109,7 +120,7 @@ def _session_table(standings: Sequence[Standing], columns: Sequence[Column]) -> 
     ]
     return Table(
         "",
-        "Failures and outliers come first. A shaded number is far from the other sessions'. "
+        "Failures and outliers come first. A shaded number is far from those of like sessions. "
         "Click a heading to sort.",
         ["Session", "Verdict", "Look at", *(headline.label for _, headline in columns)],
         rows,
@@ -123,7 +134,7 @@ def _name_cell(standing: Standing) -> Cell:
 
 def _what_to_look_at(standing: Standing) -> str:
     if standing.failed:
-        return f"Stopped at: {standing.failure.get('step', 'unknown step')}"
+        return spoken(standing.stop)
     unusual = [f"{headline.label} (outlier)" for _, headline in standing.unusual]
     return ", ".join([*standing.concerns, *unusual])
 

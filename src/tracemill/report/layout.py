@@ -32,6 +32,7 @@ CHARACTER = 0.075
 """A generous width for one character of a tick label."""
 TEXT_LINE = 0.15
 MOST_NAMES = 20
+ROUND_STEPS = (1, 2, 3, 4, 5, 8, 10, 16, 20, 25, 32, 50, 64, 100)
 
 Entry = tuple[str, str] | tuple[str, str, str]
 
@@ -218,8 +219,9 @@ def name_ticks(
     labels = [shortened(name, limit) for name in np.asarray(names)]
     at = np.arange(len(labels)) if places is None else np.asarray(places)
     side_by_side = _is_horizontal(axis) and not upright
-    needed = max(map(text_width, labels)) + CHARACTER if side_by_side else TEXT_LINE
+    needed = max(map(text_width, labels)) + 1.5 * CHARACTER if side_by_side else TEXT_LINE
     step = max(int(np.ceil(len(labels) * needed / inches(axis))), -(-len(labels) // most))
+    step = next((each for each in ROUND_STEPS if each >= step), step)
     if upright:
         axis.set_tick_params(labelrotation=90)
     fixed_ticks(axis, at[::step], labels[::step])

@@ -20,14 +20,12 @@ from tracemill.report.layout import (
     text_width,
     whole_ticks,
 )
-from tracemill.report.sampling import Array, extremes, finite, log_thinned, padded, value_range
+from tracemill.report.sampling import Array, finite, log_thinned, padded, value_range
 from tracemill.report.style import GREY, INK, MAGNITUDE, PALE, RED
-from tracemill.report.wording import counted, number, shortened, unit_text
+from tracemill.report.wording import counted, shortened
 
 Colours = str | Sequence[str] | Array
 
-UNLIKE_ROWS = 30.0
-"""Where one trace is this many times the typical one, each gets a scale of its own."""
 MOST_DECADES = 14
 SMALLEST_EIGENVALUE = 1e-10
 """As a share of the largest. Below it lies only the rounding of float32 samples."""
@@ -112,7 +110,7 @@ def name_matrix(axes: Axes, names: ArrayLike, limit: int = 10) -> None:
     axes.set_ylim(len(labels) - 0.5, -0.5)
     name_ticks(axes.yaxis, labels, limit=limit)
     widest = max(text_width(shortened(label, limit)) for label in labels)
-    upright = len(labels) * (widest + CHARACTER) > inches(axes.xaxis)
+    upright = len(labels) * (widest + 1.5 * CHARACTER) > inches(axes.xaxis)
     name_ticks(axes.xaxis, labels, limit=limit, upright=upright)
 
 
@@ -129,46 +127,8 @@ def spectrum_axes(axes: Axes, frequency: Array, density: Array) -> None:
     axes.set(xlim=(at[0], max(at[-1], 1.5 * at[0])), ylim=(bottom, top))
 
 
-class Stack:
-    """Traces shaped (time, row), one under the other, each centred on its median."""
-
-    def __init__(self, values: Array, unit: str, tail: float = 0.005) -> None:
-        ranges = np.array([value_range(row, tail) for row in values.T])
-        varies = np.fmax.reduce(values) > np.fmin.reduce(values)
-        heights = np.diff(ranges)[:, 0]
-        typical = float(np.median(heights[varies])) if varies.any() else 1.0
-        alike = heights[varies].max(initial=0) < UNLIKE_ROWS * typical and unit != "mixed"
-        tallest = (
-            float(np.quantile(heights[varies], 0.75, method="higher")) if varies.any() else 1.0
-        )
-        spacing = float(f"{1.1 * tallest:.2g}")
-        self.spacing = np.full(len(heights), spacing) if alike else 1.1 * heights
-        apart = f"{number(spacing)} {unit_text(unit)}".strip()
-        self.label = f"Rows are {apart} apart" if alike else "Each row has its own scale"
-
-    def place(self, values: Array) -> Array:
-        """Heights on the panel, where the rows lie at 0, −1, −2, ..."""
-        medians = [np.median(known) if len(known := finite(row)) else 0.0 for row in values.T]
-        return (values - medians) / self.spacing - np.arange(values.shape[1])
-
-    def draw(self, axes: Axes, time: Array, values: Array, colours: Colours = INK) -> None:
-        heights, pixels = self.place(values), int(110 * inches(axes.xaxis))
-        if len(time) > 2 * pixels:
-            at, low, high = extremes(time, heights, pixels)
-            curves(axes, at.repeat(2), _zigzag(low, high).T, colours, linewidths=0.5)
-        else:
-            curves(axes, time, heights.T, colours, linewidths=0.6)
-        axes.set_ylim(0.25 - values.shape[1], 0.75)
-
-
-def _zigzag(low: Array, high: Array) -> Array:
-    """Minima and maxima in turn. Every other bin is reversed, which halves the strokes to draw."""
-    pairs = np.stack([low, high], axis=1)
-    pairs[1::2] = pairs[1::2, ::-1]
-    return pairs.reshape(-1, *low.shape[1:])
-
-
-def name_stack(axes: Axes, names: ArrayLike, limit: int = 12) -> None:
+def name_rows(axes: Axes, names: ArrayLike, limit: int = 12) -> None:
+    """Name the rows at 0, −1, −2, ..."""
     name_ticks(axes.yaxis, names, -np.arange(len(np.asarray(names))), limit=limit)
 
 

@@ -14,8 +14,12 @@ from tracemill.report.gallery import draw_gallery
 from tracemill.report.headlines import headline_values
 from tracemill.report.pages import write_page
 from tracemill.report.records import LEVELS, stored_json, worst
+from tracemill.report.style import LABEL_ORDER, session_labels
 from tracemill.report.wording import counted
 from tracemill.settings.report import ReportSettings
+
+MOST_LABELS = 50
+"""Labels passed on to the study's page, so that it can give classes the same colours."""
 
 
 def write_session_report(
@@ -32,6 +36,9 @@ def write_session_report(
 
     `artifacts` and `metrics` are by step, and `skipped` gives the reason for each other step.
     """
+    labels = session_labels(artifacts.get("events"))
+    if labels:
+        artifacts = {**artifacts, "events": artifacts["events"].assign_attrs({LABEL_ORDER: labels})}
     present = [section for section in SECTIONS if section.step in artifacts]
     orders = [
         order
@@ -65,6 +72,8 @@ def write_session_report(
         "verdict": overall,
         "checks": [{"step": step, **asdict(verdict)} for step, verdict in verdicts],
         "figures": sum(bool(picture.files) for picture in pictures),
+        "kind": artifacts["signal"].attrs["kind"] if "signal" in artifacts else "",
+        "labels": labels[:MOST_LABELS],
     }
 
 
@@ -75,6 +84,6 @@ def _settings_used(artifacts: Mapping[str, xr.Dataset]) -> dict[str, Any]:
 
 def _data_files(folder: Path, artifacts: Mapping[str, xr.Dataset]) -> Iterator[tuple[str, str]]:
     """The name of each artifact that lies beside the page, and what it holds."""
-    for step, dataset in artifacts.items():
-        if (folder / f"{step}.nc").exists():
-            yield f"{step}.nc", counted(len(dataset.data_vars), "variable")
+    for step in (section.step for section in SECTIONS):
+        if step in artifacts and (folder / f"{step}.nc").exists():
+            yield f"{step}.nc", counted(len(artifacts[step].data_vars), "variable")

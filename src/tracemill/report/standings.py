@@ -33,15 +33,24 @@ class Standing:
         return dict(self.metrics.get("failure") or {})
 
     @property
+    def stop(self) -> str:
+        """Where a failed session stopped, as words that can follow its name."""
+        step = self.failure.get("step", "an unknown step")
+        return "cannot be read" if step == "unreadable" else f"stopped at {step}"
+
+    @property
+    def report(self) -> Mapping[str, Any]:
+        return {} if self.failed else dict(self.metrics.get("report", {}))
+
+    @property
     def verdict(self) -> str:
         """`failed` where the run did not finish, else the report's pass, review or fail."""
-        return "failed" if self.failed else self.metrics.get("report", {}).get("verdict", "pass")
+        return "failed" if self.failed else self.report.get("verdict", "pass")
 
     @property
     def concerns(self) -> list[str]:
         """The checks that it did not pass."""
-        checks = [] if self.failed else self.metrics.get("report", {}).get("checks", [])
-        return [check["check"] for check in checks if check["level"] != "pass"]
+        return [one["check"] for one in self.report.get("checks", []) if one["level"] != "pass"]
 
     @property
     def urgency(self) -> int:
@@ -62,12 +71,14 @@ def rank_sessions(sessions: Mapping[str, Mapping[str, Any]]) -> tuple[list[Stand
         Standing(name, metrics, {(key.step, key.headline): key for key in headline_values(metrics)})
         for name, metrics in sessions.items()
     ]
-    columns = []
-    for column in ((section.step, line) for section in SECTIONS for line in section.headlines):
-        having = [standing for standing in standings if column in standing.numbers]
-        if having:
-            columns.append(column)
-            values = np.array([standing.numbers[column].value for standing in having])
+    every = ((section.step, line) for section in SECTIONS for line in section.headlines)
+    columns = [column for column in every if any(column in one.numbers for one in standings)]
+    # An EEG says nothing of what is usual for a tetrode, so each kind is compared with its own.
+    for kind in {one.report.get("kind") for one in standings}:
+        peers = [one for one in standings if not one.failed and one.report.get("kind") == kind]
+        for column in columns:
+            having = [one for one in peers if column in one.numbers]
+            values = np.array([one.numbers[column].value for one in having])
             for index in np.flatnonzero(outliers(values, column[1])):
                 having[index].unusual.append(column)
     standings.sort(key=lambda standing: (standing.urgency, natsort_key(standing.name)))

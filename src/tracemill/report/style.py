@@ -21,6 +21,9 @@ PALETTE_LONG = (*PALETTE, "#000000", "#aa4499")
 
 MAGNITUDE, SIGNED = "viridis", "RdBu_r"
 
+LABEL_ORDER = "label_order"
+"""An attribute of `events` that gives the labels' order, where that is already known."""
+
 WIDE_SCRIPT_FONTS = (
     "Noto Sans CJK SC",
     "Noto Sans CJK JP",
@@ -93,6 +96,8 @@ def session_labels(events: xr.Dataset | None) -> list[str]:
     """Every label of a session, in the order that gives them their colours."""
     if events is None:
         return []
+    if LABEL_ORDER in events.attrs:
+        return list(events.attrs[LABEL_ORDER])
     segments = set(np.unique(events["label"].values).tolist()) - {""}
     kinds, lasting = events["trial_type"].values, events["duration"].values > 0
     intervals = set(np.unique(kinds[lasting]).tolist()) - segments

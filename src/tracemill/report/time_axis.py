@@ -21,6 +21,8 @@ MOSTLY_PAUSES = 0.5
 PAUSE_WIDTH, ALL_PAUSES_WIDTH = 0.02, 0.2
 """The width left to one pause, and to all together, as shares of the recorded time."""
 
+FEWEST_BINS = 4
+"""With fewer, there is no course over time to see."""
 COLUMNS = 1100
 MOST_EVENTS = 1500
 STRIP_INCHES = 0.09
@@ -75,7 +77,10 @@ class TimeAxis:
         if each > 1:
             whole = np.pad(values, ((0, 0), (0, -len(self.start) % each)), constant_values=np.nan)
             values = mean_of_finite(whole.reshape(len(values), -1, each), 2)
-        owner = (np.searchsorted(self.start, times, "right") - 1).clip(0)
+        # Bins that overlap share the time between them.
+        owner = np.searchsorted(
+            np.maximum(self.start[1:], (self.start[1:] + self.stop[:-1]) / 2), times
+        )
         paused = np.searchsorted(self._times, times, "right") % 2 == 0
         return np.where(paused, np.nan, values[:, owner // each])
 

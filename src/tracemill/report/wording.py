@@ -32,6 +32,10 @@ def scientific(value: float) -> str:
     return short.replace("-", "−") if value else "0"
 
 
+def hundredths(value: float) -> str:
+    return f"{round(value, 2) + 0.0:.2f}".replace("-", "−")
+
+
 def percent(share: float) -> str:
     """A share from 0 to 1. Rounding never turns a little into none, or nearly all into all."""
     if not math.isfinite(share):

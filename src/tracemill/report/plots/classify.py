@@ -63,7 +63,7 @@ def models(classify: xr.Dataset) -> Figure:
     marks.curves(row[0], np.column_stack([low, high]), at[:, None], colours, linewidths=2)
     row[0].scatter(score, at, 45, colours, linewidths=0, zorder=3)
     row[0].set_ylim(at[-1] - 0.6, 0.6)
-    marks.name_stack(row[0], names)
+    marks.name_rows(row[0], names)
     entries = [accuracy_axis(row[0], classify)]
     describe(row[0], title=f"Split: {classify.attrs['split']}")
     if tested:
@@ -169,18 +169,13 @@ def timeline(
         fills = [colours.get(label, "none") for label in classify[name][shown].values]
         marks.boxes(strips, across, (-row - 0.42, -row + 0.42), fills, antialiased=False)
     strips.set_ylim(-1.5, 0.5)
-    marks.name_stack(strips, ["True", "Predicted"])
+    marks.name_rows(strips, ["True", "Predicted"])
     if signal is not None:
         _trace(column[0], whole, signal)
     if "example_entropy" in classify:
         entropy = classify["example_entropy"]
-        marks.dots(
-            column[-1],
-            np.mean(across, axis=0),
-            entropy[shown].values,
-            INK,
-            2.5 if len(clock.start) > 200 else 4,
-        )
+        fills = np.array([colours.get(label, GREY) for label in classify["label"][shown].values])
+        marks.cloud(column[-1], np.mean(across, axis=0), entropy[shown].values, fills)
         describe(column[-1], y="Entropy", title=entropy.attrs["long_name"])
     for axes in column:
         axis.apply(axes, labelled=axes is column[-1])
@@ -210,6 +205,6 @@ def sessions(classify: xr.Dataset) -> Figure:
     )
     marks.dots(axes, accuracy[order], -np.arange(len(names)), BLUE, 7 if len(names) <= 20 else 3.5)
     axes.set_ylim(0.3 - len(names), 0.7)
-    marks.name_stack(axes, names, 24)
+    marks.name_rows(axes, names, 24)
     legend(drawing, [accuracy_axis(axes, classify)])
     return drawing

@@ -2,6 +2,7 @@
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tracemill.errors import NotApplicable
@@ -21,6 +22,7 @@ from tracemill.report.layout import (
 )
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, padded, stride, symmetric_range, value_range
+from tracemill.report.stack import Stack
 from tracemill.report.style import (
     BLUE,
     FAINT,
@@ -33,7 +35,7 @@ from tracemill.report.style import (
     SIGNED,
     class_colours,
 )
-from tracemill.report.time_axis import labels_at
+from tracemill.report.time_axis import FEWEST_BINS, labels_at
 from tracemill.report.wording import percent, with_unit
 
 MOST_LOADINGS, MOST_SOURCES, MOST_SCORES = 10, 12, 3000
@@ -52,7 +54,7 @@ def correlation(components: xr.Dataset) -> Figure:
     margin = room_for(names, 10)
     drawing, (left, right) = panels(
         (1, 1.25),
-        height=2.9,
+        height=3.1 if len(names) > 16 else 2.4,
         left=margin,
         gap=COLOUR_BAR + margin,
         right=COLOUR_BAR,
@@ -155,9 +157,9 @@ def sources(components: xr.Dataset) -> Figure:
         (3, 1.4, 1.1), height=height, left=room_for(names, 32) - 0.2, gap=0.35
     )
     time = components["excerpt_time"].values
-    marks.Stack(values, "mixed", 0).draw(left, time, values, colours)
+    Stack(values, "mixed", 0).draw(left, time, values, colours)
     left.set_xlim(time[0], time[-1])
-    marks.name_stack(left, names, 32)
+    marks.name_rows(left, names, 32)
     describe(left, "Time (s)", title="Sources, each on its own scale")
     patterns = components["ica_mixing"].values[:, rows].T
     patterns = np.where(
@@ -199,7 +201,7 @@ def sources(components: xr.Dataset) -> Figure:
 @figure(
     "Reconstruction from k components",
     "One channel rebuilt as the mean plus k principal components, over the original in grey, and "
-    "the error over all channels against k. On the right, windows that the shared components explain badly.",
+    "the error over all channels against k. Windows that the shared components explain badly are unusual.",
     needs=["reconstruction", "excerpt", "pca_error", "window_distance"],
 )
 def reconstruction(components: xr.Dataset) -> Figure:
@@ -212,26 +214,32 @@ def reconstruction(components: xr.Dataset) -> Figure:
         components["reconstruction"].values[:, part, 0].T,
     )
     marks.require_values(rebuilt, "The excerpt has missing samples throughout.")
-    drawing, (left, middle, right) = panels((2.2, 1, 1.3), height=2.0, gap=0.75, legend=True)
+    followed = np.isfinite(components["window_distance"].values).sum() >= FEWEST_BINS
+    drawing, (left, middle, *right) = panels(
+        (2.2, 1, 1.3)[: 2 + followed], height=2.0, gap=0.75, legend=True
+    )
     copies = np.tile(original[:, None], len(ks))
-    stack = marks.Stack(copies, components["excerpt"].attrs["units"], 0)
-    under = stack.place(copies)
-    marks.curves(left, time, under.T, FAINT, linewidths=1.6)
-    marks.curves(left, time, (under + (rebuilt - copies) / stack.spacing).T, BLUE, linewidths=0.7)
+    stack = Stack(copies, components["excerpt"].attrs["units"], 0)
+    marks.curves(left, time, stack.place(copies).T, FAINT, linewidths=1.6)
+    marks.curves(left, time, stack.place(rebuilt).T, BLUE, linewidths=0.7)
     left.set(xlim=(time[0], time[-1]), ylim=(0.25 - len(ks), 0.75))
-    marks.name_stack(left, [f"k = {k}" for k in ks])
-    describe(left, "Time (s)", stack.label, components["excerpt_channel"].values[0])
+    stack.name(left, [f"k = {k}" for k in ks])
+    describe(left, "Time (s)", title=components["excerpt_channel"].values[0])
     errors = 100 * components["pca_error"].values
     middle.plot(np.arange(len(errors)) + 1, errors, color=INK)
     marks.dots(middle, ks, errors[ks - 1], BLUE, 5, clip_on=False)
     middle.set(xlim=padded((1, len(errors))), ylim=(0, None))
     whole_ticks(middle.xaxis)
     describe(middle, "Components kept", "RMS error (%)")
-    at = components["window_time"].values
-    flagged = marks.distances(
-        right, at, 100 * components["window_distance"].values, components["window_unusual"].values
-    )
-    right.set_xlim(padded(value_range(at, 0)))
-    describe(right, "Time (s)", "Unexplained (% of RMS)")
+    flagged = _windows(right[0], components) if followed else []
     legend(drawing, [("original", FAINT), ("rebuilt", BLUE), *flagged])
     return drawing
+
+
+def _windows(axes: Axes, components: xr.Dataset) -> list[Entry]:
+    time, distance, unusual = (
+        components[f"window_{name}"].values for name in ("time", "distance", "unusual")
+    )
+    axes.set_xlim(padded(value_range(time, 0)))
+    describe(axes, "Time (s)", "Unexplained (% of RMS)", "Window by window")
+    return marks.distances(axes, time, 100 * distance, unusual)

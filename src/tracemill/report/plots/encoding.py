@@ -9,6 +9,7 @@ from tracemill.errors import NotApplicable
 from tracemill.report import marks
 from tracemill.report.layout import (
     COLOUR_BAR,
+    WIDTH,
     colour_bar,
     describe,
     fixed_ticks,
@@ -23,10 +24,10 @@ from tracemill.report.plots.units import unit_name
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, padded, symmetric_range, value_range
 from tracemill.report.style import FAINT, GREY, INK, PALE, SIGNED, unit_colour
-from tracemill.report.wording import counted, duration, with_unit
+from tracemill.report.wording import counted, duration, hundredths, with_unit
 
 MOST_AVERAGES, MOST_MODELS, MOST_FILTERS = 8, 4, 4
-FILTER_STYLES = ("-", "--", ":", "-.")
+FILTER_STYLES = ["-", "--", ":", "-."]
 
 
 def driven_units(encoding: xr.Dataset, most: int, having: str) -> Array:
@@ -44,6 +45,13 @@ def driven_units(encoding: xr.Dataset, most: int, having: str) -> Array:
     if not len(rows):
         raise NotApplicable("No unit has enough spikes.")
     return np.sort(rows[:most])
+
+
+def modelled_units(encoding: xr.Dataset, having: str) -> Array:
+    """Driven units alone, since a model of any other shows only what it made of the noise."""
+    rows = driven_units(encoding, MOST_MODELS, having)
+    driven = rows[is_driven(encoding)[rows]]
+    return driven if len(driven) else rows[:1]
 
 
 def is_driven(encoding: xr.Dataset) -> Array:
@@ -72,7 +80,7 @@ def average(encoding: xr.Dataset) -> Figure:
         {"left": room_for(names), "right": COLOUR_BAR, "gap": 0.35} if several else {"gap": 0.6}
     )
     drawing, cells = grid(
-        len(rows), height=1.5 if len(rows) > 2 else 2.0, row_gap=0.62, widest=5.0, **margins
+        len(rows), height=1.5 if len(rows) > 2 else 2.0, row_gap=0.62, widest=WIDTH, **margins
     )
     averages = encoding["sta"][rows].values
     spread = encoding["stimulus_sd"].values
@@ -94,6 +102,9 @@ def average(encoding: xr.Dataset) -> Figure:
                 colour=_colour(encoding, row),
             )
             marks.level(axes, mean[0])
+            axes.set_ylim(
+                padded(value_range([*averages.ravel(), *(mean + error), *(mean - error)], 0), 0.12)
+            )
         describe(
             axes,
             title=f"{unit_name(encoding, row)}, {counted(encoding['sta_spikes'].values[row], 'spike')}",
@@ -115,7 +126,7 @@ def average(encoding: xr.Dataset) -> Figure:
     needs=["stc_eigenvalue", "excitatory_filter", "suppressive_filter"],
 )
 def covariance(encoding: xr.Dataset) -> Figure:
-    rows = driven_units(encoding, MOST_MODELS, "stc_null_high")
+    rows = modelled_units(encoding, "stc_null_high")
     drawing, cells = panels(
         (1, 1.2, 1.2), len(rows), height=1.15 if len(rows) > 1 else 2.0, gap=0.7, row_gap=0.58
     )
@@ -170,78 +181,90 @@ def _filters(axes: Axes, encoding: xr.Dataset, row: int, kind: str) -> None:
 
 @figure(
     "From stimulus to firing",
-    "Along a unit's main filter: how the stimulus is distributed overall (grey) and before spikes, and "
-    "their ratio as a firing rate. On the right, two lobes or a ring mean a response to both signs.",
+    "The stimulus along a unit's main filter, overall (grey) and before spikes; their ratio as a rate, "
+    "along one filter and two; and the spikes in two components, where two lobes mean ON and OFF.",
     needs=["prior_density", "spike_density", "nonlinearity"],
 )
 def model(encoding: xr.Dataset) -> Figure:
-    rows, drive = driven_units(encoding, MOST_MODELS, "nonlinearity"), encoding["drive"].values
-    planes = "ensemble" in encoding and np.isfinite(encoding["ensemble"].values[rows]).any(
-        axis=(1, 2)
-    )
-    columns = 2 + bool(np.any(planes))
+    rows = modelled_units(encoding, "nonlinearity")
+    views = {
+        "prior_density": _densities,
+        "nonlinearity": _rates,
+        "ensemble": _ensemble,
+        "nonlinearity_2d": _plane,
+    }
+    known = {
+        name: np.isfinite(encoding[name].values[rows].reshape(len(rows), -1)).any(axis=1)
+        for name in views
+        if name in encoding
+    }
+    known = {name: has for name, has in known.items() if has.any()}
     drawing, cells = panels(
-        columns, len(rows), height=1.2 if len(rows) > 1 else 2.1, gap=0.8, row_gap=0.58
+        len(known),
+        len(rows),
+        height=1.3 if len(rows) > 1 else 1.6,
+        gap=0.7,
+        row_gap=0.58,
+        right=COLOUR_BAR,
     )
-    for index, row in enumerate(rows):
-        densities, rates, *plane = cells[columns * index : columns * (index + 1)]
-        colour, bits = _colour(encoding, row), encoding["bits_per_spike"].values[row]
-        densities.fill_between(drive, encoding["prior_density"].values[row], color=PALE)
-        densities.plot(drive, encoding["spike_density"].values[row], color=colour, linewidth=1.5)
-        rates.plot(drive, encoding["nonlinearity"].values[row], "o-", color=colour, markersize=2.5)
-        for axes in (densities, rates):
-            axes.set(xlim=drive[[0, -1]], ylim=(0, None))
-        x = "Stimulus along the filter (SD)" if row == rows[-1] else ""
-        describe(densities, x, "Density", unit_name(encoding, row))
-        describe(
-            rates, x, "Rate (Hz)", f"{bits:.2f} bits a spike, held out" if np.isfinite(bits) else ""
-        )
-        if plane and np.asarray(planes)[index]:
-            _ensemble(
-                plane[0],
-                encoding["ensemble"].values[row],
-                colour,
-                labelled=row == rows[np.asarray(planes)][-1],
-            )
-        elif plane:
-            plane[0].remove()
+    for column, (name, has) in enumerate(known.items()):
+        for axes, row, drawn in zip(cells[column :: len(known)], rows, has, strict=True):
+            if not drawn:
+                axes.remove()
+                continue
+            views[name](axes, encoding, row)
+            if row != rows[has][-1]:
+                axes.set_xlabel("")
     return drawing
 
 
-def _ensemble(axes: Axes, points: Array, colour: str, *, labelled: bool) -> None:
-    marks.dots(axes, *points.T, colour, 2.2, alpha=0.6)
-    turn = np.linspace(0, 2 * np.pi, 60)
+def _densities(axes: Axes, encoding: xr.Dataset, row: int) -> None:
+    drive = encoding["drive"].values
+    axes.fill_between(drive, encoding["prior_density"].values[row], color=PALE)
+    axes.plot(drive, encoding["spike_density"].values[row], color=_colour(encoding, row))
+    axes.set(xlim=drive[[0, -1]], ylim=(0, None))
+    title = unit_name(encoding, row) + ", not driven" * (not is_driven(encoding)[row])
+    describe(axes, "Along filter 1 (SD)", "Density", title)
+
+
+def _rates(axes: Axes, encoding: xr.Dataset, row: int) -> None:
+    drive = encoding["drive"].values
+    axes.plot(
+        drive,
+        encoding["nonlinearity"].values[row],
+        "o-",
+        color=_colour(encoding, row),
+        markersize=2.5,
+    )
+    axes.set(xlim=drive[[0, -1]], ylim=(0, None))
+    describe(
+        axes, "Along filter 1 (SD)", "Rate (Hz)", _bits(encoding["bits_per_spike"].values[row])
+    )
+
+
+def _ensemble(axes: Axes, encoding: xr.Dataset, row: int) -> None:
+    points, turn = encoding["ensemble"].values[row], np.linspace(0, 2 * np.pi, 60)
+    marks.dots(axes, *points.T, _colour(encoding, row), 2.2, alpha=0.6)
     axes.plot(2 * np.cos(turn), 2 * np.sin(turn), "--", color=INK, linewidth=0.8)
     reach = max(1.1 * symmetric_range(points, 0.002)[1], 3)
     wide = reach * axes.bbox.width / axes.bbox.height
     axes.set(xlim=(-wide, wide), ylim=(-reach, reach))
-    describe(
-        axes, "Component 1 (SD)" * bool(labelled), "Component 2", "Spikes, and the prior's 2 SD"
-    )
+    describe(axes, "Component 1 (SD)", "Component 2 (SD)", "Spikes; prior's 2 SD")
 
 
-@figure(
-    "Firing along two filters",
-    "The firing rate for each pair of values along the model's two filters. Brightness that rises on both "
-    "sides of 0 is a response to energy rather than sign; grey cells were too rarely seen.",
-    needs=["nonlinearity_2d", "bits_per_spike_2d"],
-)
-def plane(encoding: xr.Dataset) -> Figure:
-    rows = driven_units(encoding, MOST_MODELS, "nonlinearity_2d")
-    drawing, cells = grid(
-        len(rows), height=1.25 if len(rows) > 2 else 1.9, gap=1.2, right=COLOUR_BAR, widest=2.2
-    )
+def _plane(axes: Axes, encoding: xr.Dataset, row: int) -> None:
+    rate = encoding["nonlinearity_2d"].values[row].T
     extent = marks.cell_extent(encoding["drive_1"].values, encoding["drive_2"].values)
-    for axes, row in zip(cells, rows, strict=True):
-        rate = encoding["nonlinearity_2d"].values[row].T
-        colour_bar(
-            axes,
-            marks.heat(axes, rate, (0, value_range(rate, 0.02)[1]), extent=extent),
-            "Rate (Hz)",
-        )
-        bits = encoding["bits_per_spike_2d"].values[row]
-        describe(
-            axes, title=unit_name(encoding, row) + f": {bits:.2f} bits" * bool(np.isfinite(bits))
-        )
-    outer_labels(cells, "Filter 1 (SD)", "Filter 2 (SD)")
-    return drawing
+    colour_bar(
+        axes, marks.heat(axes, rate, (0, value_range(rate, 0.02)[1]), extent=extent), "Rate (Hz)"
+    )
+    describe(
+        axes,
+        "Along filter 1 (SD)",
+        "Filter 2 (SD)",
+        _bits(encoding["bits_per_spike_2d"].values[row]),
+    )
+
+
+def _bits(held_out: float) -> str:
+    return f"{hundredths(float(held_out))} bits a spike" if np.isfinite(held_out) else ""

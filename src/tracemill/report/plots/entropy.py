@@ -24,15 +24,15 @@ from tracemill.report.style import BLUE, INK, class_colours
 from tracemill.report.time_axis import STRIP_PAD, TimeAxis
 from tracemill.report.wording import counted
 
-MOST_WINDOWS, MOST_CHANNELS, MOST_LABELS = 1000, 16, 12
+MOST_CHANNELS, MOST_LABELS = 16, 12
+MOST_VALUES, WINDOW_LIMITS = 1 << 21, (500, 10_000)
+"""How much is read. Past that, every nth window stands for its neighbours."""
 
 
 def _sample(entropy: xr.Dataset) -> tuple[slice, Array, Array, str]:
     """Which windows are shown; their mean entropy by band and overall; and what they are."""
-    shown, rows = (
-        stride(entropy.sizes["window"], MOST_WINDOWS),
-        primary_rows(entropy, MOST_CHANNELS),
-    )
+    most = int(np.clip(MOST_VALUES // entropy["entropy"][0].size, *WINDOW_LIMITS))
+    shown, rows = stride(entropy.sizes["window"], most), primary_rows(entropy, MOST_CHANNELS)
     bands = mean_of_finite(entropy["entropy"][shown].values[:, rows], 1)
     total = mean_of_finite(entropy["total_entropy"][shown].values[:, rows], 1)
     marks.require_values(total, "Every window is flat or has missing samples.")
@@ -44,7 +44,7 @@ def _sample(entropy: xr.Dataset) -> tuple[slice, Array, Array, str]:
     "Entropy over time",
     "Spectral entropy in each band, and below over the whole spectrum. It is near 1 where power is "
     "spread evenly, as in noise, and falls where one frequency dominates.",
-    needs=["entropy", "total_entropy"],
+    needs=["entropy", "total_entropy", "window_start"],
     uses=["events"],
 )
 def bands(entropy: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
@@ -81,7 +81,7 @@ def bands(entropy: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     "Distribution of entropy",
     "The median and quartiles of each band's entropy, and a histogram for the whole spectrum, by "
     "label where there are any. Bands in which the labels' bars do not overlap separate them.",
-    needs=["entropy", "total_entropy"],
+    needs=["entropy", "total_entropy", "window_start"],
     uses=["events"],
 )
 def distributions(entropy: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
@@ -96,7 +96,9 @@ def distributions(entropy: xr.Dataset, events: xr.Dataset | None = None) -> Figu
         legend=bool(present),
         bottom=room_for(names) + 0.05 if len(names) > 7 else 0.48,
     )
-    edges = np.linspace(*value_range(total, 0), int(np.clip(np.sqrt(len(total)) * 1.5, 6, 30)))
+    edges = np.linspace(
+        *value_range(total, 0), int(np.clip(np.sqrt(len(total) / len(colours)) * 1.5, 6, 30))
+    )
     for index, (label, colour) in enumerate(colours.items()):
         own = (labels == label) | (not label)
         _quartiles(
@@ -107,7 +109,14 @@ def distributions(entropy: xr.Dataset, events: xr.Dataset | None = None) -> Figu
             len(colours),
         )
         counts = np.histogram(finite(total[own]), edges)[0]
-        right.plot(edges.repeat(2), np.pad(counts.repeat(2), 1) * 100 / counts.sum(), color=colour)
+        outline = np.pad(counts.repeat(2), 1) * 100 / counts.sum()
+        right.fill(
+            edges.repeat(2),
+            outline,
+            facecolor=(colour, 0.18 * (len(colours) < 3)),
+            edgecolor=colour,
+            linewidth=1.1,
+        )
     left.set_xlim(-0.6, len(names) - 0.4)
     name_ticks(left.xaxis, names, upright=len(names) > 7, most=32)
     describe(left, "Band", "Entropy", title)

@@ -27,7 +27,7 @@ from tracemill.report.style import BLUE, INK, RED, SKY, class_colours
 from tracemill.report.wording import counted, labelled, number, percent, shortened, unit_text
 
 MOST_FEATURES, MOST_RANKED, MOST_POINTS = 4, 10, 2500
-REGION_TINT, REGION_PIXELS = 0.16, (800, 300)
+REGION_TINT, REGION_PIXELS = 0.27, (800, 300)
 
 
 @figure(
@@ -94,7 +94,7 @@ def _ranking(classify: xr.Dataset, dim: str) -> Figure:
         marks.dots(left, 100 * classify[f"{dim}_power_accuracy"].values[best], at, INK, 5)
         entries.append(("by band power", INK, "o"))
     left.set_ylim(at[-1] - 0.6, 0.6)
-    marks.name_stack(left, names, 16)
+    marks.name_rows(left, names, 16)
     entries.append(accuracy_axis(left, classify))
     describe(
         left,
@@ -154,9 +154,9 @@ def pair(classify: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     marks.cloud(axes, *classify["pair_value"].values[shown].T, fills)
     axes.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
     labels = zip(classify["pair_feature"].values, classify["pair_unit"].values, strict=True)
-    names = [labelled(shortened(name, 36), unit) for name, unit in labels]
+    names = [labelled(shortened(name, 70), unit) for name, unit in labels]
     title = f"These two alone score {percent(float(classify['best_pair_accuracy']))}"
-    describe(axes, *names, title=title)
+    describe(axes, names[0], shortened(names[1], 46), title)
     legend(drawing, [(name, colour, "o") for name, colour in colours.items()])
     return drawing
 

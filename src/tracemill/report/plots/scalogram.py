@@ -10,12 +10,28 @@ from tracemill.report import marks
 from tracemill.report.layout import COLOUR_BAR, colour_bar, describe, legend, log_ticks, panels
 from tracemill.report.plots.channels import mean_title
 from tracemill.report.records import figure
-from tracemill.report.sampling import Array, decibels, mean_of_finite, symmetric_range, value_range
+from tracemill.report.sampling import (
+    Array,
+    decibels,
+    finite,
+    mean_of_finite,
+    symmetric_range,
+    value_range,
+)
 from tracemill.report.style import BLUE, INK, MAGNITUDE, SIGNED
 from tracemill.report.time_axis import COLUMNS, STRIP_PAD, TimeAxis
 from tracemill.report.wording import shortened, unit_text, with_unit
 
 MOST_LABELS = 4
+STOP_BAND_DB = 30
+"""Frequencies at either end that lie this far under the typical one were filtered out."""
+
+
+def _passed(level: Array) -> slice:
+    """The rows of an image in dB that lie between a filter's stop bands, which would flatten it."""
+    typical = np.array([np.median(row) if len(row) else -np.inf for row in map(finite, level)])
+    kept = np.flatnonzero(typical >= np.quantile(typical, 0.75, method="higher") - STOP_BAND_DB)
+    return slice(kept[0], kept[-1] + 1)
 
 
 def _frequency_rows(axes: Axes, frequency: Array, *, labelled: bool = True) -> None:
@@ -36,8 +52,10 @@ def _frequency_rows(axes: Axes, frequency: Array, *, labelled: bool = True) -> N
     uses=["events"],
 )
 def amplitude(scalogram: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
+    level = 2 * decibels(scalogram["mean_amplitude"].values)
+    scalogram, level = scalogram.isel(frequency=_passed(level)), level[_passed(level)]
     frequency, mean = scalogram["frequency"].values, scalogram["mean_amplitude"].values
-    level, cone = 2 * decibels(mean), scalogram["cone_of_influence"].values.astype(bool)
+    cone = scalogram["cone_of_influence"].values.astype(bool)
     marks.require_values(level, "The signal has no power at these frequencies.")
     clock = TimeAxis(scalogram["time_start"].values, scalogram["time_stop"].values)
     drawing, (axes, side) = panels((6, 1), height=2.4, gap=COLOUR_BAR + 0.05, legend=True)
@@ -69,11 +87,12 @@ def amplitude(scalogram: xr.Dataset, events: xr.Dataset | None = None) -> Figure
     needs=["event_amplitude", "phase_coherence"],
 )
 def events(scalogram: xr.Dataset) -> Figure:
+    scalogram = scalogram.isel(frequency=_passed(2 * decibels(scalogram["mean_amplitude"].values)))
     counts = scalogram["event_count"].values.max(axis=1)
     shown = np.sort(np.argsort(-counts, kind="stable")[:MOST_LABELS])
     if "event_change" in scalogram:
         power = mean_of_finite(scalogram["event_change"][shown].values, 1)
-        scale = ("Power over baseline (dB)", symmetric_range(power, 0.002), SIGNED)
+        scale = ("Power over baseline (dB)", symmetric_range(power, 0.005), SIGNED)
     else:
         power = decibels(mean_of_finite(scalogram["event_amplitude"][shown].values ** 2.0, 1))
         scale = ("Power (dB)", value_range(power), MAGNITUDE)
@@ -106,6 +125,7 @@ def events(scalogram: xr.Dataset) -> Figure:
     needs=["patch_reconstruction", "patch_original"],
 )
 def patches(scalogram: xr.Dataset) -> Figure:
+    scalogram = scalogram.isel(patch_frequency=_passed(scalogram["patch_original"].values))
     original, rebuilt = scalogram["patch_original"].values, scalogram["patch_reconstruction"].values
     if not np.isfinite(rebuilt).any():
         raise NotApplicable("Every patch has missing values.")

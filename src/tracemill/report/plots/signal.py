@@ -20,15 +20,20 @@ from tracemill.report.layout import (
     room_for,
 )
 from tracemill.report.records import figure
-from tracemill.report.sampling import Array, finite, log_thinned, value_range
+from tracemill.report.sampling import Array, finite, log_thinned, mean_of_finite, value_range
+from tracemill.report.stack import Stack
 from tracemill.report.style import BLUE, GREY, INK, ORANGE, PALE, RED
-from tracemill.report.time_axis import TimeAxis
-from tracemill.report.wording import hertz, listed, with_unit
+from tracemill.report.time_axis import FEWEST_BINS, TimeAxis
+from tracemill.report.wording import hertz, listed, shortened, with_unit
 
-STRETCH_COLOURS = {"missing": "#000000", "clipped": "#882255", "flat": "#332288", "noisy": RED}
-"""Dark, so that they are not taken for the first few labels."""
+STRETCH_COLOURS = {"missing": "#000000", "clipped": "#882255", "flat": "#999933", "noisy": RED}
+"""None of them is the colour of one of the first three labels."""
 MOST_ENVELOPES = 8
 """With more channels, the overview is an image."""
+
+
+def _was_changed(signal: xr.Dataset) -> bool:
+    return any(signal.attrs[name] != "none" for name in ("resampling", "filter", "reference"))
 
 
 @figure(
@@ -42,12 +47,12 @@ def traces(signal: xr.Dataset) -> Figure:
     marks.require_values(raw, "Every sample in the middle of the longest segment is missing.")
     if len(raw) < 2:
         raise NotApplicable("No segment has more than one sample.")
-    changed = any(signal.attrs[name] != "none" for name in ("resampling", "filter", "reference"))
+    changed = _was_changed(signal)
     stages = ["raw", "processed"] if changed and signal.sizes["processed_time"] > 1 else ["raw"]
     height = float(np.clip(0.4 * len(names), 1.5, 4.2))
     drawing, row = panels(len(stages), height=height, left=room_for(names), gap=0.5)
     bad = signal["channel"].values[signal["channel_bad"].values > 0]
-    stack = marks.Stack(raw, signal["raw_excerpt"].attrs["units"], 0.001)
+    stack = Stack(raw, signal["raw_excerpt"].attrs["units"], 0.001)
     for axes, stage in zip(row, stages, strict=True):
         time, values = signal[f"{stage}_time"].values, signal[f"{stage}_excerpt"].values
         stack.draw(
@@ -56,9 +61,8 @@ def traces(signal: xr.Dataset) -> Figure:
         rate = hertz(signal.attrs["raw_rate_hz" if stage == "raw" else "rate_hz"])
         title = f"{stage.capitalize()}, {rate}" if changed else f"Raw, {rate}, analysed as it is"
         describe(axes, "Time (s)", title=title)
-        axes.set(xlim=signal["raw_time"].values[[0, -1]], yticks=[])
-    marks.name_stack(row[0], names)
-    describe(row[0], y=stack.label)
+        axes.set(xlim=signal["raw_time"].values[[0, -1]], ylim=row[0].get_ylim(), yticks=[])
+    stack.name(row[0], names)
     return drawing
 
 
@@ -72,19 +76,19 @@ def traces(signal: xr.Dataset) -> Figure:
 def overview(signal: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     names, low, high = (signal[name].values for name in ("channel", "overview_min", "overview_max"))
     marks.require_values(high, "Every sample is missing.")
-    if len(low) < 2:
+    if len(low) < FEWEST_BINS:
         raise NotApplicable("The recording is too short to follow over time.")
     clock = TimeAxis(signal["overview_start"].values, signal["overview_stop"].values)
     few = len(names) <= MOST_ENVELOPES
-    height = float(np.clip(0.35 * len(names), 1.5, 2.8))
+    height = float(np.clip(0.35 * len(names), 1.5, 3.1))
     drawing, (axes,) = panels(
         height=height, left=room_for(names), right=RIGHT if few else COLOUR_BAR, legend=True
     )
     if few:
-        _envelopes(axes, clock, low, high, signal["overview_max"].attrs["units"])
+        _envelopes(axes, clock, signal)
     else:
         _ranges(axes, clock, high - low)
-    marks.name_stack(axes, names)
+        marks.name_rows(axes, names)
     clock.shade_pauses(axes)
     clock.apply(axes)
     entries = _mark_stretches(axes, clock, signal) + [("gap", PALE, "s")] * bool(
@@ -94,22 +98,22 @@ def overview(signal: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     return drawing
 
 
-def _envelopes(axes: Axes, clock: TimeAxis, low: Array, high: Array, unit: str) -> None:
-    both = np.concatenate([low, high])
-    stack = marks.Stack(both, unit, 0.002)
-    middles = (low + high) / 2
-    centred = stack.place(middles) - middles / stack.spacing
-    for row, spacing in enumerate(stack.spacing):
-        clock.envelope(axes, *(centred[:, row] + end[:, row] / spacing for end in (low, high)))
-    axes.set_ylim(0.3 - low.shape[1], 0.7)
-    describe(axes, y=stack.label)
+def _envelopes(axes: Axes, clock: TimeAxis, signal: xr.Dataset) -> None:
+    low, high = signal["overview_min"].values, signal["overview_max"].values
+    stack = Stack(np.concatenate([low, high]), signal["overview_max"].attrs["units"], 0.002)
+    stack.centres = np.nan_to_num(mean_of_finite((low + high) / 2, 0))
+    low, high = stack.place(low), stack.place(high)
+    for row in range(low.shape[1]):
+        clock.envelope(axes, low[:, row], high[:, row])
+    stack.fit(axes, np.concatenate([low, high]))
+    stack.name(axes, signal["channel"].values)
 
 
 def _ranges(axes: Axes, clock: TimeAxis, ranges: Array) -> None:
     usual = np.array([np.median(row) if len(row) else 0 for row in map(finite, ranges.T)])
     relative = ranges / np.where(usual > 0, usual, np.inf)
     rows = (0.5 - len(usual), 0.5)
-    image = clock.image(axes, relative.T[::-1], rows, limits=(0, 4), colours="bone_r")
+    image = clock.image(axes, relative.T[::-1], rows, limits=(0, 5), colours="Blues")
     colour_bar(axes, image, "Range / channel's median range")
     describe(axes, y="Channel")
 
@@ -153,7 +157,10 @@ def quality(signal: xr.Dataset) -> Figure:
             ylim=(low / 2, high * 2) if 0 < 20 * low < high else (0, 1.15 * high),
         )
         name_ticks(axes.xaxis, names, limit=10)
-        describe(axes, "Channel", with_unit(title, signal[name]))
+        ends = f"Lowest {shortened(names[np.nanargmin(values)])}, highest {shortened(names[np.nanargmax(values)])}"
+        describe(
+            axes, "Channel", with_unit(title, signal[name]), ends * (len(names) > MOST_ENVELOPES)
+        )
     legend(drawing, [("used", BLUE, "o"), ("bad", RED, "X")] if bad.any() else [])
     return drawing
 
@@ -175,7 +182,8 @@ def spectrum(signal: xr.Dataset) -> Figure:
         _, colour, width = stages[stage]
         axes.plot(*log_thinned(frequency, density), color=colour, linewidth=width, zorder=4 - width)
     axes.set_ylim(bottom=max(min(lowest), lowest[1] / 1000))
-    describe(axes, "Frequency (Hz)", with_unit("Density", signal["psd_before"]))
+    title = "" if _was_changed(signal) else "Nothing was filtered, so the two curves are one"
+    describe(axes, "Frequency (Hz)", with_unit("Density", signal["psd_before"]), title)
     legend(drawing, [(name, colour) for name, colour, _ in stages.values()])
     return drawing
 

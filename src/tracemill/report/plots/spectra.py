@@ -58,9 +58,9 @@ def density(spectra: xr.Dataset) -> Figure:
         gap=0.35 + room_for(spectra["band"].values) if banded else 0,
     )
     psd = spectra["psd"].values[rows]
-    marks.spectrum_axes(row[0], frequency, psd)
     detail = names.tolist().index(spectra["detail_channel"].values[0])
     band = np.stack([spectra[name][detail].values for name in ("psd", "psd_lower", "psd_upper")])
+    marks.spectrum_axes(row[0], frequency, np.vstack([psd, band[2]]))
     at, thinned = log_thinned(frequency, band)
     marks.shaded_curve(row[0], at, *thinned, colour=BLUE)
     entries: list[Entry] = [(f"{names[detail]}, {percent(spectra.attrs['confidence'])} band", BLUE)]
@@ -102,7 +102,7 @@ def labels(spectra: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     ]
     means = np.stack([mean_of_finite(part, 1) for part in parts], axis=1)
     drawing, row = panels(min(len(colours), 2), height=2.3, legend=True)
-    marks.spectrum_axes(row[0], frequency, means[:, 0])
+    marks.spectrum_axes(row[0], frequency, means[:, ::2])
     at, thinned = log_thinned(frequency, means)
     for curve, colour in zip(thinned, colours.values(), strict=True):
         marks.shaded_curve(row[0], at, *curve, colour=colour)

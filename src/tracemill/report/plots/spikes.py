@@ -21,6 +21,7 @@ from tracemill.report.layout import (
 from tracemill.report.plots.units import leading_units, unit_entries, unit_title
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, padded, stride, value_range
+from tracemill.report.stack import Stack
 from tracemill.report.style import FAINT, GREY, INK, PALE, unit_colour
 from tracemill.report.wording import counted, number, percent, with_unit
 
@@ -43,7 +44,7 @@ def trace(spikes: xr.Dataset) -> Figure:
     marks.require_values(values, "Every sample of the excerpt is missing.")
     height = float(np.clip(0.55 * len(names), 1.8, 3.6))
     drawing, (axes,) = panels(height=height, left=room_for(names), legend=True)
-    stack = marks.Stack(values, spikes["excerpt"].attrs["units"], 0)
+    stack = Stack(values, spikes["excerpt"].attrs["units"], 0)
     stack.draw(axes, time, values, FAINT)
     at, units = _spikes_between(spikes, time[0], time[-1])
     near = [(unit, rows) for unit in np.unique(units) if len(rows := _rows_of(spikes, unit, names))]
@@ -70,8 +71,8 @@ def trace(spikes: xr.Dataset) -> Figure:
             markeredgewidth=0,
         )
     axes.set(xlim=time[[0, -1]], ylim=(0.1 - len(names), 1.0))
-    marks.name_stack(axes, names)
-    describe(axes, "Time (s)", stack.label)
+    stack.name(axes, names)
+    describe(axes, "Time (s)")
     legend(
         drawing,
         unit_entries(spikes, np.flatnonzero(np.isin(spikes["unit"], [unit for unit, _ in near]))),

@@ -9,7 +9,15 @@ import xarray as xr
 from tracemill.report.plots import classify as plots
 from tracemill.report.plots import features
 from tracemill.report.records import Cell, Headline, Section, Table, Verdict, graded, number_cell
-from tracemill.report.wording import counted, duration, listed, number, percent, unit_text
+from tracemill.report.wording import (
+    counted,
+    duration,
+    hundredths,
+    listed,
+    number,
+    percent,
+    unit_text,
+)
 
 SIGNIFICANCE = 0.05
 MOST_PREDICTIONS = 500
@@ -43,7 +51,7 @@ def _feature_table(classify: xr.Dataset) -> Table:
         [
             Cell(name, mark="prose"),
             Cell(f"{label} if {side} {number(threshold)} {unit_text(unit)}", mark="prose"),
-            number_cell(auc, "{:.2f}".format),
+            number_cell(auc, hundredths),
             number_cell(d_prime),
             number_cell(accuracy, percent),
         ]
@@ -94,11 +102,13 @@ def methods(classify: xr.Dataset) -> Iterator[str]:
         if attrs["model"] == "vote"
         else f"the {plots.MODEL_NAMES[attrs['model']]} model"
     )
+    classes = listed(classify["class_name"].values, last="or")
     yield (
-        f"{counted(int(classify['n_examples']), 'example')} of {duration(attrs['example_s'])} (median) were classified as "
-        f"{listed(classify['class_name'].values, last='or')} by {model}, in {int(classify['n_folds'])} folds "
-        f"({attrs['split']}), with all scaling and selection inside the training folds. Balanced accuracy "
-        f"was counted over {number(int(classify['n_counted']))} {attrs['counted']}."
+        f"In all, {counted(int(classify['n_examples']), 'example')} of "
+        f"{duration(attrs['example_s'])} (median) were classified as {classes} by {model}, in "
+        f"{int(classify['n_folds'])} folds ({attrs['split']}), with all scaling and selection "
+        "inside the training folds. Balanced accuracy was counted over "
+        f"{number(int(classify['n_counted']))} {attrs['counted']}."
     )
     if "null_accuracy" in classify:
         yield (

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from tracemill.report.plots import components as plots
-from tracemill.report.records import Cell, Headline, Section, Table, Verdict, graded, number_cell
+from tracemill.report.records import Cell, Section, Table, Verdict, graded, number_cell
 from tracemill.report.wording import counted, hertz, listed, percent
 
 REVIEW_ARTEFACTS = 0.5
@@ -81,15 +81,6 @@ def methods(components: xr.Dataset) -> Iterator[str]:
 SECTION = Section(
     "components",
     "Components",
-    headlines=(
-        Headline(
-            "effective_dimension",
-            "Effective dimensions",
-            "{:.1f}".format,
-            notable=0.5,
-            relative=True,
-        ),
-    ),
     plots=(plots.correlation, plots.eigenvalues, plots.sources, plots.reconstruction),
     verdicts=verdicts,
     tables=tables,

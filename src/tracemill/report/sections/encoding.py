@@ -16,7 +16,7 @@ from tracemill.report.records import (
     measure_columns,
 )
 from tracemill.report.style import unit_colour
-from tracemill.report.wording import counted, duration, number
+from tracemill.report.wording import counted, duration, hundredths, number
 
 COLUMNS = {
     "sta_spikes": ("Spikes averaged", number),
@@ -24,8 +24,8 @@ COLUMNS = {
     "sta_significant": ("Significant average", lambda flag: {0: "no", 1: "yes"}.get(flag, "–")),
     "n_excitatory": ("Excitatory filters", number),
     "n_suppressive": ("Suppressive filters", number),
-    "bits_per_spike": ("One filter", "{:.2f}".format),
-    "bits_per_spike_2d": ("Two filters", "{:.2f}".format),
+    "bits_per_spike": ("One filter", hundredths),
+    "bits_per_spike_2d": ("Two filters", hundredths),
     "spike_field_peak": ("Locks best to", number),
 }
 
@@ -65,17 +65,11 @@ def methods(encoding: xr.Dataset) -> Iterator[str]:
 SECTION = Section(
     "encoding",
     "Encoding",
-    headlines=(
-        Headline("n_driven_units", "Driven units", notable=0.5, relative=True),
-        Headline(
-            "best_bits_per_spike", "Best bits a spike", "{:.2f}".format, notable=0.5, relative=True
-        ),
-    ),
+    headlines=(Headline("n_driven_units", "Driven units", notable=0.5, relative=True),),
     plots=(
         plots.average,
         plots.covariance,
         plots.model,
-        plots.plane,
         responses.psth,
         responses.field,
     ),

@@ -6,7 +6,7 @@ import xarray as xr
 
 from tracemill.report.plots import entropy as plots
 from tracemill.report.records import Headline, Section
-from tracemill.report.wording import counted, duration, hertz
+from tracemill.report.wording import counted, duration, hertz, hundredths
 
 
 def methods(entropy: xr.Dataset) -> Iterator[str]:
@@ -23,7 +23,7 @@ def methods(entropy: xr.Dataset) -> Iterator[str]:
 SECTION = Section(
     "entropy",
     "Entropy",
-    headlines=(Headline("mean_entropy", "Mean entropy", "{:.2f}".format, notable=0.15),),
+    headlines=(Headline("mean_entropy", "Mean entropy", hundredths, notable=0.15),),
     plots=(plots.bands, plots.distributions),
     methods=methods,
 )

@@ -4,15 +4,29 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from tracemill.report.records import Section
-from tracemill.report.wording import counted, duration
+from tracemill.report.records import Cell, Section, Table, number_cell, used_settings
+from tracemill.report.wording import counted, listed
 
 
-def summary(features: xr.Dataset) -> Iterator[str]:
-    yield (
-        f"{counted(int(features['n_features']), 'feature')} were measured on each of "
-        f"{counted(int(features['n_examples']), 'example')} of {duration(features.attrs['example_s'])} (median)."
-    )
+def tables(features: xr.Dataset) -> Iterator[Table]:
+    examples = features.sizes["example"]
+    rows = [
+        [
+            Cell(str(name)),
+            Cell(variable.attrs["long_name"], mark="prose"),
+            number_cell(variable.size // examples),
+        ]
+        for name, variable in features.data_vars.variables.items()
+        if "example" in variable.dims
+    ]
+    reading = f"What the classifiers read, for each of {counted(examples, 'example')}."
+    yield Table("", reading, ("Feature", "Meaning", "Values"), rows)
 
 
-SECTION = Section("features", "Features", notes=summary, methods=summary)
+def methods(features: xr.Dataset) -> Iterator[str]:
+    sets = used_settings(features, "features").get("sets", ())
+    chosen = f" from the sets {listed(sets)}, as far as the session has them" * bool(sets)
+    yield f"Each example was described by {counted(int(features['n_features']), 'feature')}{chosen}."
+
+
+SECTION = Section("features", "Features", tables=tables, methods=methods)

@@ -71,16 +71,23 @@ def _samples(signal: xr.Dataset) -> Iterator[Verdict]:
         yield Verdict("review", "Length", evidence)
 
 
+def _mains(signal: xr.Dataset) -> Verdict:
+    line, raw = hertz(float(signal["mains_hz"])), float(signal["mains_db"])
+    left = float(signal.get("mains_after_db", 0))
+    evidence = f"{line} stands {left:.0f} dB above its surroundings."
+    if left < raw - 1:
+        remains = f"{left:.0f} dB are" if left >= 1 else "nothing is"
+        evidence = f"{line} stood {raw:.0f} dB above its surroundings, and {remains} left."
+    if left > REVIEW_MAINS_DB:
+        return Verdict("review", "Mains", f"{evidence} The setting preprocess.notch_hz removes it.")
+    return Verdict("pass", "Mains", evidence)
+
+
 def verdicts(signal: xr.Dataset) -> Iterator[Verdict]:
     yield _channels(signal)
     yield from _samples(signal)
     if "mains_hz" in signal:
-        left = float(signal.get("mains_after_db", 0))
-        raw = f"{hertz(float(signal['mains_hz']))} stands {float(signal['mains_db']):.0f} dB"
-        after = f"{left:.0f} dB after processing" if left >= 1 else "is gone after processing"
-        advice = " preprocess.notch_hz removes it." * (left > REVIEW_MAINS_DB)
-        evidence = f"{raw} above its surroundings in the raw signal, and {after}.{advice}"
-        yield Verdict(graded(False, left > REVIEW_MAINS_DB), "Mains", evidence)
+        yield _mains(signal)
     if signal.attrs["kind"] != "generic" and (bits := float(signal["bits_used"])) < REVIEW_BITS:
         yield Verdict("review", "Resolution", f"The signal spans only {bits:.1f} bits.")
 
