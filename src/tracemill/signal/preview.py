@@ -142,7 +142,11 @@ def _mean_density(
     if not used[channels].any():
         raise NotApplicable("Every window in the sample has missing values.")
     psd = total[channels].sum(axis=0) / used[channels].sum()
-    return np.arange(len(psd)) * (rate_hz / length), psd, int(used[channels].max())
+    return (
+        np.arange(len(psd), dtype=np.float64) * (rate_hz / length),
+        psd,
+        int(used[channels].max()),
+    )
 
 
 def _thinned(values: NDArray[np.float64]) -> NDArray[np.float64]:
