@@ -18,6 +18,9 @@ from tracemill.settings.components import ComponentsSettings
 
 CHANNEL_DIMS = ("channel", "channel_a", "channel_b")
 
+GAUSSIAN_KURTOSIS = 0.4
+"""A search through pure noise finds directions with up to about this excess kurtosis."""
+
 
 def compute_components(
     recording: Recording,
@@ -111,6 +114,8 @@ def _notes(result: xr.Dataset, settings: ComponentsSettings) -> Iterator[str]:
             f"ICA has not converged after {int(result['ica_iterations'])} iterations, so its "
             "components are provisional. Raise components.max_iterations."
         )
+    if (np.abs(result["ica_kurtosis"]) < GAUSSIAN_KURTOSIS).all():
+        yield "Every source is close to Gaussian, so ICA cannot tell them apart."
     for choice in settings.remove:
         if isinstance(choice, str) and choice not in result["ica_label"].values:
             yield f"No component is labelled {choice}, so none was removed as such."

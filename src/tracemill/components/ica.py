@@ -34,6 +34,9 @@ TASK_VALUES = 1 << 20
 SEARCH_ROWS = 40_000
 """Enough rows to find every clear source, and few enough that a search in noise ends soon."""
 
+START_STEPS = 7
+"""Steps of FastICA with the kurtosis contrast, which leaves a random start's plateau soonest."""
+
 REFINING_STEPS = 8
 """Steps on all the rows after the search. Near a solution, each one squares the error."""
 
@@ -92,14 +95,28 @@ def fit_rotation(
     """
     count, width = white.shape
     rng = np.random.default_rng(seed)
+    rows = white
+    if count > SEARCH_ROWS:
+        rows = white[np.sort(rng.choice(count, SEARCH_ROWS, replace=False))]
     start = np.linalg.qr(rng.normal(size=(width, width)))[0]
-    if count <= SEARCH_ROWS:
-        return _descend(white, start, max_iterations, threads)
-    subset = white[np.sort(rng.choice(count, SEARCH_ROWS, replace=False))]
-    found = _descend(subset, start, max_iterations, threads)
-    if not found.converged:
-        return found
-    return replace(found, matrix=_descend(white, found.matrix, REFINING_STEPS, threads).matrix)
+    steps = min(START_STEPS, max_iterations // 4)
+    for _ in range(steps):
+        start = _kurtosis_step(rows, start)
+    found = _descend(rows, start, max_iterations - steps, threads)
+    if found.converged and count > SEARCH_ROWS:
+        found = replace(found, matrix=_descend(white, found.matrix, REFINING_STEPS, threads).matrix)
+    return replace(found, iterations=steps + found.iterations)
+
+
+def _kurtosis_step(white: Samples, matrix: Floats) -> Floats:
+    weights = np.ascontiguousarray(matrix.T, np.float32)
+    moments = np.zeros_like(matrix)
+    for block in np.array_split(white, -(-white.size // BLOCK_VALUES)):
+        sources = block @ weights
+        sources *= np.square(sources)
+        moments += sources.T @ block
+    left, _, right = np.linalg.svd(moments / len(white) - 3 * matrix)
+    return left @ right
 
 
 def _descend(white: Samples, start: Floats, max_iterations: int, threads: int) -> Rotation:

@@ -1,6 +1,6 @@
 """ICA of a recording: the high-passed sample, the mixing matrix and the variables stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.signal
@@ -9,8 +9,8 @@ import xarray as xr
 from tracemill.components.covariance import Covariance
 from tracemill.components.ica import Rotation, fit_rotation
 from tracemill.components.labels import Sources, label_variables
-from tracemill.components.pca import Floats, fit_pca, peak_signs
-from tracemill.components.sampling import bounded_spans, evenly
+from tracemill.components.pca import BLOCK_VALUES, Floats, Pca, fit_pca, peak_signs
+from tracemill.components.sampling import bounded_spans, evenly, span_samples
 from tracemill.errors import InputError, NotApplicable
 from tracemill.quantities import metric, quantity
 from tracemill.recording import Recording, Samples
@@ -38,10 +38,20 @@ FULL_RANK, REDUCED_RANK = 128, 64
 
 
 @dataclass(frozen=True, eq=False)
-class Unmixing:
+class _Sample:
+    """High-passed `rows` and `monitors`, shaped (time, channel). `runs` are contiguous in time."""
+
+    rows: Samples
+    monitors: Samples
+    runs: list[slice]
+
+
+@dataclass(frozen=True, eq=False)
+class _Unmixing:
     """`mixing` (channel, ic) and `unmixing` (ic, channel), for sources of unit variance.
 
     Sources are in descending order of `explained`, and each one's largest weight is positive.
+    `rotation` gives them from the whitened rows.
     """
 
     mixing: Floats
@@ -68,20 +78,22 @@ def independent_variables(
     ]
     width, rank = len(covariance.used), covariance.rank
     sampled = recording.select([*covariance.used, *monitors])
-    pieces = _sample(sampled, width, highpass_hz, threads)
+    sample = _sample(sampled, width, highpass_hz, threads)
     wanted = min(settings.ica_components or (rank if rank <= FULL_RANK else REDUCED_RANK), rank)
-    count = sum(map(len, pieces))
+    count = len(sample.rows)
     if count < ROWS_A_SOURCE * wanted:
         raise NotApplicable(f"{count} samples are too few to unmix {wanted} components.")
-    kept = evenly(len(pieces), len(pieces) * EVIDENCE_VALUES // (count * wanted) + 1)
-    witnessed = [pieces[index] for index in kept]
-    rows = np.concatenate([piece[:, :width] for piece in pieces])
-    del pieces
-    found = unmix(rows, wanted, settings.max_iterations, scale, seed=seed, threads=threads)
-    weights = found.unmixing.T.astype(np.float32)
+    pca = fit_pca(sample.rows, wanted, standardise=True)
+    white = _whiten_in_place(sample.rows, pca)
+    rotation = fit_rotation(white, settings.max_iterations, seed=seed, threads=threads)
+    found = _unmixing(pca, rotation, scale)
+    most_runs = len(sample.runs) * EVIDENCE_VALUES // white.size + 1
+    runs = [sample.runs[index] for index in evenly(len(sample.runs), most_runs)]
+    weights = found.rotation.matrix.T.astype(np.float32)
     sources = Sources(
-        [piece[:, :width] @ weights for piece in witnessed],
-        np.concatenate([piece[:, width:] for piece in witnessed]),
+        np.concatenate([white[run] @ weights for run in runs]),
+        np.concatenate([sample.monitors[run] for run in runs]),
+        np.cumsum([run.stop - run.start for run in runs]),
         found.mixing,
         sampled,
     )
@@ -89,30 +101,29 @@ def independent_variables(
     return variables.assign_attrs(ica_highpass_hz=highpass_hz, ica_samples=count)
 
 
-def unmix(
-    rows: Samples,
-    n_components: int,
-    max_iterations: int,
-    scale: Floats | float = 1.0,
-    *,
-    seed: int = 0,
-    threads: int = 1,
-) -> Unmixing:
-    """ICA of finite `rows` (time, channel), in their leading `n_components` directions."""
-    pca = fit_pca(rows, n_components, standardise=True)
-    if pca.rank == 0:
+def _whiten_in_place(rows: Samples, pca: Pca) -> Samples:
+    """Scores of unit variance in the memory of `rows`, which are the largest array of the step."""
+    rank = pca.rank
+    if rank == 0:
         raise NotApplicable("Nothing is left to unmix after the high-pass.")
+    white = rows.reshape(-1)[: len(rows) * rank].reshape(-1, rank)
+    gain, step = (pca.variance[:rank] ** -0.5).astype(np.float32), BLOCK_VALUES // rows.shape[1]
+    for start in range(0, len(rows), step):
+        white[start : start + step] = pca.project(rows[start : start + step], rank) * gain
+    return white
+
+
+def _unmixing(pca: Pca, rotation: Rotation, scale: Floats) -> _Unmixing:
     axes, spread = pca.axes[: pca.rank], np.sqrt(pca.variance[: pca.rank, None])
-    white = pca.project(rows, pca.rank)
-    white /= spread.T.astype(np.float32)
-    rotation = fit_rotation(white, max_iterations, seed=seed, threads=threads)
-    unmixing = rotation.matrix @ (axes / spread) / pca.scale
     patterns = rotation.matrix @ (axes * spread) * pca.scale
     explained = np.sum((patterns / scale) ** 2, axis=1) / np.sum((pca.scale / scale) ** 2)
-    order = np.argsort(-explained)
-    signs = peak_signs(patterns)[:, None]
-    return Unmixing(
-        (patterns * signs)[order].T, (unmixing * signs)[order], explained[order], rotation
+    order, signs = np.argsort(-explained), peak_signs(patterns)[:, None]
+    matrix = (signs * rotation.matrix)[order]
+    return _Unmixing(
+        (signs * patterns)[order].T,
+        matrix @ (axes / spread) / pca.scale,
+        explained[order],
+        replace(rotation, matrix=matrix),
     )
 
 
@@ -127,7 +138,7 @@ def _highpass_hz(settings: ComponentsSettings, rate_hz: float) -> float:
     return settings.ica_highpass_hz
 
 
-def _sample(recording: Recording, width: int, highpass_hz: float, threads: int) -> list[Samples]:
+def _sample(recording: Recording, width: int, highpass_hz: float, threads: int) -> _Sample:
     """High-passed runs of samples, without those that any of the first `width` channels lacks."""
     most = min(SAMPLE_VALUES // len(recording.channels), SAMPLE_ROWS)
     length = min(max(round(PIECE_S * recording.rate_hz), 2000), most // 8)
@@ -144,11 +155,17 @@ def _sample(recording: Recording, width: int, highpass_hz: float, threads: int) 
         return values[chunk.core] if finite.all() else values[chunk.core][finite.all(axis=1)]
 
     spans = bounded_spans(recording.settled_spans(), length, most)
-    pieces = parallel_map(prepare, iter_chunks(recording, length, margin, spans), threads)
-    return [piece for piece in pieces if len(piece)]
+    rows = np.empty((span_samples(spans), width), np.float32)
+    monitors = np.empty((len(rows), len(recording.channels) - width), np.float32)
+    runs, count = [], 0
+    for piece in parallel_map(prepare, iter_chunks(recording, length, margin, spans), threads):
+        if len(piece):
+            runs.append(slice(count, count := count + len(piece)))
+            rows[runs[-1]], monitors[runs[-1]] = piece[:, :width], piece[:, width:]
+    return _Sample(rows[:count], monitors[:count], runs)
 
 
-def _variables(found: Unmixing, unit: str) -> xr.Dataset:
+def _variables(found: _Unmixing, unit: str) -> xr.Dataset:
     rotation, count = found.rotation, len(found.explained)
     return xr.Dataset(
         {

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.signal
 import xarray as xr
+from numpy.typing import NDArray
 
 from tracemill.components.pca import Floats
 from tracemill.quantities import metric, quantity, text
@@ -15,12 +16,15 @@ from tracemill.signal.periodogram import hann, welch_sum
 
 OTHER = "other"
 
+LOWEST_HZ = 40.0
+"""A slower rate resolves neither a heartbeat's peak nor a blink."""
+
 MAINS_HZ, MAINS_HARMONICS, MAINS_REACH_HZ = (50, 60), 8, 1.0
 MAINS_SHARE = 0.5
 """A mains component has most of its power in the line and its harmonics."""
 
 MONITOR_R = 0.5
-"""A component that gives a quarter of the variance seen by EOG or ECG electrodes comes from there."""
+"""EOG or ECG electrodes then explain a quarter of the variance; brain sources stay near a tenth."""
 
 BEAT_RANGE_HZ, MIN_BEATS, BEAT_TOLERANCE = (0.6, 13.0), 8, 0.2
 """From a resting athlete to a mouse. A heart's intervals stay within a fifth of their median."""
@@ -31,7 +35,7 @@ REGULAR_SHARE = 0.7
 PEAKY_KURTOSIS = 2.0
 """Heartbeats and blinks are brief. A rhythm or noise has an excess kurtosis near or under 0."""
 
-SLOW_HZ, SLOW_SHARE = 5.0, 0.6
+SLOW_HZ, SLOW_SHARE = 5.0, 0.5
 """Blinks and gaze shifts have most of their power below 5 Hz."""
 
 FRONTAL = re.compile(r"(?<![a-z])(fp[12z]|af[3478z]|f[789]|f10)(?![a-z0-9])", re.IGNORECASE)
@@ -62,13 +66,14 @@ MEANINGS = {
 
 @dataclass(frozen=True, eq=False)
 class Sources:
-    """Runs of source values (time, ic), and the EOG and ECG `monitors` over all those samples.
+    """Source `values` (time, ic) beside the EOG and ECG `monitors`, in runs that end at `ends`.
 
     `recording` has the channels of `mixing` first, and then those of `monitors`.
     """
 
-    pieces: list[Samples]
+    values: Samples
     monitors: Samples
+    ends: NDArray[np.intp]
     mixing: Floats
     recording: Recording
 
@@ -77,7 +82,7 @@ def label_variables(sources: Sources) -> xr.Dataset:
     """Each component's label, the reason in words, every measure behind it, and its spectrum."""
     frequency, psd = _spectra(sources)
     measures = _measure(sources, frequency, psd)
-    may_blink = sources.recording.kind != "spikes" and sources.recording.rate_hz > 8 * SLOW_HZ
+    may_blink = sources.recording.kind != "spikes" and sources.recording.rate_hz >= LOWEST_HZ
     verdicts = [
         _judge({name: values[index] for name, values in measures.items()}, may_blink)
         for index in range(len(psd))
@@ -135,18 +140,17 @@ def _eye_reason(seen: Mapping[str, float]) -> str:
 
 def _measure(sources: Sources, frequency: Floats, psd: Floats) -> dict[str, Floats]:
     recording, mixing = sources.recording, sources.mixing
-    values = np.concatenate(sources.pieces)
-    values -= values.mean(axis=0, dtype=np.float64).astype(np.float32)
+    values, count = sources.values, len(sources.values)
     squares = values * values
     with np.errstate(invalid="ignore", divide="ignore"):
-        variance = squares.mean(axis=0, dtype=np.float64)
-        skew = np.einsum("tc,tc->c", squares, values) / len(values) / variance**1.5
-        kurtosis = np.einsum("tc,tc->c", squares, squares) / len(values) / variance**2 - 3
+        variance = np.einsum("tc->c", squares).astype(np.float64) / count
+        skew = np.einsum("tc,tc->c", squares, values) / count / variance**1.5
+        kurtosis = np.einsum("tc,tc->c", squares, squares) / count / variance**2 - 3
         shares = psd / psd.sum(axis=1, keepdims=True)
     beats = np.full((len(skew), 2), np.nan)
-    for index in np.flatnonzero(kurtosis > PEAKY_KURTOSIS):
-        upright = [np.sign(skew[index]) * piece[:, index] for piece in sources.pieces]
-        beats[index] = _beats(upright, recording.rate_hz)
+    for index in np.flatnonzero((kurtosis > PEAKY_KURTOSIS) & (recording.rate_hz >= LOWEST_HZ)):
+        upright = np.copysign(1.0, skew[index]) * values[:, index]
+        beats[index] = _beats(upright, sources.ends, recording.rate_hz)
     roles = np.array([channel.role for channel in recording.channels[len(mixing) :]], str)
     uniformity = np.abs(mixing.mean(axis=0)) / np.sqrt(np.mean(mixing**2, axis=0))
     return {
@@ -166,10 +170,10 @@ def _measure(sources: Sources, frequency: Floats, psd: Floats) -> dict[str, Floa
 def _spectra(sources: Sources) -> tuple[Floats, Floats]:
     """Welch spectra (ic, frequency) from windows of 2 s, or as long as the runs allow."""
     rate_hz = sources.recording.rate_hz
-    length = min(max(round(2 * rate_hz), 64), int(np.median(list(map(len, sources.pieces)))))
+    length = min(max(round(2 * rate_hz), 64), int(np.median(np.diff(sources.ends, prepend=0))))
     taper = hann(length)
     total, windows = np.zeros((sources.mixing.shape[1], length // 2 + 1)), 0
-    for piece in sources.pieces:
+    for piece in np.split(sources.values, sources.ends[:-1]):
         power, used = welch_sum(piece, rate_hz, taper, length)
         total, windows = total + power, windows + used[0]
     return np.fft.rfftfreq(length, 1 / rate_hz), total / windows
@@ -188,26 +192,23 @@ def _mains_share(frequency: Floats, shares: Floats) -> Floats:
     return best
 
 
-def _beats(pieces: Sequence[Samples], rate_hz: float) -> tuple[float, float]:
+def _beats(source: Floats, ends: NDArray[np.intp], rate_hz: float) -> tuple[float, float]:
     """The rate of a source's upward peaks in Hz, and the share of the time that they keep it."""
     slowest, fastest = BEAT_RANGE_HZ
-    span = max(round(rate_hz / slowest), 1)
-    tops = [piece[: len(piece) // span * span].reshape(-1, span).max(axis=1) for piece in pieces]
+    span = min(round(rate_hz / slowest), len(source))
+    height = 0.5 * np.median(source[: len(source) // span * span].reshape(-1, span).max(axis=1))
+    # Flattening the rest spares the search the many peaks of the noise.
+    tips = np.where(source > height, source, min(height, 0))
     best = (np.nan, np.nan)
-    if not any(map(len, tops)):
-        return best
-    height = 0.5 * np.median(np.concatenate(tops))
-    duration = sum(map(len, pieces))
     # The longer spacing passes over a human T wave; the shorter one lets a rodent's heart through.
-    for spacing_s in (0.36, 1 / fastest):
-        spacing = max(spacing_s * rate_hz, 1)
-        peaks = [scipy.signal.find_peaks(piece, height, distance=spacing)[0] for piece in pieces]
-        intervals = np.concatenate([np.diff(found) for found in peaks])
+    for spacing in (0.36 * rate_hz, 0.7 / fastest * rate_hz):
+        peaks = scipy.signal.find_peaks(tips, distance=spacing)[0]
+        intervals = np.diff(peaks)[np.diff(np.searchsorted(ends, peaks, "right")) == 0]
         if len(intervals) < MIN_BEATS:
             continue
         usual = np.median(intervals)
         steady = intervals[np.abs(intervals - usual) <= BEAT_TOLERANCE * usual]
-        regularity = steady.sum() / max(intervals.sum(), duration - len(pieces) * usual)
+        regularity = steady.sum() / max(intervals.sum(), len(source) - len(ends) * usual)
         # Peaks as close as the spacing allows are regular because of the spacing itself.
         if 1.3 * spacing < usual <= span and not regularity < best[1] - 0.05:
             best = (rate_hz / steady.mean() if len(steady) else np.nan, regularity)
@@ -215,7 +216,7 @@ def _beats(pieces: Sequence[Samples], rate_hz: float) -> tuple[float, float]:
 
 
 def _multiple_correlation(values: Samples, monitors: Samples) -> Floats:
-    """Each centred source's r with its best mix of monitors, such as their bipolar difference."""
+    """Each source's r with its best mix of monitors, such as their bipolar difference."""
     signals = np.nan_to_num(monitors, posinf=0, neginf=0).astype(np.float64)
     signals = signals[:, np.ptp(signals, axis=0) > 0]
     if not signals.size:

@@ -14,7 +14,7 @@ def span_samples(spans: Sequence[Span]) -> int:
 
 
 def bounded_spans(spans: Sequence[Span], length: int, most: int) -> list[Span]:
-    """Pieces of up to `length` samples: all of `spans`, or about `most` samples spread over them."""
+    """Pieces of up to `length` samples: all of `spans`, or about `most` spread over them."""
     pieces = sum(-((span.start - span.stop) // length) for span in spans)
     return spread_sample(spans, length, max(pieces * most // max(span_samples(spans), 1), 1))
 

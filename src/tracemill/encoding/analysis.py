@@ -27,7 +27,7 @@ def compute_encoding(
     seed: int = 0,
     threads: int = 1,
 ) -> xr.Dataset:
-    """Spike-triggered analysis, rasters and PSTHs, and spike-field measures, for all but noise units.
+    """Spike-triggered analysis, rasters, PSTHs and spike-field measures of all but noise units.
 
     All inputs share the session's clock. `events` default to those of `field`. A part whose input
     is absent is left out, with the reason in `skipped_stimulus`, `skipped_psth` or `skipped_field`.

@@ -27,7 +27,7 @@ EIGEN_WORK, WIDTH_RANGE = 500_000_000, (64, 1024)
 COVARIANCE_WORK, FEWEST_HITS_A_DIMENSION = 30_000_000_000, 10
 """The most that spikes x width² may be over all units; and what each keeps all the same."""
 
-TEST_WORK, SHIFT_RANGE, EIGEN_COST = 60_000_000_000, (6, 20), 20
+TEST_WORK, SHIFT_RANGE, EIGEN_COST = 12_000_000_000, (6, 20), 20
 """Multiplications in the test, where eigenvalues cost as much as `EIGEN_COST` x width spikes."""
 
 PRIOR_WORK, PRIOR_RANGE = 500_000_000, (10_000, 200_000)
@@ -96,6 +96,8 @@ def plan_model(
         limit = settings.max_dimensions or CROPPED_WIDTH
         coarse = lags.at_most(min(CROPPED_LAGS, limit))
         kept, n_units = min(limit // coarse.count, n_features), min(n_units, CROPPED_UNITS)
+    elif not settings.max_dimensions and n_units * (coarse.count * kept) ** 3 > 4 * EIGEN_WORK:
+        coarse = lags.at_most(FEWEST_LAGS // 2)
     width = coarse.count * kept
     most_hits = settings.max_spikes or max(
         COVARIANCE_WORK // (n_units * width**2), FEWEST_HITS_A_DIMENSION * width

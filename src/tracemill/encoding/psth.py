@@ -93,7 +93,7 @@ def _trials(events: xr.Dataset, observed: Floats) -> Trials:
     names = events["label"].values.astype(str)[first]
     taken = (names != "" if len(onset_s) or (names != "").any() else names == "") & (len(first) > 1)
     if len(first) > 1:
-        # Files follow each other on the session's clock, but one's spikes are no baseline for the next.
+        # Files follow each other on the session's clock, but one is no baseline for the next.
         segment = np.maximum(
             np.searchsorted(events["segment_start"].values, onset_s, "right") - 1, 0
         )
@@ -131,7 +131,7 @@ def _bin_edges(trials: Trials, settings: EncodingSettings) -> Floats:
 
 
 def _balanced(labels: NDArray[np.str_], most: int) -> Indices:
-    """About `most` trials at most, grouped by label: every one of a rare label, some of the rest."""
+    """About `most` trials at most, grouped by label: all of a rare label, some of the rest."""
     names, sizes = np.unique(labels, return_counts=True)
     frequent = np.argsort(-sizes, kind="stable")[:MOST_LABELS]
     chosen = {}

@@ -1,0 +1,78 @@
+"""The spike-triggered average and covariance of two real cells, beside pyret and Elephant."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import neo
+import numpy as np
+import quantities as pq
+from elephant.sta import spike_triggered_average
+from pymatreader import read_mat
+from pyret import filtertools
+
+from benchmarks.harness import Result, cpu_seconds, print_table, speedup
+from tracemill.encoding.average import triggered_average
+from tracemill.encoding.ensemble import triggered_ensemble
+from tracemill.encoding.prior import sample_prior
+from tracemill.recording import Recording
+
+CELLS = {
+    "fly-h1": ("c1p8.mat", "rho", 500, 151),
+    "v1-complex-rust2005": ("544l029.p21_stc.mat", "spikes_per_frm", 100, 10),
+}
+"""File, variable of spike counts, frame rate in Hz, and lags."""
+
+ELEPHANT_SPIKES = 100
+"""Elephant loops over spikes and would take minutes, so a few are timed and the time is scaled."""
+
+
+def elephant_seconds(frames: np.ndarray, train: np.ndarray, rate_hz: int, n_lags: int) -> float:
+    few = train[train > 1][:ELEPHANT_SPIKES]
+    signal = neo.AnalogSignal(frames, units="V", sampling_rate=rate_hz * pq.Hz)
+    spikes = neo.SpikeTrain(few * pq.s, t_stop=signal.t_stop)
+    window = (-n_lags / rate_hz * pq.s, 0 * pq.s)
+    with warnings.catch_warnings(action="ignore"):
+        seconds = cpu_seconds(lambda: spike_triggered_average(signal, spikes, window), 1)
+    return seconds * len(train) / len(few)
+
+
+def compare(name: str) -> Iterator[Result]:
+    file, variable, rate_hz, n_lags = CELLS[name]
+    stored = read_mat(Path(os.environ["TRACEMILL_DATA"], name, file), ["stim", variable])
+    frames, counts = stored["stim"], stored[variable].astype(int)
+    train = (np.repeat(np.arange(len(counts)), counts) + 0.5) / rate_hz
+    stimulus = Recording.from_arrays(frames, rate_hz)
+    for_pyret = (np.arange(len(counts) + 1) / rate_hz, frames, train, n_lags)
+
+    def covariance() -> None:
+        prior = sample_prior(stimulus, n_lags, stimulus.spans())
+        triggered_ensemble(prior, prior.windows.hits(train))
+
+    yield speedup(
+        f"Spike-triggered average, {name} (ours with its error band)",
+        cpu_seconds(lambda: triggered_average(stimulus, [train], n_lags)),
+        {
+            "pyret": cpu_seconds(lambda: filtertools.sta(*for_pyret)),
+            f"Elephant (scaled from {ELEPHANT_SPIKES} spikes)": elephant_seconds(
+                frames, train, rate_hz, n_lags
+            ),
+        },
+        2,
+    )
+    yield speedup(
+        f"Spike-triggered covariance, {name} (ours with whitening; Elephant has none)",
+        cpu_seconds(covariance),
+        {"pyret": cpu_seconds(lambda: filtertools.stc(*for_pyret), 1)},
+        2,
+    )
+
+
+def measure() -> Iterator[Result]:
+    for name in CELLS:
+        yield from compare(name)
+
+
+if __name__ == "__main__":
+    print_table(measure())
