@@ -1,6 +1,7 @@
 """Small files in real formats, for the tests of reading."""
 
 import json
+import struct
 
 import h5py
 import numpy as np
@@ -58,6 +59,23 @@ def write_ncs(path, values, times_us, rate_hz):
     records["samples"] = np.reshape(values, (-1, 512))
     path.write_bytes(header.encode().ljust(16384, b"\0") + records.tobytes())
     return path
+
+
+def write_nsx(path, blocks):
+    """Version 2.3 at 30 kHz and 0.25 µV a bit. `blocks` holds samples by their time stamp."""
+    count = next(iter(blocks.values())).shape[1]
+    content = struct.pack(
+        "<8s2BI16s256s2I", b"NEURALCD", 2, 3, 314 + 66 * count, b"", b"", 1, 30000
+    )
+    content += struct.pack("<8HI", 2020, 1, 3, 1, 0, 0, 0, 0, count)
+    for number in range(1, count + 1):
+        ranges = (-32764, 32764, -8191, 8191)
+        content += struct.pack(
+            "<2sH16s2B4h36s", b"CC", number, b"elec%d" % number, 1, number, *ranges, b"uV"
+        )
+    for stamp, values in blocks.items():
+        content += struct.pack("<B2I", 1, stamp, len(values)) + values.astype("<i2").tobytes()
+    path.write_bytes(content)
 
 
 def write_nwb(path, data, *, rate_hz=None, timestamps=None, trials=(), positions=None):

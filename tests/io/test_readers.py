@@ -10,12 +10,21 @@ import pytest
 import scipy.io
 import soundfile
 import xarray as xr
-from recording_files import samples, session, write_edf, write_ncs, write_nwb, write_open_ephys
+from neo.rawio import openephysrawio
+from recording_files import (
+    samples,
+    session,
+    write_edf,
+    write_ncs,
+    write_nsx,
+    write_nwb,
+    write_open_ephys,
+)
 
 from tracemill.errors import InputError
 from tracemill.io.events import read_events
 from tracemill.io.files import READER_OF_SUFFIX
-from tracemill.io.session import read_recording
+from tracemill.io.session import analysed, read_recording
 from tracemill.recording import Event
 
 RNG = np.random.default_rng(0)
@@ -190,6 +199,59 @@ def test_neuralynx_folder_is_inverted_and_split_at_gaps(tmp_path):
     assert [segment.start_s for segment in recording.segments] == [0, 2.304]
     np.testing.assert_array_equal(samples(recording), -0.5 * WIDE[:2560, :2])
     np.testing.assert_array_equal(recording.segments[1].read(500, 520), -0.5 * WIDE[2036:2056, :2])
+
+
+def test_legacy_open_ephys_keeps_its_gap_and_pairs_its_edges(tmp_path):
+    header = b"header.sampleRate = 30000;\nheader.bitVolts = 0.195;\n".ljust(1024)
+    for ending in ("", "_2"):
+        for index, name in enumerate(("CH1", "CH2", "ADC1")):
+            records = np.zeros(3, openephysrawio.continuous_dtype)
+            records["timestamp"] = [3000, 4024, 9000]
+            records["samples"] = WIDE[:3072, index].reshape(3, -1)
+            (tmp_path / f"100_{name}{ending}.continuous").write_bytes(header + records.tobytes())
+    edges = [(3300, 0, 3, 100, 1, 0, 0), (3600, 0, 3, 100, 0, 0, 0)]
+    edges = np.array(edges, openephysrawio.events_dtype)
+    (tmp_path / "all_channels.events").write_bytes(header + edges.tobytes())
+    recording = read_recording(tmp_path)
+    assert [(s.n_samples, s.take) for s in recording.segments] == [
+        (2048, 0),
+        (1024, 0),
+        (2048, 1),
+        (1024, 1),
+    ]
+    assert recording.segments[1].start_s == pytest.approx(0.2)
+    assert [(e.onset_s, e.duration_s) for e in recording.events] == [pytest.approx((0.01, 0.01))]
+    assert analysed(recording).names == ["CH1", "CH2"]
+    np.testing.assert_allclose(
+        samples(analysed(recording))[3072:], 0.195 * WIDE[:3072, :2], rtol=1e-6
+    )
+
+
+def test_neuroscope_gives_each_file_its_own_rate(tmp_path):
+    (tmp_path / "a.xml").write_text(
+        "<parameters><acquisitionSystem><nBits>16</nBits><nChannels>4</nChannels>"
+        "<samplingRate>20000</samplingRate><voltageRange>20</voltageRange>"
+        "<amplification>1000</amplification></acquisitionSystem>"
+        "<fieldPotentials><lfpSamplingRate>1250</lfpSamplingRate></fieldPotentials>"
+        "<anatomicalDescription><channelGroups>"
+        "<group><channel>0</channel><channel>2</channel></group>"
+        "<group><channel>1</channel><channel>3</channel></group>"
+        "</channelGroups></anatomicalDescription></parameters>"
+    )
+    WIDE.astype("<i2").tofile(tmp_path / "a.dat")
+    WIDE[::16].astype("<i2").tofile(tmp_path / "a.lfp")
+    fast, slow = read_recording(tmp_path), read_recording(tmp_path / "a.lfp")
+    assert (fast.rate_hz, slow.rate_hz, slow.duration_s) == (20000, 1250, 2)
+    assert [channel.group for channel in fast.channels] == ["0", "1", "0", "1"]
+    np.testing.assert_allclose(samples(fast), WIDE * 20e3 / 65536, rtol=1e-6)
+
+
+def test_blackrock_pauses_are_gaps_of_one_take(tmp_path):
+    write_nsx(tmp_path / "a.ns5", {0: WIDE[:3000, :2], 9000: WIDE[3000:5000, :2]})
+    recording = read_recording(tmp_path / "a.ns5")
+    assert (recording.format, recording.rate_hz, recording.kind) == ("Blackrock", 30000, "spikes")
+    assert [(segment.start_s, segment.take) for segment in recording.segments] == [(0, 0), (0.3, 0)]
+    np.testing.assert_allclose(samples(recording), WIDE[:5000, :2] / 4, rtol=1e-6)
 
 
 def test_bids_tables_give_roles_and_events(tmp_path):

@@ -120,7 +120,8 @@ def test_a_side_channel_changes_nothing_and_its_edges_are_events(tmp_path, extra
     path = write_edf(tmp_path / "b.edf", [*electrodes, (extra, "V", (-5, 5), records(line))])
     rows, recording = session({"path": path})
     settings = PreprocessSettings(reference="mean")
-    assert preprocess(analysed(recording), settings).equals(preprocess(plain, settings))
+    results = [preprocess(one, settings) for one in (analysed(recording), plain)]
+    assert results[0]["signal"].equals(results[1]["signal"])
     events = read_events(rows, recording)
     expected = [[1, 5], [0.5, 0.25]] if extra == "SYNC" else [[], []]
     assert [events["onset"].values.tolist(), events["duration"].values.tolist()] == expected

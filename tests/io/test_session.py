@@ -278,6 +278,19 @@ def test_counts_with_trials_as_rows_lie_in_the_fields_samples():
     assert read_spikes(*session(row)).time_s.tolist() == [0.5, 5.5]
 
 
+def test_a_stimulus_does_not_take_the_rate_of_the_trace_beside_it():
+    file = saved("a.mat", voltage=NOISE[:, 0], stim=NOISE[:10, 0], fs=1000)
+    with pytest.raises(InputError, match="may not be its own"):
+        read_stimulus(*session({"path": file, "stimulus": f"{file}:stim"}))
+
+
+def test_a_few_channels_of_many_are_read_in_small_pieces(monkeypatch):
+    monkeypatch.setattr("tracemill.signal.chunks.CHUNK_VALUES", 64)
+    recording = session({"path": edf("a.edf", "ABCD")})[1]
+    for chosen in ([1, 2], [3, 0]):
+        np.testing.assert_array_equal(samples(recording.select(chosen)), NOISE[:, chosen])
+
+
 def test_a_stimulus_starts_with_its_row_and_ends_with_it():
     np.save("s.npy", NOISE)
     shown = {"stimulus": "s.npy", "stimulus_rate_hz": 50, "stimulus_start_s": 1}

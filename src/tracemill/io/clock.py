@@ -172,7 +172,7 @@ def _breaks(times: Times, step: float) -> Indices:
     if not len(suspects):
         return suspects
     # Packets or coarse stamps repeat a time, so look further than one repeat.
-    reach = max(LASTING_STAMPS, 2 * len(steps) // max(np.count_nonzero(steps), 1))
+    reach = max(LASTING_STAMPS, 2 * len(steps) // max(int(np.count_nonzero(steps)), 1))
     lateness = times - step * np.arange(len(times))
     windows = sliding_window_view(np.pad(lateness, reach, "edge"), reach)
     before, after = windows[suspects], windows[suspects + reach]

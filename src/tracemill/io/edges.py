@@ -30,7 +30,7 @@ def digital_events(triggers: Iterable[Recording]) -> list[Event]:
 
     A channel whose pulses differ anywhere in the session is a port, and its codes join its name.
     """
-    pulses = []
+    pulses: list[tuple[float, float, str, float]] = []
     for lines in triggers:
         for span in lines.spans():
             start_s, rate_hz = lines.segments[span.segment].start_s, lines.rate_hz
@@ -47,6 +47,17 @@ def digital_events(triggers: Iterable[Recording]) -> list[Event]:
         Event(onset_s, duration_s, f"{name} {code:.10g}" if n_codes[name] > 1 else name)
         for onset_s, duration_s, name, code in pulses
     ]
+
+
+def paired_edges(times_s: list[float], codes: list[int], name: str) -> list[Event]:
+    """Pulses from edges in time order, where n raises line n and -n lowers it."""
+    events, falls = [], {}
+    for time_s, code in zip(reversed(times_s), reversed(codes), strict=True):
+        if code < 0:
+            falls[-code] = time_s
+        else:
+            events.append(Event(time_s, falls.pop(code, time_s) - time_s, f"{name} {code}"))
+    return events[::-1]
 
 
 def _changes(lines: Recording, span: Span) -> list[Changes]:
@@ -87,7 +98,7 @@ def _thresholded(line: Recording, span: Span, low: float, high: float) -> Change
     pieces, n_clean, n_changes = [], 0, 0
     for chunk in iter_chunks(line, spans=[span]):
         share = (chunk.values()[:, 0] - low) / (high - low)
-        n_clean += np.count_nonzero(np.abs(share - 0.5) > 0.25)
+        n_clean += int(np.count_nonzero(np.abs(share - 0.5) > 0.25))
         decided = np.flatnonzero((share < THRESHOLDS[0]) | (share > THRESHOLDS[1]))
         if len(decided) and n_changes <= 2 * MAX_EVENTS:
             places, levels = _runs(share[decided] > 0.5)

@@ -9,8 +9,8 @@ from tracemill.errors import InputError
 from tracemill.io.edges import digital_events
 from tracemill.io.event_tables import read_event_table
 from tracemill.io.label_tables import take_labels
-from tracemill.io.opening import Opened
-from tracemill.io.rows import Placement, distinct_rows, placements
+from tracemill.io.opened import Opened, clipped, end_of
+from tracemill.io.rows import distinct_rows, placements
 from tracemill.io.stimulus import read_stimulus
 from tracemill.recording import Event, Recording
 from tracemill.settings.sheet import Row, split_reference
@@ -30,7 +30,7 @@ def read_events(rows: Sequence[Row], recording: Recording | None) -> xr.Dataset:
             Event(start_s + e.onset_s * stretch, e.duration_s * stretch, e.label) for e in listed
         ]
         if recording and segments:
-            inside = _within(moved, placed[index], recording)
+            inside = clipped(moved, start_s, end_of(segments[-1], recording.rate_hz))
             if moved and not inside:
                 raise InputError(
                     f"No event of {path} lies within {segments[0].source}: the first is at "
@@ -50,18 +50,6 @@ def read_events(rows: Sequence[Row], recording: Recording | None) -> xr.Dataset:
     labels, groups, folds = take_labels(rows, recording)
     dataset = timeline(recording, events=events, labels=labels, groups=groups, folds=folds)
     return dataset.assign_attrs(notes="\n".join(notes)) if notes else dataset
-
-
-def _within(events: list[Event], placement: Placement, recording: Recording) -> list[Event]:
-    """Those that touch the row's recording. Any other would fall on a neighbouring file."""
-    last, slack_s = placement.segments[-1], 0.5 / recording.rate_hz
-    end_s = last.start_s + last.n_samples / recording.rate_hz
-    is_last = last is recording.segments[-1]
-    return [
-        Event(e.onset_s, e.duration_s if is_last else min(e.duration_s, end_s - e.onset_s), e.label)
-        for e in events
-        if e.onset_s + e.duration_s >= placement.start_s - slack_s and e.onset_s < end_s
-    ]
 
 
 def _own_events(recording: Recording, replaced: set[int]) -> list[Event]:

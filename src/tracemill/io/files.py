@@ -37,7 +37,7 @@ READER_OF_SUFFIX = {
         "NeuroExplorer": ".nex",
         "NeuroNexus": ".xdat",
         "NIX": ".nix",
-        "OpenEphys": ".continuous",
+        "legacy": ".continuous",
         "OpenEphysBinary": ".oebin",
         "SpikeGadgets": ".rec",
         "Tdt": ".tsq",
@@ -55,6 +55,7 @@ COMPANIONS = {
     ".vhdr": (".eeg", ".dat", ".vmrk"),
     ".set": (".fdt", ".bin", ".eeg", ".egf", ".pos"),
     ".bin": (".meta",),
+    ".eeg": (".eeg.ent", ".eeg.pos"),
     **{f".ns{n}": (".nev", *(f".ns{lower}" for lower in range(1, n))) for n in range(1, 7)},
 }
 """Files of the same stem that belong to the recording which the key's file stands for."""
@@ -62,7 +63,7 @@ COMPANIONS = {
 NOT_RECORDINGS = re.compile(
     r"(?i)^(readme|licen[cs]e|changes|thumbs\.db|desktop\.ini|participants\.|~\$)"
     r"|[-_]events\.(tsv|csv|txt)$|_(channels|electrodes|scans|sessions)\.tsv$"
-    r"|\.(json|xml|md|pdf|png|jpe?g|ya?ml|log|py|m|docx?|html|bak)$"
+    r"|_timestamps\.xdat$|\.(json|xml|md|pdf|png|jpe?g|ya?ml|log|py|m|docx?|html|bak)$"
 )
 SPIKEGLX_NAME = re.compile(r"(?P<run>.+)\.(?P<stream>imec\d*\.(ap|lf)|nidq|obx\d*\.obx)\.bin")
 BIDS_NAME = re.compile(r"(?P<entities>sub-.+)_(eeg|ieeg|meg|emg|ecephys)")
@@ -93,7 +94,11 @@ def reader_of(path: Path) -> str | None:
     if suffix == ".set" and any(path.with_suffix(end).exists() for end in (".bin", ".pos")):
         return "Axona"
     if suffix in (".dat", ".lfp", ".eeg") and path.with_suffix(".xml").exists():
-        return "NeuroScope"
+        return "neuroscope"
+    if suffix == ".eeg" and path.with_suffix(".eeg.ent").exists():
+        return "Elan"
+    if path.name.endswith(".raw.h5"):
+        return "Maxwell"
     return READER_OF_SUFFIX.get(suffix)
 
 
@@ -209,10 +214,10 @@ def sample_files(path: Path) -> list[Path]:
             found = [file for main in recordings_in(path) for file in sample_files(main)]
             return list(dict.fromkeys(found)) or files_under(path)
         if _folder_reader(path) == "neuralynx":
-            return neuralynx_files(path, ".ncs")
+            return files_ending(path, ".ncs")
         return files_under(path)
     sidecars = [*_parts(path), *bids_table(path, "channels")]
-    if reader_of(path) == "NeuroScope":
+    if reader_of(path) == "neuroscope":
         sidecars.append(path.with_suffix(".xml"))
     return list(dict.fromkeys([path, *(file for file in sidecars if file.is_file())]))
 
@@ -224,7 +229,7 @@ def event_files(path: Path) -> list[Path]:
     path = main_path(path)
     reader = reader_of(path)
     if reader == "neuralynx":
-        return neuralynx_files(path if path.is_dir() else path.parent, ".nev")
+        return files_ending(path if path.is_dir() else path.parent, ".nev")
     if path.is_dir() and not reader:
         return [file for main in recordings_in(path) for file in event_files(main)]
     return event_tables(path)
@@ -237,7 +242,7 @@ def event_tables(path: Path) -> list[Path]:
     return (bids_table(path, "events") or beside)[:1]
 
 
-def neuralynx_files(folder: Path, suffix: str) -> list[Path]:
+def files_ending(folder: Path, suffix: str) -> list[Path]:
     files = [file for file in folder.iterdir() if file.suffix.lower() == suffix]
     return natsorted((file for file in files if not is_hidden(file)), key=str)
 

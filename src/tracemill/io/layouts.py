@@ -13,7 +13,7 @@ from tracemill.errors import InputError
 from tracemill.io.clock import Clock
 from tracemill.io.failures import Unstated
 from tracemill.io.limits import MAX_CHANNELS, MAX_SEGMENTS, refuse_past
-from tracemill.io.stored import Stored, as_vector, is_vector
+from tracemill.io.stored import Stored, as_vector, is_vector, time_major
 from tracemill.io.variables import shape_text
 from tracemill.recording import Channel, Recording, Scale
 
@@ -37,7 +37,8 @@ class Block:
         values = np.asarray(self.array[tuple(places[axis] for axis in self.axes)])
         if "channel" not in self.axes:
             return values[:, None]
-        return values if self.axes.index("time") < self.axes.index("channel") else values.T
+        time_first = self.axes.index("time") < self.axes.index("channel")
+        return time_major(values.T if time_first else values)
 
 
 def arrange(array: Stored, layout: str | None, source: object, n_times: int = 0) -> Block:

@@ -1,9 +1,7 @@
 """One file as one recording: its stream chosen, the sheet applied, and its clock starting at 0."""
 
 import math
-import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +11,7 @@ from tracemill.io.bids import with_channel_table
 from tracemill.io.event_tables import read_event_table
 from tracemill.io.files import event_tables, main_path, reader_of
 from tracemill.io.limits import MAX_CHANNELS, MAX_EVENTS, refuse_past
+from tracemill.io.opened import Opened, at_rate, from_zero
 from tracemill.io.readers.formats import Origin, Streams, format_of, read_streams
 from tracemill.io.roles import (
     ANALYSED,
@@ -23,28 +22,15 @@ from tracemill.io.roles import (
     standard_unit,
     unique_names,
 )
+from tracemill.io.streams import SPIKE_RATE_HZ, choose_stream, listed, stream_notes
 from tracemill.io.variables import holds_variables
-from tracemill.recording import Channel, Event, Recording, Scale, Segment
+from tracemill.recording import Recording, Scale
 from tracemill.settings.channels import ChannelSettings
 from tracemill.settings.sheet import Row
 from tracemill.settings.vocabulary import MICROVOLT, UNKNOWN_UNIT, Kind
 
-SPIKE_RATE_HZ = 10_000
-"""The lowest rate at which spikes are recorded for sorting."""
 FIELD_RATES_HZ = (100, 2048)
 """Usual rates of EEG and LFP. Bare numbers at these are taken for a field potential."""
-
-
-@dataclass(frozen=True, eq=False)
-class Opened(Recording):
-    """A recording, and what its events and its probe need beyond its own channels.
-
-    `triggers` holds the digital channels of every stream, each at its own rate, on the same clock.
-    `stored_channels` are the stream's channels before any was dropped, as a probe counts them.
-    """
-
-    triggers: tuple[Recording, ...] = ()
-    stored_channels: tuple[Channel, ...] = ()
 
 
 def selecting(row: Row, path: Path, selected: str | None) -> Row:
@@ -65,21 +51,21 @@ def open_file(path: Path, row: Row, settings: ChannelSettings) -> Opened:
     }
     if not streams:
         raise InputError(f"{path} holds no continuous samples. Is it the right file?")
-    name = _choose_stream(streams, row, settings, path)
-    stream, notes = streams[name], _stream_notes(streams, name)
+    name = choose_stream(streams, row, settings, path)
+    stream, notes = streams[name], stream_notes(streams, name)
     kept = [i for i, channel in enumerate(stream.channels) if is_kept(channel, settings)]
     wanted = [i for i, channel in enumerate(stream.channels) if channel.role in ANALYSED]
     if not set(kept) & set(wanted or kept):
         raise InputError(
             f"The `channels` settings leave none of the channels of {path}, "
-            f"which are {_listed(stream.names)}. Correct `pick` or `drop`."
+            f"which are {listed(stream.names)}. Correct `pick` or `drop`."
         )
     given = [entry for _, entries in settings for entry in entries]
     names = [channel for other in streams.values() for channel in other.names]
     if unmatched := [entry for entry in given if not any(matches(n, [entry]) for n in names)]:
-        notes.append(f"No channel fits {_listed(unmatched)} of the `channels` settings.")
-    opened = Opened(**vars(stream.select(kept)), triggers=_triggers(streams, settings))
-    opened = _from_zero(opened)
+        notes.append(f"No channel fits {listed(unmatched)} of the `channels` settings.")
+    opened = Opened(**vars(stream), triggers=_triggers(streams, settings)).select(kept)
+    opened = from_zero(opened)
     if row.rate_hz and not math.isclose(row.rate_hz, opened.rate_hz, rel_tol=1e-9):
         notes.append(
             f"The sheet's {row.rate_hz:.10g} Hz overrides the file's {opened.rate_hz:.10g} Hz."
@@ -171,57 +157,10 @@ def _kind(stream: Recording, origin: Origin) -> Kind:
         return "field"
     if units and not units & {MICROVOLT, UNKNOWN_UNIT}:
         return "generic"
-    if stream.rate_hz >= SPIKE_RATE_HZ * (1 - 1e-3):
+    if stream.rate_hz >= SPIKE_RATE_HZ:
         return "spikes"
     usual = FIELD_RATES_HZ[0] <= stream.rate_hz <= FIELD_RATES_HZ[1] * (1 + 1e-3)
     return "field" if origin == "electrodes" or MICROVOLT in units or usual else "generic"
-
-
-def _choose_stream(streams: Streams, row: Row, settings: ChannelSettings, path: Path) -> str:
-    """The one that the row names; else the one with most neural channels, then the fastest."""
-
-    def merit(name: str) -> tuple[bool, int, int, float]:
-        stream = streams[name]
-        roles = [one.role for one in stream.channels if is_kept(one, settings)]
-        sortable = row.kind == "spikes" and stream.rate_hz >= SPIKE_RATE_HZ and "neural" in roles
-        return sortable, roles.count("neural"), sum(r in ANALYSED for r in roles), stream.rate_hz
-
-    if not row.stream:
-        return max(streams, key=merit)
-    wanted = _squeezed(row.stream)
-    tests: list[Callable[[str], bool]] = [
-        lambda name: _squeezed(name) == wanted,
-        lambda name: f"{streams[name].rate_hz:g}" == wanted.removesuffix("hz"),
-        lambda name: wanted in map(_squeezed, streams[name].names),
-        lambda name: wanted in _squeezed(name),
-    ]
-    for test in tests:
-        if len(found := list(filter(test, streams))) == 1:
-            return found[0]
-    choices = _listed([name for name in streams if name])
-    fix = (
-        f"Choose from: {choices}." if len(streams) > 1 else "It has only one: leave `stream` blank."
-    )
-    raise InputError(f"{path} has no single stream called '{row.stream}'. {fix}")
-
-
-def _squeezed(name: str) -> str:
-    return re.sub(r"\s", "", name).casefold()
-
-
-def _stream_notes(streams: Streams, chosen: str) -> list[str]:
-    others = [
-        f"'{name}' ({_listed(stream.names, 3)} at {stream.rate_hz:g} Hz)"
-        for name, stream in streams.items()
-        if name != chosen
-    ]
-    if not others:
-        return []
-    return [f"The stream is '{chosen}'. Others, for the `stream` column: {_listed(others)}."]
-
-
-def _listed(names: list[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def _triggers(streams: Streams, settings: ChannelSettings) -> tuple[Recording, ...]:
@@ -236,46 +175,6 @@ def _triggers(streams: Streams, settings: ChannelSettings) -> tuple[Recording, .
         )
         for stream in streams.values()
     ]
-    return tuple(replace(stream.select(found), events=()) for stream, found in lines if found)
-
-
-def _from_zero(opened: Opened) -> Opened:
-    """Start at 0 and keep the gaps. A segment that would overlap goes after the one before it.
-
-    That happens to stored trials and wherever a clock restarts. Events stay on the file's clock.
-    """
-    opened = retimed(opened, shift_s=-opened.segments[0].start_s)
-    segments: list[Segment] = []
-    pushed_s = end_s = 0.0
-    for segment in opened.segments:
-        if not segment.n_samples:
-            continue
-        start_s = max(segment.start_s + pushed_s, end_s)
-        # Jitter moves only this segment; a step back moves all that follow.
-        if start_s - segment.start_s - pushed_s > 0.5 * segment.n_samples / opened.rate_hz:
-            pushed_s = start_s - segment.start_s
-        segments.append(replace(segment, start_s=start_s))
-        end_s = start_s + segment.n_samples / opened.rate_hz
-    return replace(opened, segments=tuple(segments))
-
-
-def at_rate(opened: Opened, rate_hz: float) -> Opened:
-    """The same samples taken to be at another rate. Events stay on their samples."""
-    return replace(retimed(opened, stretch=opened.rate_hz / rate_hz), rate_hz=rate_hz)
-
-
-def retimed(opened: Opened, stretch: float = 1.0, shift_s: float = 0.0) -> Opened:
-    """Every time t becomes t x `stretch` + `shift_s`."""
-
-    def moved(stream: Recording) -> dict:
-        segments = (replace(s, start_s=s.start_s * stretch + shift_s) for s in stream.segments)
-        return {"segments": tuple(segments), "rate_hz": stream.rate_hz / stretch}
-
-    if stretch == 1 and not shift_s:
-        return opened
-    events = tuple(
-        Event(event.onset_s * stretch + shift_s, event.duration_s * stretch, event.label)
-        for event in opened.events
+    return tuple(
+        replace(Opened(**vars(stream)).select(found), events=()) for stream, found in lines if found
     )
-    triggers = tuple(replace(trigger, **moved(trigger)) for trigger in opened.triggers)
-    return replace(opened, events=events, triggers=triggers, **moved(opened))

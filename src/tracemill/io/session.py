@@ -14,7 +14,8 @@ from tracemill.errors import InputError
 from tracemill.io.files import recordings_in
 from tracemill.io.joining import joined_segments
 from tracemill.io.limits import MAX_SEGMENTS, refuse_past
-from tracemill.io.opening import Opened, at_rate, open_file, retimed, selecting
+from tracemill.io.opened import Opened, at_rate, clipped, end_of, retimed
+from tracemill.io.opening import open_file, selecting
 from tracemill.io.roles import ANALYSED
 from tracemill.io.rows import SNIPPET_LAYOUT, recordings_of
 from tracemill.recording import Recording, Segment
@@ -133,11 +134,12 @@ def _one_after_another(files: Sequence[Opened]) -> Opened:
     placed = []
     for file in files:
         last = segments[-1] if segments else None
-        file = retimed(file, shift_s=last.start_s + last.n_samples / file.rate_hz if last else 0.0)
+        file = retimed(file, shift_s=end_of(last, file.rate_hz) if last else 0.0)
         first_take = last.take + 1 if last else 0
         segments += [replace(s, take=first_take + s.take) for s in file.segments]
         refuse_past(MAX_SEGMENTS, len(segments), "segments", "The session", "Split it.")
-        placed.append(file)
+        within = file.segments[0].start_s, end_of(file.segments[-1], file.rate_hz)
+        placed.append(replace(file, events=tuple(clipped(file.events, *within))))
     slowest = min(files, key=lambda file: file.segments[0].source_rate_hz or file.rate_hz)
     return replace(
         files[0],

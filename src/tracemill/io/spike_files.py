@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tracemill.errors import InputError
 from tracemill.io.clock import required_rate
+from tracemill.io.opened import end_of
 from tracemill.io.readers.arrays import stated_rate, trace_names
 from tracemill.io.roles import standard_unit
 from tracemill.io.rows import SNIPPET_LAYOUT, Placement, distinct_rows, placements
@@ -69,8 +70,7 @@ def _on_session_clock(
     times = placement.start_s + trains.time_s * placement.stretch
     if not (recording and placement.segments):
         return replace(trains, time_s=times)
-    last = placement.segments[-1]
-    end_s = last.start_s + last.n_samples / recording.rate_hz
+    end_s = end_of(placement.segments[-1], recording.rate_hz)
     inside = (times >= placement.start_s - 0.5 / recording.rate_hz) & (times < end_s)
     if np.count_nonzero(~inside) > STRAY_SHARE * len(times):
         raise InputError(

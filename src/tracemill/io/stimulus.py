@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from tracemill.errors import InputError
 from tracemill.io.failures import Unstated
-from tracemill.io.opening import Opened, at_rate, open_file, selecting
+from tracemill.io.opened import Opened, at_rate, end_of
+from tracemill.io.opening import open_file, selecting
 from tracemill.io.rows import Placement, distinct_rows, placements
+from tracemill.io.variables import holds_variables
 from tracemill.recording import Recording, Segment
 from tracemill.settings.channels import ChannelSettings
 from tracemill.settings.sheet import Row, split_reference
@@ -55,6 +57,18 @@ def _open(row: Row, placement: Placement) -> Opened:
         if error.columns[-1] in fixes:
             raise InputError(f"The stimulus {path} {fixes[error.columns[-1]]}") from error
         raise
+    lengths = [segment.n_samples for segment in placement.segments]
+    in_trace_file = path == split_reference(row.path or "")[0] and holds_variables(path)
+    if in_trace_file and not row.stimulus_rate_hz and stimulus.n_samples != sum(lengths):
+        raise InputError(
+            f"{row.stimulus} is not as long as the trace, so the file's rate may not be its own. "
+            "Fill `stimulus_rate_hz` in the sheet."
+        )
+    if layout and len(stimulus.segments) not in (1, len(lengths)):
+        raise InputError(
+            f"{row.stimulus} has {len(stimulus.segments)} trials and the recording has "
+            f"{len(lengths)}. Store both in the layout `{layout}`."
+        )
     return at_rate(stimulus, stimulus.rate_hz / placement.stretch)
 
 
@@ -67,14 +81,14 @@ def _placed(
     recording: Recording | None,
 ) -> list[Segment]:
     """One row's segments on the session's clock, cut where its recording ends."""
-    end_s = before[-1].start_s + before[-1].n_samples / stimulus.rate_hz if before else 0.0
+    end_s = end_of(before[-1], stimulus.rate_hz) if before else 0.0
     delay_s = (row.stimulus_start_s or 0.0) * placement.stretch
     origin_s = placement.start_s if placement.segments else end_s
     starts = [origin_s + segment.start_s for segment in stimulus.segments]
     stops = [float("inf")] * len(starts)
     takes = [before[-1].take + 1 + s.take if before else s.take for s in stimulus.segments]
     if recording and placement.segments:
-        ends = [s.start_s + s.n_samples / recording.rate_hz for s in placement.segments]
+        ends = [end_of(segment, recording.rate_hz) for segment in placement.segments]
         if len(starts) == len(ends) > 1:
             starts, stops = [segment.start_s for segment in placement.segments], ends
         elif placement.segments[-1] is not recording.segments[-1]:

@@ -1,13 +1,15 @@
 """Arrays that stay on disk until they are sliced, and hold no file open in between."""
 
+import itertools
 import math
+import operator
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Protocol
 
@@ -16,6 +18,10 @@ from numpy.typing import NDArray
 
 from tracemill.errors import InputError
 
+FEW_CHANNELS = 16
+TRANSPOSED_SAMPLES = 256
+MOST_RUNS = 512
+"""A slice in more pieces than this, such as one column, is quicker through a short-lived map."""
 KEPT_IN_MEMORY_BYTES = 1 << 18
 """Smaller decoded arrays stay in memory, so that a thousand of them need at most 256 MB."""
 
@@ -31,10 +37,9 @@ class Stored(Protocol):
 
 @dataclass(frozen=True)
 class FileArray:
-    """An array in C order, `offset` bytes into a file.
+    """An array in C order, `offset` bytes into a file. It takes whole numbers and plain slices.
 
-    Rows are read plainly. Any other slice gets a map of its own, since mapped pages count as
-    memory for as long as the map lives.
+    Runs of bytes are read rather than mapped, since mapped pages count as memory.
     """
 
     opener: Callable[[], AbstractContextManager[IO[bytes]]]
@@ -44,28 +49,32 @@ class FileArray:
 
     def __getitem__(self, index: Any) -> NDArray[Any]:
         index = index if isinstance(index, tuple) else (index,)
-        shape, skipped = self.shape, 0
-        while len(index) > 1 and isinstance(index[0], int):
-            skipped += index[0] * math.prod(shape[1:])
-            index, shape = index[1:], shape[1:]
-        plain = isinstance(index[0], slice) and all(
-            part == slice(None) or length == 1
-            for part, length in zip(index[1:], shape[1:], strict=False)
-        )
+        index = (*index, *[slice(None)] * (len(self.shape) - len(index)))
+        spans = [
+            range(length)[part] if isinstance(part, slice) else range(part, part + 1)
+            for part, length in zip(index, self.shape, strict=True)
+        ]
+        # From this axis on, what is wanted lies in one piece.
+        axis = max((at for at, span in enumerate(spans) if len(span) < self.shape[at]), default=0)
+        values = np.empty([len(span) for span in spans], self.dtype)
         with self.opener() as file:
-            if not plain:
-                offset = self.offset + skipped * self.dtype.itemsize
-                return _native(np.array(np.memmap(file, self.dtype, "r", offset, shape)[index]))
-            start, stop, _ = index[0].indices(shape[0])
-            rows = np.empty((max(stop - start, 0), *shape[1:]), self.dtype)
-            file.seek(self.offset + (skipped + start * math.prod(shape[1:])) * self.dtype.itemsize)
-            if file.readinto(rows.reshape(-1).view(np.uint8)) < rows.nbytes:  # type: ignore[attr-defined]
-                raise InputError(f"{file.name} got shorter while it was being read. Run again.")
-        return _native(rows[(slice(None), *index[1:])])
+            if math.prod(values.shape[:axis]) > MOST_RUNS:
+                whole = np.memmap(file, self.dtype, "r", self.offset, self.shape)
+                return _native(np.array(whole[index]))
+            strides = [math.prod(self.shape[at + 1 :]) for at in range(axis + 1)]
+            runs = values.reshape(math.prod(values.shape[:axis]), math.prod(values.shape[axis:]))
+            corners = itertools.product(*spans[:axis], spans[axis][:1])
+            for corner, run in zip(corners, runs, strict=False):
+                file.seek(self.offset + sum(map(operator.mul, corner, strides)) * values.itemsize)
+                if file.readinto(run.view(np.uint8)) < run.nbytes:  # type: ignore[attr-defined]
+                    raise InputError(f"{file.name} got shorter while it was read. Run again.")
+        return _native(
+            values[tuple(slice(None) if isinstance(part, slice) else 0 for part in index)]
+        )
 
 
 def file_array(path: Path, dtype: Any, shape: tuple[int, ...], offset: int = 0) -> FileArray:
-    return FileArray(partial(path.open, "rb"), np.dtype(dtype), shape, offset)
+    return FileArray(lambda: path.open("rb"), np.dtype(dtype), shape, offset)
 
 
 def _native(values: NDArray[Any]) -> NDArray[Any]:
@@ -103,6 +112,17 @@ class Line:
     def __getitem__(self, index: slice | tuple[slice]) -> NDArray[Any]:
         index = index[0] if isinstance(index, tuple) else index
         return np.asarray(self.array[tuple(index if at is None else at for at in self.at)])
+
+
+def time_major(channels: NDArray[Any]) -> NDArray[Any]:
+    """A C-ordered copy of (channel, time) as (time, channel), made in pieces that fit the cache."""
+    if len(channels) <= FEW_CHANNELS or channels.flags.f_contiguous:
+        return np.ascontiguousarray(channels.T)
+    values = np.empty(channels.shape[::-1], channels.dtype)
+    for first in range(0, len(values), TRANSPOSED_SAMPLES):
+        some = slice(first, first + TRANSPOSED_SAMPLES)
+        values[some] = channels[:, some].copy().T
+    return values
 
 
 def is_vector(array: Stored) -> bool:

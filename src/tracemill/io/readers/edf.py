@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from tracemill.errors import InputError
 from tracemill.io.clock import record_clock, steady_clock
 from tracemill.io.readers.formats import Streams
-from tracemill.io.stored import file_array
+from tracemill.io.stored import file_array, time_major
 from tracemill.recording import Channel, Event, Recording, Scale
 from tracemill.settings.sheet import Row
 from tracemill.settings.vocabulary import UNKNOWN_UNIT
@@ -110,7 +110,7 @@ def _number(field: str) -> float:
 def read_annotations(edf: Edf) -> tuple[NDArray[np.float64], tuple[Event, ...]]:
     """Each record's onset, which is its first annotation, and the events. Both in seconds."""
     signals = [i for i, label in enumerate(edf.fields["label"]) if label in ANNOTATION_LABELS]
-    onsets = np.arange(edf.n_records) * edf.record_s
+    onsets = np.arange(edf.n_records, dtype=np.float64) * edf.record_s
     events = []
     with edf.path.open("rb", buffering=0) as file:
         for record in range(edf.n_records if signals else 0):
@@ -182,4 +182,4 @@ def _load(
         values[status] &= TRIGGER_BITS
     skipped = first * length
     flat = values.reshape(len(signals), (last - first) * length)
-    return np.ascontiguousarray(flat[:, start - skipped : stop - skipped].T)
+    return time_major(flat[:, start - skipped : stop - skipped])

@@ -14,6 +14,7 @@ from tracemill.errors import InputError
 from tracemill.io.clock import Clock
 from tracemill.io.failures import reading
 from tracemill.io.readers.formats import Streams
+from tracemill.io.stored import time_major
 from tracemill.recording import Channel, Event, Recording, Scale, Segment, array_loader
 from tracemill.settings.sheet import Row
 from tracemill.settings.vocabulary import UNKNOWN_UNIT, Role
@@ -116,7 +117,7 @@ def _segments(
 
 def _load(raw: Any, path: Path, start: int, stop: int) -> NDArray[np.float64]:
     with reading(path):
-        return np.ascontiguousarray(raw.get_data(start=start, stop=stop, verbose="error").T)
+        return time_major(raw.get_data(start=start, stop=stop, verbose="error"))
 
 
 def _epochs(epochs: Any, title: str) -> Recording:

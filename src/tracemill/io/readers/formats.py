@@ -41,6 +41,8 @@ FORMATS = {
     "nwb": Format("NWB", "tracemill.io.readers.nwb", "electrodes"),
     "spikeglx": Format("SpikeGLX", "tracemill.io.readers.spikeglx", "electrodes"),
     "neuralynx": Format("Neuralynx", "tracemill.io.readers.neuralynx", "electrodes"),
+    "legacy": Format("Open Ephys", "tracemill.io.readers.openephys_legacy", "electrodes"),
+    "neuroscope": Format("NeuroScope", "tracemill.io.readers.neuroscope", "electrodes"),
     "Intan": Format("Intan", "tracemill.io.readers.intan", "electrodes"),
     "OpenEphysBinary": Format("Open Ephys", "tracemill.io.readers.openephys", "electrodes"),
 }
@@ -53,10 +55,10 @@ def format_of(path: Path, row: Row) -> Format:
     if not path.is_dir():
         require_file(path)
     reader = reader_of(path)
-    if reader in ("binary", "NeuroScope", None) and row.dtype:
+    if reader in ("binary", "neuroscope", None) and row.dtype:
         reader = "binary"
-    elif reader in ("binary", None) and _is_text(path):
-        reader = "text"
+    elif reader in ("binary", None):
+        reader = _by_content(path) or reader
     if reader is None:
         raise InputError(
             f"{path} is not in a format that Tracemill knows. "
@@ -73,9 +75,11 @@ def read_streams(path: Path, row: Row, found: Format) -> Streams:
     return streams
 
 
-def _is_text(path: Path) -> bool:
+def _by_content(path: Path) -> str | None:
     with reading(path), path.open("rb") as file:
         head = file.read(SNIFFED_BYTES)
+    if head.startswith(b"MC_DataTool"):
+        return "RawMCS"
     encoding = encoding_of(head)
     words = head.decode(encoding, "ignore").lstrip("\ufeff") if encoding else ""
-    return any(map(str.isdigit, words)) and "".join(words.split()).isprintable()
+    return "text" if any(map(str.isdigit, words)) and "".join(words.split()).isprintable() else None

@@ -10,6 +10,7 @@ import numpy as np
 
 from tracemill.errors import InputError
 from tracemill.io.clock import stamp_clock, steady_clock
+from tracemill.io.edges import paired_edges
 from tracemill.io.layouts import Block
 from tracemill.io.readers.formats import Streams
 from tracemill.io.variables import NUMERIC_KINDS, hdf5_array, open_hdf5
@@ -146,11 +147,5 @@ def _marks(group: Any) -> Iterator[Event]:
         for time_s, label in zip(group["timestamps"][:].tolist(), group["data"][:], strict=True):
             yield Event(time_s, 0.0, _text(label))
     elif _type(group) == "IntervalSeries" or name.endswith(".TTL"):
-        ends: dict[int, float] = {}
-        pairs = zip(group["timestamps"][:].tolist(), group["data"][:].tolist(), strict=True)
-        for time_s, code in reversed(list(pairs)):
-            if code < 0:
-                ends[-code] = time_s
-            else:
-                label = f"{name.rpartition('.')[2]} {code}"
-                yield Event(time_s, ends.pop(code, time_s) - time_s, label)
+        times_s, codes = group["timestamps"][:].tolist(), group["data"][:].tolist()
+        yield from paired_edges(times_s, codes, name.rpartition(".")[2])

@@ -25,6 +25,7 @@ SEQUENTIAL = ("OGG", "MP3")
 WAV_KINDS = ("WAVEX", "RF64")
 BLOCK_FRAMES = 1 << 18
 SHORT_DATA = re.compile(r"(?m)^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)")
+CUT_OGG = ("lacks an end-of-stream bit", "Junk after the last page")
 OPEN_ENDED_BYTES = 0x7FFF0000
 """A recorder that writes as it goes declares at least this much, since it cannot know better."""
 UNKNOWN_FRAMES = 1 << 62
@@ -35,8 +36,9 @@ def read(path: Path, row: Row) -> Streams:
         shape, rate_hz = (file.frames, file.channels), file.samplerate
         container, subtype, log = file.format, file.subtype, file.extra_info
     short = SHORT_DATA.search(log)
-    if (short and int(short[2]) < int(short[1]) < OPEN_ENDED_BYTES) or shape[0] > UNKNOWN_FRAMES:
-        raise InputError(f"{path} is truncated: it ends before its header says. Copy it again.")
+    is_cut = short and int(short[2]) < int(short[1]) < OPEN_ENDED_BYTES
+    if is_cut or shape[0] > UNKNOWN_FRAMES or all(sign in log for sign in CUT_OGG):
+        raise InputError(f"{path} is truncated: its end is missing. Copy it again.")
     scale = Scale.uniform(shape[1])
     if bits := re.fullmatch(r"PCM_[SU]?(\d+)", subtype):
         top = 1 - 2.0 ** (1 - min(int(bits[1]), 24))

@@ -10,7 +10,6 @@ from tracemill.errors import InputError
 from tracemill.io.clock import steady_clock
 from tracemill.io.files import spikeglx_streams
 from tracemill.io.probes import on_neuropixels
-from tracemill.io.readers.binary import type_limits
 from tracemill.io.readers.formats import Streams
 from tracemill.io.roles import BITS
 from tracemill.io.stored import file_array
@@ -40,12 +39,12 @@ def _stream(path: Path) -> Recording:
         )
     channels = tuple(_channel(name, info["units"]) for name in info["channel_names"])
     digital = np.array([channel.role == "digital" for channel in channels])
-    limits = type_limits("int16", count)
+    largest = np.full(count, 2.0**15)
     if info["device_kind"] == "imec" and not digital.all():
         probe = probeinterface.read_spikeglx(meta_path)
         channels = on_neuropixels(channels, probe, meta_path, is_lf=info["stream_kind"] == "lf")
-        largest = float(meta.get("imMaxInt", 512))
-        limits = np.where(digital, limits, [[-largest], [largest - 1]])
+        largest[~digital] = float(meta.get("imMaxInt", 512))
+    limits = np.array([-largest, largest - 1])
     scale = Scale(np.where(digital, 1.0, info["channel_gains"]), np.zeros(count), limits)
     clock = steady_clock(n_samples, rate_hz, float(meta.get("firstSample", 0)) / rate_hz)
     samples = file_array(path, "<i2", (n_samples, count))

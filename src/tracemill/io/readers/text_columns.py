@@ -44,7 +44,8 @@ class Column:
 
 def name_columns(head: Head, opening: NDArray[np.float64]) -> list[Column]:
     """Judge each column by its header and by the file's first rows. Numeric times come first."""
-    columns, clocks = [], []
+    columns: list[Column] = []
+    clocks = []
     for index, cells in enumerate(head.kinds):
         title = head.names[index] if index < len(head.names) else ""
         name, unit = title, head.units[index] if index < len(head.units) else UNKNOWN_UNIT

@@ -79,10 +79,10 @@ def read_head(path: Path, n_channels: int | None) -> Head:
         _column_kind([cells[column] for cells in data.values() if column < len(cells)])
         for column in range(max(width, len(names)))
     ]
-    cells = (cell for row in data.values() for cell in row)
+    written = [cell for row in data.values() for cell in row]
     # Where a semicolon separates the values, a comma in them can only be the decimal mark.
-    comma = delimiter == ";" and not any("." in cell for row in data.values() for cell in row)
-    decimal = "," if comma else decimal_mark(cells, path)
+    comma = delimiter == ";" and not any("." in cell for cell in written)
+    decimal = "," if comma else decimal_mark(written, path)
     # Unless it is seen to start comments, # is a spreadsheet's error and must not hide a row.
     marked = [line for line in lines if "#" in line]
     comment = "#" if marked and all(line.startswith("# ") for line in marked) else None

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from tracemill.io.clock import Clock, steady_clock
 from tracemill.io.failures import reading
-from tracemill.io.files import reader_of
 from tracemill.io.readers.binary import type_limits
-from tracemill.io.readers.formats import Streams
+from tracemill.io.readers.formats import Streams, format_of
 from tracemill.recording import Channel, Event, Recording, Scale, Segment
 from tracemill.settings.sheet import Row
 from tracemill.settings.vocabulary import Role
@@ -25,7 +24,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "Blackrock": {"gap_tolerance_ms": 1.0},
     "Plexon": {"progress_bar": False},
 }
-SWEEPING = ("Axon", "Axograph", "WinWcp", "OpenEphys", "OpenEphysBinary", "NIX")
+SWEEPING = ("Axon", "Axograph", "WinWcp", "OpenEphysBinary", "NIX")
 """Here each of neo's segments is a take. Elsewhere they are the pauses of one take."""
 ROLE_OF_STREAM: tuple[tuple[Role, re.Pattern[str]], ...] = (
     ("digital", re.compile(r"(?i)digital|sync")),
@@ -64,7 +63,12 @@ ClockFinder = Callable[[Source, int, int, int], Clock | None]
 
 
 def read(path: Path, row: Row) -> Streams:
-    streams = streams_of(Source.of(path, reader_of(path) or ""))
+    name = format_of(path, row).title
+    if name == "Tdt":
+        path = next(path.glob("*.tsq"))
+    elif name == "NeuroNexus":
+        path = path.with_name(path.name.removesuffix("_data.xdat") + ".xdat.json")
+    streams = streams_of(Source.of(path, name))
     if path.suffix.lower() != ".rec":
         return streams
     import probeinterface
@@ -122,7 +126,7 @@ def events_of(reader: Any, block: int, part: int) -> Iterator[Event]:
         stamps, lengths, labels = reader.get_event_timestamps(block, part, index)
         if stamps is None or not len(stamps):
             continue
-        prefix = "TTL" if type(reader).__name__.startswith("OpenEphys") else name
+        prefix = "TTL" if isinstance(reader, neo.rawio.OpenEphysBinaryRawIO) else name
         onsets = reader.rescale_event_timestamp(stamps, "float64", index)
         durations = np.zeros(len(stamps))
         if lengths is not None and len(lengths) == len(stamps):
@@ -138,7 +142,8 @@ def _stream_header(reader: Any, stream: Any) -> tuple[tuple[Channel, ...], Scale
     listed = reader.header["signal_channels"]
     listed = listed[listed["stream_id"] == stream["id"]]
     own_name = str(stream["name"]).rpartition("#")[2]
-    role = next((role for role, name in ROLE_OF_STREAM if name.search(own_name)), "neural")
+    roles: list[Role] = [role for role, name in ROLE_OF_STREAM if name.search(own_name)]
+    role = roles[0] if roles else "neural"
     channels = tuple(Channel(str(one["name"]), role, str(one["units"])) for one in listed)
     gain = np.where(listed["gain"] == 0, 1.0, listed["gain"])
     # neo adds its offset after the gain.
@@ -165,7 +170,13 @@ def _load(source: Source, block: int, part: int, index: int, start: int, stop: i
 
 @lru_cache(OPEN_READERS)
 def _parsed(source: Source) -> tuple[Any, list[mmap.mmap]]:
-    reader = source.reader_class(str(source.path), **OPTIONS.get(source.name, {}))
+    options = OPTIONS.get(source.name, {})
+    if source.name == "Blackrock":
+        # The named file and the slower ones; neo would add any faster one too.
+        numbers = range(1, int(source.path.suffix[-1]) + 1)
+        present = [n for n in numbers if source.path.with_suffix(f".ns{n}").exists()]
+        options = {**options, "nsx_to_load": present}
+    reader = source.reader_class(str(source.path), **options)
     reader.logger.setLevel("ERROR")
     reader.parse_header()
     return reader, list(set(_mappings(vars(reader))))
