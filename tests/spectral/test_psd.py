@@ -102,6 +102,15 @@ def test_the_top_of_a_slope_is_no_peak(seed):
     assert psd_of(drift + 1.5 * sine(20, 40_000)).peak_hz == pytest.approx(20, abs=0.1)
 
 
+def test_a_bump_on_a_steep_slope_is_a_peak_and_a_filters_corner_is_not():
+    frequency = np.fft.rfftfreq(200_000, 1 / RATE)
+    white = np.fft.rfft(noise(200_000))
+    bump = 1 + 2.2 * np.exp(-(((frequency - 12) / 1.5) ** 2))
+    bumpy = np.fft.irfft(white * np.sqrt(bump / (1 + frequency**2)))
+    assert psd_of(bumpy).peak_hz == pytest.approx(12, abs=0.5)
+    assert "peak_hz" not in psd_of(np.fft.irfft(white / (1 + (frequency / 30) ** 16)))
+
+
 def test_spectrogram_follows_a_change_and_averages_to_the_spectrum():
     values = np.concatenate([sine(10, 4000), sine(40, 4000)])
     recording = Recording.from_arrays(np.column_stack([noise(8000), values]), RATE)

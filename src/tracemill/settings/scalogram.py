@@ -33,8 +33,8 @@ class ScalogramSettings(Section):
     wavelet: str = DEFAULT_WAVELET
     """A continuous wavelet, named as in PyWavelets."""
     start_hz: PositiveFloat | None = None
-    """Lowest frequency. Default: 9 octaves below the highest, or higher if the segments are too
-    short for that."""
+    """Lowest frequency. Default: 0.5 Hz, kept 6 to 9 octaves below the highest, or higher if the
+    segments are too short for that."""
     stop_hz: PositiveFloat | None = None
     """Highest frequency, below Nyquist. Default: 80% of Nyquist."""
     per_octave: int = Field(8, ge=1, le=1024)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from tracemill.errors import NotApplicable
 from tracemill.quantities import metric, quantity
 from tracemill.signal.chunks import parallel_map
-from tracemill.spectral.estimator import Estimator
+from tracemill.spectral.estimator import Estimator, to_phasors
 from tracemill.spectral.packing import packed
 from tracemill.spectral.windows import Windows
 
@@ -115,8 +115,7 @@ class CrossSpectra:
             self.cross[block] += _hermitian_product(values)
             size = np.abs(values)
             self.power[block] += np.square(size) @ partners
-            values *= 1 / np.maximum(size, np.finfo(np.float32).tiny, out=size)
-            self.phase[block] += _hermitian_product(values)
+            self.phase[block] += _hermitian_product(to_phasors(values, size))
 
     def _finish(self, out: NDArray[np.float32], count: NDArray[np.float32], block: slice) -> None:
         size = np.sqrt(self.power[block])

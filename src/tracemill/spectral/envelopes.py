@@ -21,6 +21,9 @@ from tracemill.spectral.peaks import peak_frequency
 from tracemill.spectral.pieces import Stack, core_length, cut_pieces, iter_stacks
 from tracemill.spectral.time_bins import mean_of
 
+LOWEST_CENTRE_BIN = 16
+"""With no peak, the default band lies high enough for its envelope to have a spectrum."""
+
 TIME_BINS = 1024
 PIECE_WINDOWS = 8
 """The envelope's windows do not cross pieces, so a piece holds many."""
@@ -50,8 +53,9 @@ def envelope_bands(
         centre_hz = float(spectra["peak_hz"])
     else:
         below = np.cumsum(psd)
+        lowest_hz = frequency_hz[min(LOWEST_CENTRE_BIN, len(psd) // 2)]
         low, high = (np.interp(frequency_hz * 2**step, frequency_hz, below) for step in (-0.5, 0.5))
-        centre_hz = frequency_hz[np.argmax(high - low)]
+        centre_hz = frequency_hz[np.argmax((high - low) * (frequency_hz >= lowest_hz))]
     # Rounded edges keep the band the same when rounding moves the peak by a hair.
     edges_hz = (centre_hz / 2**0.5, min(centre_hz * 2**0.5, rate_hz / 2))
     low_hz, high_hz = (float(f"{edge:.3g}") for edge in edges_hz)

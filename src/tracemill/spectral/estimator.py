@@ -98,6 +98,13 @@ def squared_modulus(values: NDArray[np.complex64]) -> NDArray[np.float32]:
     return np.square(size, out=size)
 
 
+def to_phasors(values: NDArray[np.complex64], size: NDArray[np.float32]) -> NDArray[np.complex64]:
+    """`values` scaled in place to modulus 1, spoiling their moduli `size`. A zero stays zero."""
+    size += np.finfo(np.float32).tiny
+    values *= np.reciprocal(size, out=size)
+    return values
+
+
 def cache_blocks(n_channels: int, n_windows: int, length: int) -> Iterator[tuple[slice, slice]]:
     """Slices of channels and windows whose samples and spectra stay in the cache together."""
     rows = max(BLOCK_VALUES // length, 8)

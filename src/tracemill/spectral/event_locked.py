@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.fft
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -13,9 +14,9 @@ from tracemill.quantities import quantity, text
 from tracemill.recording import Recording, Span
 from tracemill.settings.scalogram import ScalogramSettings
 from tracemill.signal.chunks import parallel_map
-from tracemill.spectral.cells import bin_length
 from tracemill.spectral.channels import choose_channels, chosen_coordinate, evenly_spaced
-from tracemill.spectral.filter_bank import Filter, FilterBank, cell_power
+from tracemill.spectral.estimator import to_phasors
+from tracemill.spectral.filter_bank import Filter, FilterBank
 from tracemill.spectral.label_spectra import commonest
 from tracemill.spectral.packing import packed
 from tracemill.spectral.pieces import Piece, Stack, iter_stacks
@@ -25,15 +26,20 @@ from tracemill.spectral.windows import SETTLED_SAMPLES
 MAX_LABELS = 16
 MAX_CHANNELS = 64
 
-MAX_EVENTS = 1000
-"""Of more events with one label, this many evenly spaced are used: the average has settled."""
+MAX_EVENTS = (200, 1000)
+MAX_COVER = 2
+"""A label uses evenly spaced events once they cover the recording this many times, within these
+limits: events that overlap further, or a thousand more, would barely change the average."""
+
+AVERAGED_CELLS = 4
+"""Sampling errors shrink in a mean over events, much as in a bin of this many cells."""
 
 USUAL_AFTER_S = (1.0, 10.0)
 FEWEST_AFTER = 32
 """By default the average follows the events' duration within these limits, and so many samples."""
 
 LAG_VALUES = 1 << 19
-LAG_BINS = (40, 200)
+LAG_BINS = (40, 120)
 """Lags are as fine as this many values allow, within these numbers of bins."""
 
 MAX_CHANGE_DB = 256
@@ -64,16 +70,17 @@ def event_locked(
         )
     chosen = choose_channels(recording, None, MAX_CHANNELS, "")
     n_lags = np.clip(LAG_VALUES // (len(names) * len(chosen) * len(filters)), *LAG_BINS)
-    cell = bin_length([Span(0, 0, before + after)], int(n_lags))
+    cell = _lag_length(before, after, int(n_lags))
     lead, core = before // cell * cell, (before // cell + max(after // cell, 1)) * cell
     lag_s = (np.arange(0, core, cell) - lead + cell / 2) / rate_hz
     baseline = _baseline(settings, lag_s, cell / rate_hz)
 
-    bank = FilterBank(filters, core, cell)
+    bank = FilterBank(filters, core, cell, AVERAGED_CELLS)
+    at_most = int(np.clip(MAX_COVER * recording.n_samples // core, *MAX_EVENTS))
     averages = []
     for name in names:
         which = np.flatnonzero(usable & (onsets.label == name))
-        which = which[evenly_spaced(len(which), MAX_EVENTS)]
+        which = which[evenly_spaced(len(which), at_most)]
         pieces = [Piece(int(onsets.sample[index]) - lead, onsets.within[index]) for index in which]
         averages.append(_average(recording.select(chosen), bank, pieces, threads))
     power, locking, used = map(np.stack, zip(*averages, strict=True))
@@ -135,6 +142,13 @@ def _extent(settings: ScalogramSettings, onsets: _Onsets, rate_hz: float) -> tup
     if settings.before_s is not None:
         before = settings.before_s * rate_hz
     return round(before), max(round(after), 1)
+
+
+def _lag_length(before: int, after: int, n_lags: int) -> int:
+    """Samples in each of about `n_lags` bins: if it can, a length that fits both sides exactly."""
+    least = -(-(before + after) // n_lags)
+    fitting = (n for n in range(least, least * 5 // 4 + 2) if before % n == after % n == 0)
+    return next(fitting, scipy.fft.next_fast_len(least, real=True))
 
 
 def _baseline(
@@ -209,8 +223,9 @@ def _sum_events(
     power = np.empty((n_channels, bank.size, n_lags), np.float32)
     phasors = {}
     for index, _, output in bank.transform(rows.reshape(-1, width), whole=True):
-        power[:, index] = cell_power(output, n_lags).reshape(n_channels, n_events, -1).sum(axis=1)
-        size = np.abs(output)
-        output *= 1 / np.maximum(size, np.finfo(np.float32).tiny, out=size)
-        phasors[index] = output.reshape(n_channels, n_events, -1).sum(axis=1)
+        values = output.reshape(n_channels, n_events, -1)
+        size = np.abs(values)
+        summed = np.einsum("cet,cet->ct", size, size).reshape(n_channels, n_lags, -1)
+        power[:, index] = np.einsum("clt->cl", summed) / summed.shape[2]
+        phasors[index] = to_phasors(values, size).sum(axis=1)
     return stack.channels, power, phasors, complete.sum(axis=1)

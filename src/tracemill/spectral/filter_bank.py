@@ -26,8 +26,9 @@ END_SHARE = 0.01
 """The share of its width that a band keeps clear of 0 and of Nyquist."""
 
 SHORT_REACH = 128
-TIER_RATIO = 64
-"""Filters up to SHORT_REACH samples share one forward FFT, as does each such step in reach."""
+TIER_RATIOS = (64, 8)
+"""Filters up to SHORT_REACH samples share one forward FFT, as does each such step in reach. The
+smaller step is for cores shorter than their margins, where a needless margin costs the most."""
 
 MIN_FRAME = 1024
 """Shorter frames would spend more on NumPy's loops than they save in the FFT."""
@@ -137,7 +138,8 @@ class FilterBank:
         self.size, self.core, self.cell = len(filters), core, cell
         self.margin = longest_reach(filters, cell)
         short = max(min(SHORT_REACH, core // 8), cell)
-        levels = [math.ceil(math.log(max(each.reach / short, 1), TIER_RATIO)) for each in filters]
+        ratio = TIER_RATIOS[self.margin > core]
+        levels = [math.ceil(math.log(max(each.reach / short, 1), ratio)) for each in filters]
         self._tiers = []
         for level in sorted(set(levels)):
             members = {index: filters[index] for index, at in enumerate(levels) if at == level}

@@ -9,6 +9,8 @@ from scipy.special import chdtri
 MIN_PROMINENCE = 1.5
 """A peak stands this many times above the octave on either side, however well it is measured."""
 
+TROUGH_STEPS = 6
+
 FALSE_PEAK_RATE = 0.01
 """The chance that a smooth spectrum shows a peak through the estimate's noise alone."""
 
@@ -18,26 +20,43 @@ def peak_frequency(
 ) -> NDArray[np.float64]:
     """The frequency of the highest true peak of each `psd` (..., frequency), else NaN.
 
-    A true peak is a local maximum that stands above the geometric mean of the octave below and of
-    the octave above, by more than a mean of `independent` estimates would by chance. So the top of
-    a 1/f slope is no peak.
+    A true peak is a local maximum that stands above the octave on either side, by more than a mean
+    of `independent` estimates would by chance. So the top of a 1/f slope is no peak. Each octave's
+    geometric mean finds lines in a noisy spectrum, and its trough finds bumps on a steep one.
     """
     level = _log(psd)
     count = level.shape[-1]
-    index = np.arange(2, count - 1)
-    if not len(index):
+    if count < 4:
         return np.full(level.shape[:-1], np.nan)
-    running = np.cumsum(level, axis=-1)
-    below, above = np.maximum(index // 2, 1), np.minimum(2 * index, count - 1)
-    left = (running[..., index - 1] - running[..., below - 1]) / (index - below)
-    right = (running[..., above] - running[..., index]) / (above - index)
     freedom = 2 * np.maximum(np.asarray(independent, np.float64), 1)[..., None]
-    chance = chdtri(freedom, FALSE_PEAK_RATE / count) / chdtri(freedom, 0.5)
-    inner = level[..., 2:-1]
-    stands = inner - np.maximum(left, right) > np.log(np.maximum(chance, MIN_PROMINENCE))
+    rare = FALSE_PEAK_RATE / count
+    high, middle, low = (np.log(chdtri(freedom, tail)) for tail in (rare, 0.5, 1 - rare))
+    inner, least = level[..., 2:-1], np.log(MIN_PROMINENCE)
+    stands = inner - _higher_mean(level) > np.maximum(high - middle, least)
+    stands |= inner - _higher_trough(level) > np.maximum(high - low, least)
     stands &= (inner >= level[..., 1:-2]) & (inner >= level[..., 3:])
     best = np.argmax(np.where(stands, inner, -np.inf), axis=-1) + 2
     return np.where(stands.any(axis=-1), _refined(level, best) * bin_width_hz, np.nan)
+
+
+def _higher_mean(level: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For the bins 2 to the last but one, the larger of the means an octave down and up."""
+    last = level.shape[-1] - 1
+    index = np.arange(2, last)
+    below, above = index // 2, np.minimum(2 * index, last)
+    running = np.cumsum(level, axis=-1)
+    left = (running[..., 1:-2] - running[..., below - 1]) / (index - below)
+    right = (running[..., above] - running[..., 2:-1]) / (above - index)
+    return np.maximum(left, right)
+
+
+def _higher_trough(level: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Likewise the larger of the two minima, each sought in a few steps."""
+    last = level.shape[-1] - 1
+    steps = 2 ** np.linspace(0, 1, TROUGH_STEPS + 1)[1:, None]
+    sides = (np.rint(np.arange(2, last) * ratio).astype(np.intp) for ratio in (1 / steps, steps))
+    left, right = (level[..., np.minimum(side, last)].min(axis=-2) for side in sides)
+    return np.maximum(left, right)
 
 
 def band_peaks(psd: NDArray[Any], bins: NDArray[np.intp], bin_width_hz: float) -> NDArray[Any]:

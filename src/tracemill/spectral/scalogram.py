@@ -27,12 +27,14 @@ from tracemill.spectral.windows import SETTLED_SAMPLES
 TOP_SHARE = 0.8
 """The default highest frequency as a share of Nyquist: where the anti-alias filter ends."""
 
-DEFAULT_OCTAVES = 9
+DEFAULT_OCTAVES = (6, 9)
+USUAL_START_HZ = 0.5
+"""By default the frequencies go down to where EEG usually starts, within so many octaves."""
 
 CLEAR_SHARE = 0.25
 """By default, at least this share of a typical segment is outside the cone at every frequency."""
 
-SIGNAL_SHARE = 1 / 3
+SIGNAL_SHARE = 1 / 4
 DEFAULT_VALUES = (1 << 19, 1 << 22)
 DEFAULT_BINS = (128, 2048)
 """By default the result is this share of the signal's size, within these values and bins."""
@@ -123,7 +125,8 @@ def _frequencies(
     typical_s = lengths_s[np.searchsorted(np.cumsum(lengths_s), lengths_s.sum() / 2)]
     stop_hz = settings.stop_hz or max(TOP_SHARE * nyquist_hz, settings.start_hz or 0)
     fitting_hz = 2 * wavelet.e_folding / ((1 - CLEAR_SHARE) * typical_s)
-    start_hz = settings.start_hz or max(stop_hz / 2**DEFAULT_OCTAVES, fitting_hz)
+    usual_hz = stop_hz / 2 ** np.clip(np.log2(stop_hz / USUAL_START_HZ), *DEFAULT_OCTAVES)
+    start_hz = settings.start_hz or max(usual_hz, fitting_hz)
     first, last = np.log2([start_hz, stop_hz]) * settings.per_octave
     if settings.start_hz and settings.stop_hz:
         return np.geomspace(start_hz, stop_hz, int(np.ceil(last - first - 1e-9)) + 1)
