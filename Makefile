@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint envs/constraints.tx
 PYTEST := $(BIN)/python -m pytest
 SOURCES := pyproject.toml envs/constraints.txt
 
-.PHONY: demo test test-real test-browser test-cluster test-long lint bench docs constraints
+.PHONY: demo test test-real test-browser test-install test-cluster test-long lint bench docs constraints
 
 demo: $(VENV)/.runtime
 	$(BIN)/tracemill run
@@ -18,6 +18,9 @@ test-real: $(VENV)/.with-test
 
 test-browser: $(VENV)/.with-dev
 	$(PYTEST) -m browser
+
+test-install: $(VENV)/.with-test
+	$(PYTEST) -m install
 
 test-cluster: $(VENV)/.with-test
 	$(PYTEST) -m cluster

@@ -1,4 +1,4 @@
-"""Filter, then downsample, and judge each channel's quality."""
+"""Downsample, filter and re-reference, and judge each channel's quality."""
 
 from tracemill.study.job import Job
 from tracemill.study.step import Step, needs_trace

@@ -4,7 +4,7 @@ from tracemill.study.job import Job
 from tracemill.study.step import Step, needs_spikes
 
 STEP = Step(
-    settings=("seed", "channels", "spikes"),
+    settings=("seed", "channels", "preprocess.bad_channels", "spikes"),
     sheet=("trace", "spikes"),
     skip=needs_spikes,
     passes_over="raw",
@@ -16,12 +16,16 @@ def main(job: Job) -> object:
     from tracemill.io.probes import with_probe
     from tracemill.io.session import analysed, read_session
     from tracemill.io.spike_files import read_snippets, read_spikes, read_true_waveforms
+    from tracemill.signal.reference import with_bad_channels
     from tracemill.spikes.analysis import sort_spikes
 
     rows, settings = job.rows, job.settings
     recording = read_session(rows, settings.channels)
+    bad = settings.preprocess.bad_channels
     return sort_spikes(
-        analysed(with_probe(recording, rows)) if recording else read_snippets(rows),
+        with_bad_channels(analysed(with_probe(recording, rows)), bad)
+        if recording
+        else read_snippets(rows),
         settings.spikes,
         given=read_spikes(rows, recording),
         truth=read_spikes(rows, recording, "true_spikes"),

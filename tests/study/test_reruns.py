@@ -62,6 +62,7 @@ def test_moving_reordering_reformatting_and_touching_run_nothing(study):
         ("entropy: {window_s: 0.5}", {"entropy"} | LATE),
         ("classify: {trial_s: [0, 1]}", LATE),
         ("preprocess: {highpass_hz: 1}", EVERY_STEP - {"events", "spikes"}),
+        ("preprocess: {bad_channels: [ch0]}", EVERY_STEP - {"events"}),
         ("components: {remove: [mains]}", EVERY_STEP - {"events", "spikes", "signal"}),
     ],
 )

@@ -83,14 +83,12 @@ def iter_axes(recording: Recording) -> Iterator[tuple[slice, NDArray[Any], NDArr
 def describe_recording(recording: Recording) -> dict[str, xr.Variable]:
     """The tables of channels, segments and gaps, and the headline sizes."""
     rates = [segment.source_rate_hz or recording.rate_hz for segment in recording.segments]
-    sources = [segment.source for segment in recording.segments]
     return {
         **_describe_channels(recording.channels),
         **{
             name: quantity("part", [getattr(s, field) for s in recording.segments], unit, meaning)
             for name, (field, unit, meaning) in SEGMENT_COLUMNS.items()
         },
-        "segment_source": text("part", sources, "file name"),
         "segment_source_rate": quantity("part", rates, "Hz", "rate of the file"),
         **_describe_gaps(recording),
         "n_channels": metric(len(recording.channels), "1", "channels"),
@@ -141,7 +139,6 @@ def restore_recording(dataset: xr.Dataset, store: Store) -> Recording:
     rate_hz, physical = float(attrs["rate_hz"]), Scale.uniform(len(channels))
     columns = {field: variables[name] for name, (field, *_) in SEGMENT_COLUMNS.items()}
     columns |= {
-        "source": variables["segment_source"],
         "source_rate_hz": variables["segment_source_rate"],
     }
     segments, first = [], 0

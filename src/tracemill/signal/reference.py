@@ -1,6 +1,6 @@
 """Subtracting a common reference from the neural channels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,16 @@ def channel_indices(recording: Recording, names: tuple[str, ...], setting: str) 
                 f"preprocess.{setting}: there is no channel '{name}'. {suggestion(name, choices)}"
             )
     return np.array([known.index(name) for name in dict.fromkeys(names)], np.intp)
+
+
+def with_bad_channels(recording: Recording, names: tuple[str, ...]) -> Recording:
+    """The recording with the channels of `preprocess.bad_channels` marked."""
+    marked = channel_indices(recording, names, "bad_channels")
+    channels = (
+        replace(channel, bad=True) if index in marked else channel
+        for index, channel in enumerate(recording.channels)
+    )
+    return replace(recording, channels=tuple(channels))
 
 
 def choose_reference(

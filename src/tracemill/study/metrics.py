@@ -41,6 +41,7 @@ def publish_metrics(index: Job) -> tuple[dict[str, Metrics], Metrics]:
         sessions[name] = known | {"status": "failed", "failure": described}
     for name, _, step in (read.rpartition("/") for read in index.inputs):
         if name:
+            layout.log_of(name, "unreadable").unlink(missing_ok=True)
             basis = read_record(name, step)["basis"]
             sessions[name] = gather_metrics(name, [*basis["after"], step], basis["skipped"])
     for name, metrics in sessions.items():

@@ -23,7 +23,9 @@ from tracemill.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+ENVIRONMENT = "tracemill.study.environment"
 CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload([ENVIRONMENT])
 BOOKKEEPING = threading.Lock()
 """`Process.start` polls every other child, which races with `join` on another thread."""
 
@@ -42,7 +44,7 @@ def preload(modules: Iterable[str]) -> None:
     launcher = [name for name in ("snakemake.cli", "tracemill.cli.main") if name in sys.modules]
     if getattr(sys.modules["__main__"], "__spec__", None) is not None:
         launcher = []
-    CONTEXT.set_forkserver_preload(["tracemill.study.environment", *launcher, *modules])
+    CONTEXT.set_forkserver_preload([ENVIRONMENT, *launcher, *modules])
 
 
 def call(function: str, *arguments: Any, log: Path | None = None) -> Any:
