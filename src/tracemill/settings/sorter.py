@@ -10,7 +10,7 @@ from tracemill.settings.section import Section
 class SorterSettings(Section):
     """The part of `spikes` that the default sorter reads."""
 
-    highpass_hz: float = Field(200.0, gt=0)
+    highpass_hz: float = Field(150.0, gt=0)
     """Lower edge of the spike band."""
 
     lowpass_hz: float = Field(6000.0, gt=0)

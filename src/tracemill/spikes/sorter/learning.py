@@ -113,14 +113,15 @@ def learn(stream: WhiteStream, settings: SorterSettings, seed: int) -> tuple[Mod
         model.course = Course.of_drift(drift.time_s, drift.shift_um, layout.positions, whitening)
         events = _rehomed(events, drift, layout.positions)
     model = _improved(model, events, found, model.learnt_s)
-    for _ in range(ROUNDS):
+    for share in ROUNDS:
         del events
-        events, found = _survey(model, spans, seed)
-        model = _improved(model, events, found, model.learnt_s)
+        some = spans if share == 1 else stream.spans(max(share * _duration_s(stream, spans), 30))
+        events, found = _survey(model, some, seed)
+        model = _improved(model, events, found, _duration_s(stream, some))
     return model, drift
 
 
-ROUNDS = 2
+ROUNDS = (0.3, 1)
 
 
 def _duration_s(stream: WhiteStream, spans: Sequence[Span]) -> float:

@@ -27,8 +27,11 @@ each of the four best first guesses."""
 HOPEFUL_GAIN = -8.0
 """A guess with at least this gain may still pass zero once it or its neighbours have moved."""
 
-MISFIT_SITES, MISFIT_SAMPLES, MISFIT_SD = 4, 16, 3.5
+MISFIT_SAMPLES, MISFIT_SD = 16, 3.5
 """A lone spike is fitted afresh if the residual around its peak is this far above the noise."""
+
+CORE = 4
+"""The strongest sites of a template, on which it is first tried. Sites are summed in fours."""
 
 NONE = -1
 SPIKE = np.dtype(
@@ -54,6 +57,7 @@ class Bank(NamedTuple):
     channels: NDArray[np.intp]
     n_sites: NDArray[np.intp]
     energy: NDArray[np.float64]
+    core_energy: NDArray[np.float64]
     stiffness: NDArray[np.float64]
     cost: NDArray[np.float64]
     rivals: NDArray[np.bool_]
@@ -109,14 +113,20 @@ def _mark_changes(rivals: NDArray[np.bool_], spikes: Spikes, tiles: NDArray[np.b
 
 
 @kernel
-def _dot(trace: Floats, bank: Bank, unit: int, position: int) -> float:
-    start, phase = position // PHASES, position % PHASES
+def _dot(trace: Floats, bank: Bank, unit: int, position: int, n_sites: int) -> float:
+    start, wave, channels = (
+        position // PHASES,
+        bank.waves[unit, position % PHASES],
+        bank.channels[unit],
+    )
     total = np.float32(0)
-    for site in range(bank.n_sites[unit]):
-        channel = bank.channels[unit, site]
+    for site in range(0, n_sites, CORE):
+        a, b = trace[channels[site], start:], trace[channels[site + 1], start:]
+        c, d = trace[channels[site + 2], start:], trace[channels[site + 3], start:]
         for lag in range(WINDOW):
-            total += trace[channel, np.uintp(start + lag)] * bank.waves[unit, phase, site, lag]
-    return float(total)
+            total += a[lag] * wave[site, lag] + b[lag] * wave[site + 1, lag]
+            total += c[lag] * wave[site + 2, lag] + d[lag] * wave[site + 3, lag]
+    return np.float64(total)
 
 
 @kernel
@@ -131,20 +141,27 @@ def _likeliest_amplitude(bank: Bank, unit: int, dot: float) -> float:
 
 
 @kernel
-def _move(fit: Fit, bank: Bank, spike: Spike, sign: float) -> float:
-    """Subtract a spike (`sign` 1) or put it back (-1). Returns the change in the total gain."""
-    unit, position = np.intp(spike.unit), np.intp(spike.position)
+def _subtract(fit: Fit, bank: Bank, spike: Spike, sign: float) -> None:
+    if spike.unit == NONE:
+        return
+    start, wave = spike.position // PHASES, bank.waves[spike.unit, spike.position % PHASES]
+    scale = np.float32(sign * spike.amplitude)
+    for site in range(bank.n_sites[spike.unit]):
+        row = fit.trace[bank.channels[spike.unit, site], start:]
+        for lag in range(wave.shape[1]):
+            row[lag] -= scale * wave[site, lag]
+    fit.fired[spike.unit, start] += int(sign)
+
+
+@kernel
+def _put_back(fit: Fit, bank: Bank, spike: Spike) -> float:
+    """Undo a spike's subtraction. Returns the gain that it has, beside the other spikes."""
+    unit = np.intp(spike.unit)
     if unit == NONE:
         return 0.0
-    dot = _dot(fit.trace, bank, unit, position) + (sign < 0) * spike.amplitude * bank.energy[unit]
-    start, phase = position // PHASES, position % PHASES
-    scale = np.float32(sign * spike.amplitude)
-    for site in range(bank.n_sites[unit]):
-        channel = bank.channels[unit, site]
-        for lag in range(WINDOW):
-            fit.trace[channel, np.uintp(start + lag)] -= scale * bank.waves[unit, phase, site, lag]
-    fit.fired[unit, start] += int(sign)
-    return sign * _gain(bank, unit, dot, float(spike.amplitude))
+    _subtract(fit, bank, spike, -1.0)
+    dot = _dot(fit.trace, bank, unit, np.intp(spike.position), bank.n_sites[unit])
+    return _gain(bank, unit, dot, np.float64(spike.amplitude))
 
 
 @kernel
@@ -154,25 +171,26 @@ def _try_unit(fit: Fit, bank: Bank, unit: int, centre: int, reach: int, best: Sp
     centre = min(max(centre, edge), (fit.trace.shape[1] - WINDOW) * PHASES - edge)
     before, here, top, position = 0.0, 0.0, 0.0, NONE
     for step in range(-reach - 1, reach + 2):
-        after = _dot(fit.trace, bank, unit, centre + step * PHASES)
+        after = _dot(fit.trace, bank, unit, centre + step * PHASES, np.intp(CORE))
         if step > -reach and here > before and here >= after:
             offset = 0.5 * (after - before) / (2 * here - before - after)
             crest = here + 0.25 * (after - before) * offset
             if crest > top:
                 top, position = crest, int(centre + (step - 1 + offset) * PHASES + 0.5)
         before, here = here, after
-    top *= 1.03  # a parabola underestimates the crest
-    if top < SMALLEST_AMPLITUDE * bank.energy[unit]:
+    energy, core = bank.energy[unit], bank.core_energy[unit]
+    hope = 1.05 * top * energy / core + 2 * np.sqrt(max(energy - core, 0.0))
+    if position == NONE or hope < SMALLEST_AMPLITUDE * energy:
         return
-    if _gain(bank, unit, top, _likeliest_amplitude(bank, unit, top)) <= best.gain:
+    if _gain(bank, unit, hope, _likeliest_amplitude(bank, unit, hope)) <= best.gain:
         return
     for time in range(position // PHASES - bank.dead, position // PHASES + bank.dead + 1):
         if fit.fired[unit, time]:
             return
-    dot = _dot(fit.trace, bank, unit, position)
+    dot = _dot(fit.trace, bank, unit, position, bank.n_sites[unit])
     amplitude = _likeliest_amplitude(bank, unit, dot)
     gain = _gain(bank, unit, dot, amplitude)
-    if gain > best.gain:
+    if gain > best.gain and dot >= SMALLEST_AMPLITUDE * energy:
         best.unit, best.position, best.amplitude, best.gain = unit, position, amplitude, gain
 
 
@@ -185,14 +203,15 @@ def _choose(
     for unit in range(len(bank.energy)):
         if bank.rivals[like, unit]:
             _try_unit(fit, bank, unit, centre, reach, spike)
-    return _move(fit, bank, spike, 1.0)
+    _subtract(fit, bank, spike, 1.0)
+    return 0.0 if spike.unit == NONE else np.float64(spike.gain)
 
 
 @kernel
 def _choose_again(fit: Fit, bank: Bank, spike: Spike) -> float:
     if spike.unit == NONE:
         return 0.0
-    change = _move(fit, bank, spike, -1.0)
+    change = -_put_back(fit, bank, spike)
     return change + _choose(
         fit, bank, np.intp(spike.unit), np.intp(spike.position), np.intp(1), 0.0, spike
     )
@@ -204,7 +223,7 @@ def _add_greedily(fit: Fit, bank: Bank, guesses: Spikes) -> None:
     for spike in guesses:
         unit, position = np.intp(spike.unit), np.intp(spike.position)
         spike.unit, spike.gain, spike.new = NONE, HOPEFUL_GAIN, True
-        if _dot(fit.trace, bank, unit, position) > 0.4 * bank.energy[unit]:
+        if _dot(fit.trace, bank, unit, position, np.intp(CORE)) > 0.35 * bank.core_energy[unit]:
             _try_unit(fit, bank, unit, position, np.intp(1), spike)
         if spike.unit != NONE:
             _choose(fit, bank, unit, np.intp(spike.position), np.intp(2), 0.0, spike)
@@ -212,7 +231,7 @@ def _add_greedily(fit: Fit, bank: Bank, guesses: Spikes) -> None:
 
 @kernel
 def _misfits(trace: Floats, bank: Bank, spike: Spike) -> bool:
-    sites = min(bank.n_sites[spike.unit], MISFIT_SITES)
+    sites = min(bank.n_sites[spike.unit], CORE)
     first = spike.position // PHASES + CENTRE - MISFIT_SAMPLES // 3
     total = 0.0
     for site in range(sites):
@@ -272,7 +291,7 @@ def _untangle(
         best[slot].unit = NONE
         if slot < len(members):
             best[slot] = spikes[members[slot]]
-            record -= _move(fit, bank, best[slot], -1.0)
+            record += _put_back(fit, bank, best[slot])
     for unit in range(len(starts)):
         starts[unit].unit, starts[unit].gain = NONE, 0.0
         if bank.rivals[like, unit]:
@@ -301,7 +320,7 @@ def _untangle(
             count += 1
         else:
             continue
-        _move(fit, bank, best[slot], 1.0)
+        _subtract(fit, bank, best[slot], 1.0)
     return count
 
 
@@ -310,7 +329,10 @@ def _fit_from(fit: Fit, bank: Bank, like: int, centre: int, trial: Spikes) -> fl
     """The total gain of `trial[0]` and the spikes that go best with it. The trace is restored."""
     # At its usual size, the first spike leaves its partner in the residual.
     trial[0].amplitude = min(trial[0].amplitude, 1.0)
-    total = _move(fit, bank, trial[0], 1.0)
+    unit = np.intp(trial[0].unit)
+    dot = _dot(fit.trace, bank, unit, np.intp(trial[0].position), bank.n_sites[unit])
+    total = _gain(bank, unit, dot, np.float64(trial[0].amplitude))
+    _subtract(fit, bank, trial[0], 1.0)
     size = 1
     while size < TANGLE_SIZE:
         total += _choose(fit, bank, like, centre, np.intp(TANGLE_REACH), HOPEFUL_GAIN, trial[size])
@@ -322,5 +344,5 @@ def _fit_from(fit: Fit, bank: Bank, like: int, centre: int, trial: Spikes) -> fl
     for slot in range(TANGLE_SIZE):
         if slot >= size:
             trial[slot].unit = NONE
-        _move(fit, bank, trial[slot], -1.0)
+        _subtract(fit, bank, trial[slot], -1.0)
     return total

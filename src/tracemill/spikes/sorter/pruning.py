@@ -14,6 +14,9 @@ from tracemill.spikes.sorter.whitening import PADDING
 LEAST_GAIN = 4.5
 """The median gain of a unit's spikes. Chance matches in noise have a median near 1.4."""
 
+SELF_GAIN = 100.0
+"""What a template gains, over all its spikes together, from having been fitted to their noise."""
+
 ECHO_S, ECHO_SHARE = 0.002, 0.5
 """A cluster is what larger spikes leave behind if this share of it lies this close to them."""
 
@@ -23,7 +26,9 @@ within this span of each other as often as it does."""
 
 
 def is_convincing(gain: NDArray[np.float32]) -> bool:
-    return len(gain) >= FEWEST_SPIKES and bool(np.median(gain) >= LEAST_GAIN)
+    return len(gain) >= FEWEST_SPIKES and bool(
+        np.median(gain) >= LEAST_GAIN + SELF_GAIN / len(gain)
+    )
 
 
 def is_echo(
@@ -54,7 +59,8 @@ def find_overlaps(
     overlaps = np.zeros(len(count), bool)
     for unit in np.flatnonzero(count < FEWEST_SPIKES + count.max() ** 2 * OVERLAP_S / duration_s):
         trace = np.zeros((bank.channels.max() + 1, WINDOW + 2 * PADDING), np.float32)
-        trace[bank.channels[unit], PADDING:-PADDING] = bank.waves[unit, 0]
+        sites = slice(bank.n_sites[unit])
+        trace[bank.channels[unit, sites], PADDING:-PADDING] = bank.waves[unit, 0, sites]
         cost = np.where(count > 2 * count[unit], bank.cost, 1e30)
         parts: Spikes = match(trace, bank._replace(cost=cost), filters)
         if len(parts) > 1 and np.sum(trace**2) < OVERLAP_LEFT * bank.energy[unit]:

@@ -11,7 +11,7 @@ from tracemill.spikes.sorter.clustering import cluster_unimodal, deepest_valley
 from tracemill.spikes.sorter.course import Course
 from tracemill.spikes.sorter.events import Events, indices_by
 from tracemill.spikes.sorter.layout import NEAREST
-from tracemill.spikes.sorter.shapes import FEATURES, PHASES, Floats, feature_delays
+from tracemill.spikes.sorter.shapes import FEATURES, PHASES, Floats, feature_delays, without_jitter
 from tracemill.spikes.sorter.templates import Template, fit_template
 
 FEWEST_SPIKES = 10
@@ -19,12 +19,33 @@ FEWEST_SPIKES = 10
 ROW_LENGTH = 60
 """The numbers that describe a spike for clustering: a few for each of the nearest channels."""
 
+MERGE_FEATURES = 12
+
 ALIKE, SAME = 0.7, 0.92
 """Cosines between templates: worth a test, and enough alone where no test is possible."""
 
 APART = 2.8
 """A valley this many standard errors deep keeps two clusters apart. It is less than a split needs,
 because only one direction is tried."""
+
+LEAST_GAP_SD = 2.6
+"""Noise fills the valley between clusters that are closer than this, so one seen there is chance."""
+
+REFRACTORY_S, SHOULDER_S = (0.001, 0.0025), (0.01, 0.1)
+"""Lags that one neuron avoids, past those that detection hides; and lags that show the chance."""
+
+REFRACTORY_LEAK = 0.1
+"""The share of the chance rate that one neuron may show at those lags, through errors."""
+
+TWO_NEURONS = -6.0
+"""Evidence that keeps two clusters apart even with no valley between them."""
+
+EVIDENCE_NEEDED = (0.05, 0.15, 0.4), (-6.0, 0.0, 4.5)
+"""By the relative distance of two templates, the refractory evidence that merges them in spite of a
+valley. In a large spike, errors of a few percent in the model open valleys of their own."""
+
+DRIFT_TOLERANCE = 1.6
+"""Those errors are this much larger on a drifting probe."""
 
 SHIFT_REACH, POOLED_SHIFT = 12, 2
 """Samples by which two clusters may be out of step, and up to which their spikes can be pooled."""
@@ -59,7 +80,7 @@ class Regrouper:
         sites = np.argsort(-power, kind="stable")[:NEAREST]
         change = (whole.template.knots - whole.template.usual)[:, sites]
         near = events.features[:, sites] - np.tensordot(self._shares(events), change, 1)
-        return self._split(events, near, whole)
+        return self._split(events, without_jitter(near, whole.template.usual[sites]), whole)
 
     def merge(self, clusters: Sequence[Cluster]) -> list[Cluster]:
         """Each cluster, from the largest down, joins the most alike larger one that it fits."""
@@ -100,13 +121,21 @@ class Regrouper:
             delay = feature_delays(SHIFT_REACH)[SHIFT_REACH * PHASES + shift]
             shifted = moved.features.reshape(-1, FEATURES) @ delay
             moved = replace(moved, features=shifted.reshape(moved.features.shape))
-        close = distance < 2 * (1 - SAME)
+        tolerance = 1 if self.course.to_knot is None else DRIFT_TOLERANCE
+        needed = np.interp(np.sqrt(max(distance, 0)) / tolerance, *EVIDENCE_NEEDED, right=np.inf)
+        evidence = _one_neuron_evidence(large.events, moved)
+        if (
+            evidence < min(needed, TWO_NEURONS)
+            and distance * large.template.energy > LEAST_GAP_SD**2
+        ):
+            return None
+        if evidence < needed:
+            one_mode = self._one_mode(large, moved, small.template)
+            if not (distance < 2 * (1 - SAME) if one_mode is None else one_mode):
+                return None
         if abs(shift) > POOLED_SHIFT * PHASES:
-            return large if close or self._one_mode(large, moved, small.template) else None
-        one_mode = self._one_mode(large, moved, small.template)
-        if one_mode or (one_mode is None and close):
-            return self.cluster(Events.join([large.events, moved]))
-        return None
+            return large
+        return self.cluster(Events.join([large.events, moved]))
 
     def _one_mode(self, large: Cluster, moved: Events, other: Template) -> bool | None:
         """Whether the two have no valley between them. None if they never share a state."""
@@ -118,15 +147,14 @@ class Regrouper:
             axis=1,
         )
         sites = np.argsort(-power, kind="stable")[:NEAREST]
-        sides = []
+        sides, usual = [], large.template.knots[np.argmax(counts.min(axis=0))]
         for events in (large.events, moved):
             shares = self._shares(events)
             there = np.flatnonzero(shares @ shared > 0.5)
-            expected = np.tensordot(shares[there], large.template.knots[:, sites, :12], 1)
+            expected = np.tensordot(shares[there], large.template.knots[:, sites], 1)
+            left = without_jitter(events.features[there[:, None], sites] - expected, usual[sites])
             sides.append(
-                (events.features[there[:, None], sites, :12] - expected).reshape(
-                    len(there), expected.shape[1] * 12
-                )
+                left[..., :MERGE_FEATURES].reshape(len(there), len(sites) * MERGE_FEATURES)
             )
         if min(map(len, sides)) < FEWEST_SPIKES:
             return None
@@ -137,9 +165,26 @@ class Regrouper:
             for side, mean, sign in zip(sides, means, (1, -1), strict=True)
         ]
         low, high = np.median(along[1]), np.median(along[0])
+        if high - low < LEAST_GAP_SD * np.linalg.norm(means[0] - means[1]):
+            return True
         both = np.concatenate(along)
-        both = both[np.abs(both - (low + high) / 2) < 1.5 * abs(high - low)]
-        return len(both) < FEWEST_SPIKES or not deepest_valley(both[None], APART).depth
+        between = both[np.abs(both - (low + high) / 2) < 1.5 * (high - low)]
+        return not deepest_valley(between[None], APART).depth
+
+
+def _one_neuron_evidence(first: Events, second: Events) -> float:
+    """The log odds that the two avoid each other at short lags, as parts of one neuron must."""
+    times = np.sort(first.time_s)
+
+    def pairs_per_s(nearest_s: float, furthest_s: float) -> float:
+        edges = np.array([-furthest_s, -nearest_s, nearest_s, furthest_s])
+        below = np.searchsorted(times, second.time_s + edges[:, None]).sum(axis=1)
+        return float(below[1] - below[0] + below[3] - below[2]) / (furthest_s - nearest_s)
+
+    seen, expected = np.array([pairs_per_s(*REFRACTORY_S), pairs_per_s(*SHOULDER_S)]) * np.ptp(
+        REFRACTORY_S
+    )
+    return float(seen * np.log(REFRACTORY_LEAK) + expected * (1 - REFRACTORY_LEAK))
 
 
 def _rows(near: Floats, n_sites: int) -> Floats:

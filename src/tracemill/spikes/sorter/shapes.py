@@ -61,6 +61,17 @@ def feature_delays(reach: int) -> Floats:
     return np.stack([basis() @ delay_matrix(step) @ basis().T for step in steps])
 
 
+def without_jitter(features: Floats, waveform: Floats) -> Floats:
+    """Features (spike, site, feature) less what a small shift of `waveform` in time would add.
+
+    Alignment leaves errors that come in steps, and these would pass for clusters.
+    """
+    earlier, _, later = feature_delays(1)[PHASES - 1 : PHASES + 2]
+    slope = (waveform @ (later - earlier)).ravel()
+    rows = features.reshape(len(features), len(slope))
+    return (rows - np.outer(rows @ slope / (slope @ slope), slope)).reshape(features.shape)
+
+
 def cut_features(
     trace: Floats, position: NDArray[np.integer], channels: NDArray[np.intp]
 ) -> Floats:

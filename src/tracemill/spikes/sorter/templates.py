@@ -10,7 +10,7 @@ from tracemill.spikes.sorter.band import MEDIAN_ABSOLUTE_SD
 from tracemill.spikes.sorter.course import Course
 from tracemill.spikes.sorter.events import Events
 from tracemill.spikes.sorter.layout import NEAREST
-from tracemill.spikes.sorter.matching import Bank
+from tracemill.spikes.sorter.matching import CORE, Bank
 from tracemill.spikes.sorter.scanning import FIRST_TAP, TAPS, Filters, make_filters
 from tracemill.spikes.sorter.shapes import PHASES, Floats, basis, phase_bases
 
@@ -26,6 +26,10 @@ FAINT_ENERGY, FAINT_SHARE = 0.6, 0.004
 
 RIVAL_OVERLAP, RIVAL_PUSH_SD = 0.3, 3.0
 """Units are rivals if their footprints are this alike, or one can move the other's score this far."""
+
+EAGERNESS = 1.5
+"""Gain given to every spike. A faint unit's rate is counted too low, and a spike with odds a little
+under even still does its unit more good than harm."""
 
 SCAN_SD, SCAN_SHARE = 3.2, 0.45
 """A crest is looked at if it passes both this many deviations and this share of a spike's own."""
@@ -133,21 +137,24 @@ def build_bank(
     n_sites, energy = strong.sum(axis=1), power.sum(axis=1, dtype=np.float64)
     order = np.argsort(-power, axis=1, kind="stable")[:, : n_sites.max()]
     unit = np.arange(len(templates))[:, None]
-    sparse, sites = features[unit, order], channels[unit, order]
+    spare = (0, -order.shape[1] % CORE)
+    sparse = np.pad(features[unit, order], ((0, 0), spare, (0, 0)))
+    sites = np.pad(channels[unit, order], ((0, 0), spare), "edge")
+    core_energy = np.sum(sparse[:, :CORE] ** 2, axis=(1, 2), dtype=np.float64)
     waves = sparse[:, None] @ phase_bases().transpose(0, 2, 1).copy()
     flat = waves.reshape(len(templates), PHASES, -1)
     flat *= np.sqrt(energy[:, None] / np.vecdot(flat, flat)).astype(np.float32)[..., None]
     stiffness = np.array([one.spread for one in templates]) ** -2.0
     # A spike's time is uncertain by about a sample, so this is the chance of one there.
     chance = np.minimum(np.array([one.count for one in templates]) / samples, 0.01)
-    cost = np.log1p(energy / stiffness) - 2 * np.log(chance)
+    cost = np.log1p(energy / stiffness) - 2 * np.log(chance) - EAGERNESS
     footprint = np.zeros((len(templates), channels.max() + 1), np.float32)
     footprint[unit, channels] = np.sqrt(power / energy[:, None])
     overlap, norm = footprint @ footprint.T, np.sqrt(energy)
     rivals = (overlap > RIVAL_OVERLAP) | (
         overlap * np.maximum.outer(norm, norm) > RIVAL_PUSH_SD * 2
     )
-    bank = Bank(waves, sites, n_sites, energy, stiffness, cost, rivals, dead, variance)
+    bank = Bank(waves, sites, n_sites, energy, core_energy, stiffness, cost, rivals, dead, variance)
     return bank, _rank_one(sparse @ basis()[:, FIRST_TAP : FIRST_TAP + TAPS], sites), features
 
 

@@ -16,7 +16,7 @@ from tracemill.recording import Samples
 from tracemill.signal.biquads import zero_phase_gain
 from tracemill.signal.periodogram import hann
 from tracemill.spikes.sorter.band import MEDIAN_ABSOLUTE_SD, SpikeBand
-from tracemill.spikes.sorter.shapes import CENTRE, WINDOW, Floats
+from tracemill.spikes.sorter.shapes import CENTRE, WINDOW, Floats, typical_spike
 
 HIGHEST_WORKING_RATE_HZ = 21_000.0
 """Faster recordings are thinned by a whole factor: spikes hold next to nothing above 6 kHz."""
@@ -30,7 +30,7 @@ SPECTRUM_FLOOR, EIGENVALUE_FLOOR = 0.1, 0.01
 """Shares of the usual noise power. Nothing weaker is raised further: it would be rounding error,
 or the direction that a common reference or two shorted sites have emptied."""
 
-ROLL_OFF = (0.38, 0.52)
+ROLL_OFF = (0.34, 0.5)
 """Cycles per working sample between which the gain falls to zero, so that shifts are exact."""
 
 BLOCK = 32
@@ -42,8 +42,8 @@ PADDING = 2 * WINDOW
 class Whitener:
     """Filter by the symmetric `taps`, keep every `step`th sample, and mix by `matrix`.
 
-    `variance` is that of one white sample: under 1, because the noise has unit density only
-    within the band.
+    `variance` is that of one white sample: it is set so that noise has unit variance along a
+    spike's waveform.
     """
 
     step: int
@@ -108,7 +108,13 @@ def _temporal_filter(band: SpikeBand, scaled: Samples, step: int) -> tuple[Float
     cycles = scipy.fft.rfftfreq(length)
     passed = zero_phase_gain(band.sos, cycles)
     gain = np.sin(np.pi / 2 * np.interp(cycles * step, ROLL_OFF, (1, 0))) ** 2
-    variance = float(np.mean((passed * gain) ** 2) * step)
+    # The band's soft upper edge is undone, since it hides detail and removes no noise.
+    gain /= np.where(cycles * rate > band.band_hz[1] / 4, np.maximum(passed, 0.5), 1)
+    noise = (passed * gain) ** 2
+    spike = (
+        noise * np.abs(scipy.fft.rfft(typical_spike((np.arange(length) - length / 3) / rate))) ** 2
+    )
+    variance = float(step * noise.mean() / np.average(noise, weights=spike))
     windows = scaled[: len(scaled) // length * length].T.reshape(-1, length)
     windows = windows[:: 1 + len(windows) // 4000]
     largest = np.abs(windows).max(axis=1)
