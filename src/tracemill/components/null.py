@@ -6,7 +6,7 @@ from scipy.special import stdtrit
 
 from tracemill.components.pca import Floats
 
-TAIL = 0.001
+TAIL = 0.0003
 """The nominal chance of passing a bound. It is small because extreme eigenvalues are skewed."""
 
 
@@ -14,7 +14,7 @@ def upper_bound(surrogates: ArrayLike) -> Floats:
     """What one more draw would rarely exceed, given two or more draws along the first axis.
 
     This is Student's prediction bound, so it widens as the draws get fewer. A rank test at the same
-    level would need a thousand of them.
+    level would need thousands of them.
     """
     draws = np.asarray(surrogates, np.float64)
     count = len(draws)

@@ -86,5 +86,7 @@ def draw_shifts(count: int, rng: np.random.Generator) -> Floats:
 
 def null_bounds(statistics: Floats) -> Bounds:
     """From `shifted_statistics`, a row for each shift."""
-    length, lowest, highest = upper_bound(statistics * np.array([1, -1, 1]))
-    return Bounds(length, -lowest, highest)
+    length, lowest, highest = statistics.T
+    # Bursts give lengths and largest eigenvalues a long upper tail, which the root draws in.
+    roots = upper_bound(np.cbrt(np.column_stack([length, highest])))
+    return Bounds(roots[0] ** 3, -float(upper_bound(-lowest)), roots[1] ** 3)

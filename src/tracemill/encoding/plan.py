@@ -27,7 +27,7 @@ EIGEN_WORK, WIDTH_RANGE = 500_000_000, (64, 1024)
 COVARIANCE_WORK, FEWEST_HITS_A_DIMENSION = 30_000_000_000, 10
 """The most that spikes x width² may be over all units; and what each keeps all the same."""
 
-TEST_WORK, SHIFT_RANGE, EIGEN_COST = 12_000_000_000, (6, 20), 20
+TEST_WORK, SHIFT_RANGE, EIGEN_COST = 12_000_000_000, (8, 20), 20
 """Multiplications in the test, where eigenvalues cost as much as `EIGEN_COST` x width spikes."""
 
 PRIOR_WORK, PRIOR_RANGE = 500_000_000, (10_000, 200_000)
