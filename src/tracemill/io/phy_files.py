@@ -1,6 +1,7 @@
 """The files of a Phy folder, written from `spikes.nc` and the recording."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -68,12 +69,12 @@ def _sorted_channels(spikes: xr.Dataset, recording: Recording) -> Recording:
     return recording.select([recording.names.index(name) for name in names])
 
 
-def _at_least_two(rows: NDArray[np.generic]) -> NDArray[np.generic]:
+def _at_least_two(rows: NDArray[Any]) -> NDArray[Any]:
     """phylib squeezes what it loads, so a lone template gets an empty companion."""
     return rows if len(rows) > 1 else np.concatenate([rows, np.zeros_like(rows)])
 
 
-def _template_arrays(spikes: xr.Dataset, recording: Recording | None) -> dict[str, NDArray]:
+def _template_arrays(spikes: xr.Dataset, recording: Recording | None) -> dict[str, NDArray[Any]]:
     if "template" in spikes:
         templates = spikes["template"].to_numpy().astype(np.float32)
     else:
@@ -117,8 +118,9 @@ def _write_features(
     lags = np.rint(spikes["lag"].to_numpy() * recording.rate_hz).astype(np.intp)
     sites = spikes["unit_site"].to_numpy()
     snippets = spikes["snippet"].to_numpy()
-    axes = fit_pca(snippets.transpose(0, 2, 1).reshape(-1, len(lags)), FEATURES).axes
-    axes = axes.astype(np.float32)
+    axes = fit_pca(snippets.transpose(0, 2, 1).reshape(-1, len(lags)), FEATURES).axes.astype(
+        np.float32
+    )
 
     def scores(stretch: Stretch) -> NDArray[np.float32]:
         return axes @ stretch.cut(sites[index[stretch.spikes]])

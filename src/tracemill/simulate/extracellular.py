@@ -80,7 +80,7 @@ class Extracellular:
     @cached_property
     def _reached(self) -> list[slice]:
         """The run of channels on which each unit shows."""
-        shown = self.waveforms.any(axis=1)
+        shown = (waveform.any(axis=0) for waveform in self.waveforms)
         return [slice(row.argmax(), len(row) - row[::-1].argmax()) for row in shown]
 
     def _render(self, start: int, stop: int) -> NDArray[np.int16]:

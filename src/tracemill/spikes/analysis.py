@@ -54,7 +54,7 @@ def _describe(
     if shapes is not None:
         likeness = template_likeness(shapes.template)
         neighbours = nearest_units(likeness, shapes.sites)
-        measures |= waveform_measures(units, shapes, neighbours, found.rate_hz)
+        measures |= waveform_measures(units, shapes, neighbours, found.rate_hz, found.moving)
         template = shapes.template if found.unfiltered is None else found.unfiltered
         variables |= waveform_variables.template_variables(
             shapes, template, found.names, found.rate_hz, found.unit

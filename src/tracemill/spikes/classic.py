@@ -11,7 +11,7 @@ from tracemill.components.pca import Pca, fit_pca
 from tracemill.recording import Samples
 from tracemill.settings.spikes import SpikesSettings
 from tracemill.spikes.overlaps import relabel_overlaps
-from tracemill.spikes.separation import discriminability
+from tracemill.spikes.repeats import join_repeats
 from tracemill.spikes.sorter.band import SpikeBand
 from tracemill.spikes.sorter.clustering import cluster_unimodal
 from tracemill.spikes.sorter.peaks import DEAD_TIME_S, detect_peaks
@@ -31,10 +31,6 @@ TRAINING_SPIKES = 5000
 TRAINING_VALUES = 1 << 24
 SMALLEST_SHARE = 0.02
 """A mode with fewer of the spikes than this is taken for overlaps, and gets no centre."""
-SAME_SHAPE = 3.0
-"""Two clusters under this d′ once they are aligned are one unit, caught at different samples."""
-SAME_CLUSTER = 2.4
-"""The two halves of one normal cluster are this far apart."""
 RESTARTS = 10
 STEPS = 25
 
@@ -72,7 +68,7 @@ def fit_clusters(
     kept = np.argsort(-sizes, kind="stable")
     kept = kept[sizes[kept] >= min(SMALLEST_SHARE * len(rows), sizes.max())]
     reach = min(round(DEAD_TIME_S * rate_hz), snippets.shape[1] // 3)
-    unit, shift = _join_shifted([snippets[modes == mode] for mode in kept], reach)
+    unit, shift = join_repeats([snippets[modes == mode] for mode in kept], pca, reach)
     if settings.n_units in (None, len(set(unit))):
         starts = [np.array([np.median(scores[modes == mode], axis=0) for mode in kept])]
     else:
@@ -139,34 +135,6 @@ def _shifted(
     samples = np.clip(places.sample + shifts, 0, lengths[places.segment] - 1)
     order = np.lexsort((samples, places.segment))
     return Places(places.segment, samples).take(order), labels[order]
-
-
-def _join_shifted(clouds: list[Samples], reach: int) -> tuple[Indices, Indices]:
-    """Give each cloud of snippets the unit of an earlier one, if it is that one again, or shifted.
-
-    A spike with a flat tip, or with two lobes of one size, is caught now here and now there.
-    """
-    unit, shift = np.arange(len(clouds)), np.zeros(len(clouds), np.intp)
-    means = [np.median(cloud, axis=0).astype(np.float64) for cloud in clouds]
-    for later, cloud in enumerate(clouds):
-        least = SAME_SHAPE
-        for earlier in np.unique(unit[:later]):
-            steps = sorted(range(-reach, reach + 1), key=abs)
-            fits = [np.vdot(*_overlap(means[earlier], means[later], step)) for step in steps]
-            step = steps[int(np.argmax(fits))]
-            apart = discriminability(*_overlap(clouds[earlier], cloud, step))
-            if apart < (least if step else min(least, SAME_CLUSTER)):
-                least, unit[later], shift[later] = apart, earlier, step
-    return unit, shift
-
-
-def _overlap(
-    first: NDArray[np.floating], second: NDArray[np.floating], step: int
-) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
-    """The lags that two sets of waveforms share, if the second's spike comes `step` rows later."""
-    length = first.shape[-2] - abs(step)
-    start, other = max(-step, 0), max(step, 0)
-    return first[..., start : start + length, :], second[..., other : other + length, :]
 
 
 def _random_starts(

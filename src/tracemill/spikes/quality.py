@@ -25,11 +25,15 @@ FRAGMENT_DISTANCE, HOST_RATIO = 2.0, 5
 
 GOOD_SPIKES = 25
 GOOD_SNR = 4.0
+GOOD_NOISE_SHARE = 0.01
+"""Far under `NOISE_SHARE`, because the estimate is good only to a factor of a few."""
 GOOD_ISOLATION = 4.0
 """At this d′, 2% of two equal clusters lie on the wrong side."""
 GOOD_VIOLATIONS = 0.01
 GOOD_CONTAMINATION = 0.1
 GOOD_CUTOFF = 0.1
+CLEAR_SNR = 10.0
+"""So far above any threshold, lopsided amplitudes come from drift or bursts, and lose no spike."""
 GOOD_PRESENCE = 0.5
 """Lenient, since a cell may answer only to a part of the experiment."""
 SIGNIFICANCE = 0.05
@@ -68,11 +72,12 @@ def timing_measures(units: Units, refractory_s: float) -> Measures:
 
 
 def waveform_measures(
-    units: Units, shapes: Shapes, neighbours: list[Indices], rate_hz: float
+    units: Units, shapes: Shapes, neighbours: list[Indices], rate_hz: float, moving: bool
 ) -> Measures:
     """What the waveforms show. A measure that a unit has too few spikes for is NaN.
 
-    `host_distance` is the least d′ from a much busier neighbour.
+    `host_distance` is the least d′ from a much busier neighbour. One fixed template understates
+    units that are `moving`, so they get no `noise_share`.
     """
     sizes = peak_sizes(shapes.template)
     peak, noise = sizes.max(axis=1), shapes.noise[sizes.argmax(axis=1)]
@@ -85,7 +90,7 @@ def waveform_measures(
     if units.clock is not None:
         # Half of a unit's spikes exceed its median one.
         share = 2 * chance_hz * units.clock.duration_s / units.counts
-        measures["noise_share"] = np.minimum(share, 1)
+        measures["noise_share"] = np.minimum(share, np.nan if moving else 1)
         measures["duplicate_share"] = _duplicate_shares(units, neighbours, peak)
     distances = separation.neighbour_distances(shapes, units.index, neighbours)
     measures["host_distance"] = np.array(
@@ -160,11 +165,13 @@ def _multi_tests(units: Units, measures: Measures) -> dict[str, NDArray[np.bool_
     known = _known(units, measures)
     return {
         "few spikes": units.counts < GOOD_SPIKES,
-        "small against the noise": known["snr"] < GOOD_SNR,
+        "small against the noise": (known["snr"] < GOOD_SNR)
+        | (known["noise_share"] > GOOD_NOISE_SHARE),
         "violates the refractory period": (known["isi_violations"] >= GOOD_VIOLATIONS)
         | (known["contamination_p"] < SIGNIFICANCE),
         "poorly isolated": known["isolation"] < GOOD_ISOLATION,
-        "cut off by the threshold": known["amplitude_cutoff"] > GOOD_CUTOFF,
+        "cut off by the threshold": (known["amplitude_cutoff"] > GOOD_CUTOFF)
+        & (known["snr"] < CLEAR_SNR),
         "silent for most of the recording": known["presence_ratio"] < GOOD_PRESENCE,
     }
 

@@ -24,6 +24,8 @@ from tracemill.spikes.units import Clock, Units
 from tracemill.spikes.windows import Indices, Places
 from tracemill.trains import Snippets, SpikeTrains
 
+MOVING_UM = 10.0
+
 
 @dataclass(frozen=True, eq=False)
 class Found:
@@ -43,6 +45,12 @@ class Found:
     places: Places | None = None
     sorting: Sorting | None = None
     unfiltered: Samples | None = None
+
+    @property
+    def moving(self) -> bool:
+        """Whether the sorter followed the units over a distance that changes their waveforms."""
+        drift_um = np.empty(0) if self.sorting is None else self.sorting.drift_um
+        return bool(drift_um.size and (np.ptp(drift_um, axis=0) > MOVING_UM).any())
 
 
 def find_units(

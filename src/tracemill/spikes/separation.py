@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter1d
+from scipy.special import ndtri
 
 from tracemill.recording import Samples
 from tracemill.spikes.shapes import Shapes
@@ -23,11 +23,10 @@ QUIET_SD = 4.0
 RIDGE = 0.05
 """The share of the mean variance added before whitening: stop bands and bridged sites have none."""
 NOISE_WINDOWS = 2000
-CUTOFF_BINS, CUTOFF_BANDWIDTH = 200, 0.2
-STRAGGLERS = 0.02
-"""Overlaps put a few amplitudes far below the threshold, so the edge is taken at this quantile."""
+CUTOFF_QUANTILES = (0.02, 0.5, 0.9)
+"""Not the extremes, since overlaps put a few amplitudes far out on both sides."""
 CUTOFF_SPIKES = 100
-"""With fewer, the edge of a histogram is mostly chance."""
+"""With fewer, the lowest quantile is mostly chance."""
 
 
 def template_likeness(template: Samples) -> NDArray[np.float32]:
@@ -105,22 +104,17 @@ def against_noise(shapes: Shapes, unit: Indices, rate_hz: float) -> tuple[Floats
 def amplitude_cutoff(amplitudes: NDArray[np.floating]) -> float:
     """The share of a unit's spikes that were too small to be found, from 0 to 0.5.
 
-    Amplitudes are taken to be symmetric: the part of the upper tail that is sparser than the
-    lower edge is what is missing below that edge.
+    It is the share to cut from the bottom of a normal distribution so that the rest is as
+    lopsided as the amplitudes are.
     """
-    sizes = amplitudes[np.isfinite(amplitudes)].astype(np.float64)
-    if len(sizes) < CUTOFF_SPIKES:
+    if len(amplitudes) < CUTOFF_SPIKES:
         return np.nan
-    spread, centre = _spread(sizes), np.median(sizes)
-    if not spread > 0:
+    below, above = np.diff(np.quantile(amplitudes.astype(np.float64), CUTOFF_QUANTILES))
+    if not above > 0:
         return 0.0
-    sizes = (sizes - centre) / spread
-    edge = np.quantile(sizes, STRAGGLERS)
-    counts, edges = np.histogram(sizes, CUTOFF_BINS, (max(edge, -6), 6))
-    density = gaussian_filter1d(counts.astype(float), CUTOFF_BANDWIDTH / (edges[1] - edges[0]))
-    sparser = (density <= density[0]) & (np.arange(CUTOFF_BINS) >= density.argmax())
-    missing = max(counts[sparser].sum() / len(sizes) - STRAGGLERS, 0)
-    return float(missing / (1 + missing))
+    lost = np.linspace(0.5, 0, 101)
+    normal = np.diff(ndtri(lost[:, None] + np.outer(1 - lost, CUTOFF_QUANTILES)), axis=1)
+    return float(np.interp(below / above, normal[:, 0] / normal[:, 1], lost))
 
 
 def _clouds(shapes: Shapes, unit: Indices) -> list[Samples]:

@@ -86,8 +86,8 @@ def stored_shapes(waveforms: Samples, unit: Indices, n_units: int) -> Shapes:
     sizes = peak_sizes(template)
     count = waveforms.shape[2]
     sites = unit_sites(sizes, np.zeros(count), np.ones(count, bool))
-    row, channel, sign = (part[unit] for part in _extremes(template))
-    amplitude = waveforms[np.arange(len(unit)), row, channel] * sign
+    row, channel, sign = _extremes(template)
+    amplitude = waveforms[np.arange(len(unit)), row[unit], channel[unit]] * sign[unit]
     each = _sampled_each(n_units)
     sampled = np.sort(np.concatenate([spikes[:: -(-len(spikes) // each)] for spikes in members]))
     snippets = np.take_along_axis(waveforms[sampled], sites[unit[sampled]][:, None, :], axis=2)

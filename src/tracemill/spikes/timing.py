@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 Times = NDArray[np.float64]
 
-INTERVAL_EDGES_S = np.arange(201) * 0.0005
+INTERVAL_EDGES_S: Times = np.linspace(0, 0.1, 201)
 DELAY_EDGES_S = (np.arange(-50, 52) - 0.5) * 0.001
 CLOCK_DIGITS = 8
 """Differences of times are rounded to this many decimals, so that one which lies on a bin's edge,
