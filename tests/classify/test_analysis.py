@@ -31,6 +31,7 @@ def test_every_model_tells_clear_classes_apart_and_the_file_opens(tmp_path):
     assert (result["model_accuracy"] >= 0.8).all()
     assert (result["balanced_accuracy"], result["p_value"]) == (1, 1 / 200)
     assert result["channel_rank"].values.tolist() == [1, 2]
+    assert result["best_pair_accuracy"] == 1
     save_artifact(result, tmp_path / "classify.nc")
     stored = xr.load_dataset(tmp_path / "classify.nc")
     assert all("units" in v.attrs for v in stored.variables.values() if v.dtype.kind in "fi")

@@ -6,18 +6,22 @@ The features shown are picked on all examples, so their curves flatter them. The
 
 import numpy as np
 import xarray as xr
+from scipy.special import logsumexp
 
 from tracemill.classify.roc import Roc, roc_analysis
 from tracemill.classify.scaling import standardise
 from tracemill.classify.scores import Scores, balanced_accuracy, out_of_fold, split_accuracy
-from tracemill.classify.splits import Split
+from tracemill.classify.splits import Split, codes
 from tracemill.classify.table import Indices, Matrix, Table, separation, strongest
 from tracemill.errors import NotApplicable
 from tracemill.quantities import metric, quantity, text
 
 SHOWN_FEATURES = 6
-PARTNERS = 200
+PARTNERS = 1000
 """The second of the pair is sought among this many of the strongest features."""
+
+COPY = 0.98
+"""A feature that correlates this well with the first would add nothing to the picture."""
 
 GRID_POINTS = 100
 
@@ -109,15 +113,21 @@ def _threshold_accuracy(values: Matrix, split: Split, target: int) -> float:
 
 
 def _best_pair(scores: Matrix, labels: Indices) -> Indices:
-    """The strongest feature, and the one that adds most once the first is accounted for."""
+    """The strongest feature, and the partner that leaves the least overlap between any classes."""
     candidates = strongest(separation(scores, labels), PARTNERS)
-    values = scores[:, candidates]
-    within = values - _class_means(values, labels, labels.max() + 1)[labels]
-    slope = within[:, 0] @ within / (within[:, 0] @ within[:, 0] + RIDGE * len(labels))
-    added = separation(values - np.outer(values[:, 0], slope), labels)
-    # A copy of the first feature separates just as well, and adds nothing to the picture.
-    added[np.abs(values[:, 0] @ values) > 0.98 * (values[:, 0] @ values[:, 0])] = 0
-    return candidates[[0, 1 + int(added[1:].argmax())]]
+    values, labels = scores[:, candidates], codes(labels)
+    means = _class_means(values, labels, labels.max() + 1)
+    within = values - means[labels]
+    variance = np.mean(within**2, axis=0) + RIDGE
+    shared = within[:, 0] @ within / len(labels)
+    a, b = np.triu_indices(len(means), 1)
+    apart, slope = means[a] - means[b], shared / variance[0]
+    # Squared Mahalanobis distances: along the first feature, and along what the partner adds.
+    distance = apart[:, :1] ** 2 / variance[0]
+    distance = distance + (apart - apart[:, :1] * slope) ** 2 / (variance - shared * slope)
+    overlap = logsumexp(-distance / 8, axis=0)  # Bhattacharyya's bound on the error
+    overlap[np.abs(values[:, 0] @ values) > COPY * (values[:, 0] @ values[:, 0])] = np.inf
+    return candidates[[0, 1 + int(overlap[1:].argmin())]]
 
 
 def _class_means(values: Matrix, labels: Indices, n_classes: int) -> Matrix:

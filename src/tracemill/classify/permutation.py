@@ -96,7 +96,9 @@ def _nearness(known: Matrix, members: Matrix, new: Matrix) -> Matrix:
     step = max(MEAN_VALUES // len(averaging), 64)
     for columns in (slice(at, at + step) for at in range(0, known.shape[1], step)):
         means = (averaging @ known[:, columns]).reshape(n_shuffles, n_classes, -1)
-        weights = np.square((counts / len(known))[:, None] @ np.square(means))
+        merit = (counts / len(known))[:, None] @ np.square(means)
+        # A steep weighting lets a few good features outweigh thousands of noisy ones.
+        weights = np.square(np.square(merit))
         weighted = (means * weights).reshape(len(averaging), -1)
         scores += weighted @ new[:, columns].T
         scores -= np.vecdot(weighted, means.reshape(weighted.shape))[:, None] / 2

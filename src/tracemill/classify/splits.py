@@ -17,7 +17,7 @@ from tracemill.classify.table import Indices
 from tracemill.errors import NotApplicable
 from tracemill.settings.classify import ClassifySettings
 
-GIVEN = "given folds"
+GIVEN, BLOCKS = "given folds", "contiguous blocks with a gap"
 
 RUNS_Z = 2.5
 """Labels come in runs if neighbours agree this many standard errors more often than by chance."""
@@ -91,7 +91,9 @@ def make_split(examples: xr.Dataset, classes: list[str], settings: ClassifySetti
     # A group of one class is shuffled whole; one of several keeps its labels to itself.
     mixed = spread(outer, labels)[outer] > 1
     block = codes(np.where(mixed, block, -1), outer)
-    trains = _training_rows(examples, take, fold, settings.gap_s)
+    # Trials that stand alone need only not overlap: a neighbour's label says nothing of theirs.
+    gap_s = 0.0 if settings.gap_s is None and block.max() + 1 == len(block) else settings.gap_s
+    trains = _training_rows(examples, take, fold, gap_s)
     if any(len(np.unique(labels[train])) < 2 for train in trains):
         raise NotApplicable(
             f"With {name}, a fold would be trained on fewer than two classes. "
@@ -172,7 +174,8 @@ def _block_folds(
     counts = np.bincount(of_block)
     n_folds = max(min(n_folds, int(counts.min())), 2)
     continuous = spread(file, block).max() > 1
-    name = "contiguous blocks with a gap" if continuous else "folds of whole recordings"
+    name = "contiguous folds of whole trials" if len(of_block) == len(block) else BLOCKS
+    name = name if continuous else "folds of whole recordings"
     fold = np.arange(len(of_block)) * n_folds // len(of_block)
     tested = np.zeros((n_folds, len(counts)))
     np.add.at(tested, (fold, of_block), 1)

@@ -31,7 +31,7 @@ class ClassifySettings(Section):
     """Number of folds. Up to twice as many groups or sessions are left out one at a time."""
     gap_s: NonNegativeFloat | None = None
     """Examples this close to a test example of the same recording are not trained on. Default:
-    the length of one example."""
+    the length of one example; for whole trials in mixed order, only those that overlap it."""
     model: Literal["vote"] | StandardModel = "vote"
     """The model behind `balanced_accuracy` and the predictions."""
     compare: list[StandardModel] = Field(default=list(get_args(StandardModel)))
