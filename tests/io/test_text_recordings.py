@@ -60,6 +60,17 @@ def test_a_row_of_units_and_chosen_columns(tmp_path):
     assert (recording.rate_hz, samples(recording)[5].tolist()) == (1000, [1, 2000])
 
 
+@pytest.mark.parametrize("blank", ["", ","])
+def test_a_column_of_rare_notes_is_no_channel(tmp_path, blank):
+    rows = [f"{i / 100},{x}{',moved' if i == 500 else blank}" for i, x in enumerate(VALUES)]
+    assert read(tmp_path, "\n".join(["time,Cz,note", *rows])).names == ["Cz"]
+
+
+def test_spaces_between_numbers_with_decimal_commas(tmp_path):
+    recording = read(tmp_path, "1,5 -2,25\n3,5 4\n0,5 6,75\n", rate_hz=1)
+    assert samples(recording).tolist() == [[1.5, -2.25], [3.5, 4], [0.5, 6.75]]
+
+
 def test_missing_values_keep_their_place(tmp_path):
     recording = read(tmp_path, "1.5,2\n,3\nNaN,n/a\n,\n4,5\n", rate_hz=1)
     np.testing.assert_array_equal(samples(recording), [[1.5, 2], [np.nan, 3], [np.nan] * 2, [4, 5]])
@@ -100,6 +111,6 @@ def test_a_long_file_is_parsed_in_blocks(tmp_path, monkeypatch):
 @pytest.mark.parametrize("layout", ["trial,time", "channel,time"])
 def test_rows_as_trials_or_channels(tmp_path, layout):
     rows = VALUES.reshape(3, -1)
-    recording = read(tmp_path, pd.DataFrame(rows).to_csv(index=False), rate_hz=1, layout=layout)
+    recording = read(tmp_path, pd.DataFrame(rows).to_csv(), rate_hz=1, layout=layout)
     expected = rows.T if layout == "channel,time" else VALUES[:, None]
     np.testing.assert_allclose(samples(recording), expected, rtol=1e-6)

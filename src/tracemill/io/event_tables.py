@@ -40,6 +40,8 @@ def read_event_table(path: Path, selected: str | None = None) -> tuple[Event, ..
     refuse_past(MAX_EVENTS, len(table), "rows", path, "Is it a table of events?")
     if "marker_id" in table:
         table = table[~table["marker_id"].str.startswith(SPIKE_MARK)]
+    if path.name.endswith("_events.tsv") and "onset" in table:
+        table = table[table["onset"] != "n/a"]  # BIDS's way to say that a time is not known
     onset, duration, end = (time_column(table, names) for names in (ONSETS, DURATIONS, ENDS))
     if onset is None:
         raise InputError(

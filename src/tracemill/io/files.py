@@ -61,8 +61,9 @@ COMPANIONS = {
 """Files of the same stem that belong to the recording which the key's file stands for."""
 
 NOT_RECORDINGS = re.compile(
-    r"(?i)^(readme|licen[cs]e|changes|thumbs\.db|desktop\.ini|participants\.|~\$)"
-    r"|[-_]events\.(tsv|csv|txt)$|_(channels|electrodes|scans|sessions)\.tsv$"
+    r"(?i)^(readme|licen[cs]e|changes|participants|events)(\.(txt|tsv|csv))?$"
+    r"|^(thumbs\.db|desktop\.ini|~\$)|[-_]events\.(tsv|csv|txt)$"
+    r"|_(channels|electrodes|scans|sessions|beh)\.tsv$"
     r"|_timestamps\.xdat$|\.(json|xml|md|pdf|png|jpe?g|ya?ml|log|py|m|docx?|html|bak)$"
 )
 SPIKEGLX_NAME = re.compile(r"(?P<run>.+)\.(?P<stream>imec\d*\.(ap|lf)|nidq|obx\d*\.obx)\.bin")

@@ -23,7 +23,7 @@ MICROVOLTS_IN = {
         (("n", "nano"), 1e-3),
     )
     for prefix in prefixes
-    for volt in ("v", "volt", "volts")
+    for volt in ("v", "vol", "volt", "volts")
 }
 NO_UNIT = frozenset({"", "?", "-", "n/a", "na", "none", "unknown", "dimensionless"})
 
@@ -34,7 +34,7 @@ def _words(*alternatives: str) -> re.Pattern[str]:
 
 
 ROLE_OF_NAME: tuple[tuple[Role, re.Pattern[str]], ...] = (
-    ("eog", _words("[a-z]?eog[a-z]?", "[lr]oc")),
+    ("eog", _words("[a-z]?eog[a-z]?", r"[lr]oc(?! ?\d)")),
     ("ecg", _words("[a-z]?e[ck]g[a-z]?")),
     ("digital", _words("sync", "ttl", r"trig(gers?)?", "status", "markers?", "events?", "sti")),
     ("digital", _words("digital", "din", "dout", "dio", "^(label|class)$")),
@@ -42,11 +42,15 @@ ROLE_OF_NAME: tuple[tuple[Role, re.Pattern[str]], ...] = (
     ("auxiliary", _words("aux", "auxiliary", "adc", "ainp", "analog", "not used", "vdd")),
 )
 BODY_SENSOR = _words(
-    "[a-z]?emg[a-z]?|acc(el(erometer)?)?[xyz]?|gyro(scope)?[xyz]?|temp(erature)?|resp(iration)?",
+    "[a-z]?emg[a-z]?|acc[ _]?[xyz]|accel(erometer)?[xyz]?|gyro(scope)?[xyz]?",
+    r"temp(?! ?\d)|temperature|resp(iration)?",
     "x?air(flow)?|flow|s[ap]o2|pulse ?rate|pleth|ppg|gsr|eda|snore|thor(ax)?|abd(o|omen)?|chin",
     "photic|photo(diode)?|battery|impedance",
 )
-"""Beside electrodes these are auxiliary. In a `generic` recording they are the signal."""
+"""Beside electrodes these are auxiliary. In a `generic` recording they are the signal.
+
+Bare `ACC`, `Temp1` and `LOC1` are left alone here and above, since they also name brain sites.
+"""
 
 
 def standard_unit(unit: str) -> tuple[str, float]:

@@ -20,6 +20,8 @@ SPACES = " "
 DELIMITERS = ("\t", ";", ",", "|", SPACES)
 """In order of preference: a tab or a semicolon is hardly ever part of a value, a comma often."""
 
+SPACED_DECIMALS = re.compile(r" *[+-]?\d+(,\d[\deE+-]*)?( +[+-]?\d+(,\d[\deE+-]*)?)+ *")
+
 HEAD_LINES = 200
 """How far down a header is looked for, and how many rows decide the delimiter."""
 REGULAR_SHARE = 0.8
@@ -77,6 +79,8 @@ def find_delimiter(lines: Sequence[str]) -> str | None:
     later = filled[len(filled) // 2 :]
     for delimiter in DELIMITERS if later else ():
         if delimiter == "\t" and all(",\t" in line for line in later):
+            continue
+        if delimiter == "," and all(map(SPACED_DECIMALS.fullmatch, later)):
             continue
         counts = Counter(len(split_line(line, delimiter)) for line in later)
         count, rows = counts.most_common(1)[0]

@@ -1,4 +1,4 @@
-"""Neuralynx: a file for each channel, in time-stamped records. Each rate is a stream.
+"""Neuralynx: a file for each channel, in time-stamped records. Alike files form a stream.
 
 neo reads the headers. The records are sliced here, because neo maps every file
 whole and keeps to the header's rate whatever the stamps say.
@@ -40,11 +40,15 @@ def read(path: Path, row: Row) -> Streams:
         if records.shape[0]:
             with reading(file):
                 header = NlxHeader(file)
-            alike[float(header["sampling_rate"])].append((file, header, records))
-    return {
-        f"{rate_hz:g} Hz": _stream(*zip(*members, strict=True), rate_hz=rate_hz, path=path)
-        for rate_hz, members in alike.items()
-    }
+            last_ms = int(records[records.shape[0] - 1 :]["time_us"][0]) // 1000
+            key = float(header["sampling_rate"]), records.shape[0], last_ms
+            alike[key].append((file, header, records))
+    streams: Streams = {}
+    for (rate_hz, *_), members in sorted(alike.items(), key=lambda item: -len(item[1])):
+        name = f"{rate_hz:g} Hz"
+        name += f" {members[0][0].stem}" if name in streams else ""
+        streams[name] = _stream(*zip(*members, strict=True), rate_hz=rate_hz, path=path)
+    return streams
 
 
 def _stream(

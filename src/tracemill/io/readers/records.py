@@ -22,17 +22,12 @@ def open_records(path: Path, dtype: np.dtype, header_bytes: int) -> FileArray:
 def shared_fields(
     files: Sequence[Path], records: Sequence[FileArray], *fields: str
 ) -> NDArray[np.int64]:
-    """These fields of every record, shaped (field, record). The first is the time stamp.
-
-    They come from the first file. The others must have as many records and the same last stamp.
-    """
+    """These fields of every record, shaped (field, record). They come from the first file."""
     count = records[0].shape[0]
-    last = records[0][count - 1 :][fields[0]].astype(np.int64)
     for file, array in zip(files, records, strict=True):
-        # Neuralynx's channels may differ by a microsecond of rounding.
-        if array.shape[0] != count or abs(int(array[count - 1 :][fields[0]][0]) - last[0]) > 1:
+        if array.shape[0] != count:
             raise InputError(
-                f"{file} and {files[0].name} do not cover the same time. If one is truncated, "
+                f"{file} and {files[0].name} differ in length. If one is truncated, "
                 "copy it again; otherwise move it out of the folder."
             )
     blocks = (records[0][at : at + RECORDS_AT_ONCE] for at in range(0, count, RECORDS_AT_ONCE))

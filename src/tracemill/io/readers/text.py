@@ -16,7 +16,7 @@ from tracemill.io.limits import MAX_TEXT_RECORDING_BYTES, refuse_past
 from tracemill.io.numbers import seconds_per_unit, to_numbers
 from tracemill.io.readers.formats import Streams
 from tracemill.io.readers.text_columns import Column, clock_seconds, counted, name_columns
-from tracemill.io.readers.text_head import Head, read_head
+from tracemill.io.readers.text_head import Head, column_kind, read_head
 from tracemill.io.stored import Line, Stored, keep
 from tracemill.io.tables import SPACES
 from tracemill.io.variables import select_names
@@ -56,8 +56,7 @@ def read(path: Path, row: Row) -> Streams:
     n_rows, n_columns = matrix.shape
     by_rows = row.layout in ("channel,time", "trial,time")
     if by_rows or (not row.layout and not head.names and n_rows <= n_columns):
-        numeric = [index for index, kind in enumerate(head.kinds) if kind == "number"]
-        block = arrange(Columns(matrix, numeric), row.layout, path)
+        block = arrange(Columns(matrix, _sample_columns(head, matrix)), row.layout, path)
         clock = steady_clock(block.size("time"), required_rate(known_hz, path))
         return {"": array_recording([block], clock, path)}
     columns = name_columns(head, matrix[0:JUDGED_ROWS])
@@ -108,14 +107,21 @@ def _blocks(path: Path, head: Head) -> Iterator[NDArray[np.float64]]:
 
 def _as_floats(frame: pd.DataFrame, head: Head, path: Path) -> NDArray[np.float64]:
     width = len(head.kinds)
-    values = np.full((len(frame), width + 1), np.nan)
-    filled = np.zeros(values.shape, bool)
-    for index, (_, column) in enumerate(frame.items()):
-        if column.dtype.kind in "fiu":
-            values[:, index] = column.to_numpy()
-            filled[:, index] = ~np.isnan(values[:, index])
-            continue
+    values = frame.to_numpy(copy=True)
+    worded = (
+        []
+        if values.dtype.kind == "f"
+        else [i for i, t in enumerate(frame.dtypes) if t.kind not in "fiu"]
+    )
+    if worded:
+        values[:, worded] = np.nan
+    values = values.astype(np.float64)
+    filled = ~np.isnan(values)
+    for index in worded:
+        column = frame[index]
         filled[:, index] = column.notna() & (column.astype(str).str.strip() != "")
+        if index < width and head.kinds[index] == "blank" and filled[:, index].any():
+            head.kinds[index] = column_kind(column[filled[:, index]].astype(str).tolist())
         kind = head.kinds[index] if index < width else "text"
         if kind == "number":
             values[:, index] = to_numbers(column, path, head.decimal)
@@ -129,6 +135,16 @@ def _as_floats(frame: pd.DataFrame, head: Head, path: Path) -> NDArray[np.float6
 def _too_wide(path: Path, line: int, width: int) -> InputError:
     place = f"{path}, line {line}" if line else path
     return InputError(f"{place}: a row has more than {width} values. Correct or remove it.")
+
+
+def _sample_columns(head: Head, matrix: Stored) -> list[int]:
+    """Where rows run along time: not their names or numbers, nor what a last separator leaves."""
+    opening = matrix[0 : max(BLOCK_VALUES // len(head.kinds), 3)]
+    columns = [index for index, kind in enumerate(head.kinds) if kind in ("number", "blank")]
+    if head.kinds[-1] == "blank" and np.isnan(opening[:, -1]).all():
+        columns.pop()
+    numbered = len(opening) > 2 and opening[0, 0] in (0, 1) and (np.diff(opening[:, 0]) == 1).all()
+    return columns[1:] if numbered else columns
 
 
 def _channel_columns(columns: list[Column], wanted: str | None, path: Path) -> list[Column]:

@@ -18,7 +18,7 @@ ColumnKind = Literal["channel", "time", "counter", "text", "blank"]
 
 COUNTER_NAME = re.compile(
     r"(?i)((sample|packet|package|frame|row)s?[ _]?)?"
-    r"(index|idx|counter|count|number|num|no\.?|id|#)|samples?|packet|frame|row|unnamed.*"
+    r"(index|idx|counter|count|number|num|no\.?|id|#)|samples?|packet|frame|row|trial|sweep|epoch|unnamed.*"
 )
 CLOCK_NAME = re.compile(r"(?i)time|date|clock")
 NAME_AND_UNIT = re.compile(r"(.+?)\s*[(\[](.+)[)\]]")
@@ -59,7 +59,7 @@ def name_columns(head: Head, opening: NDArray[np.float64]) -> list[Column]:
             wraps_at = DAY_S if np.nanmax(values, initial=0) < DAY_S else None
             kind: ColumnKind = "time" if np.nanmax(values, initial=0) > values[0] else "text"
             clocks.append(replace(column, kind=kind, unit_s=1.0, wraps_at=wraps_at))
-        elif cells == "number":
+        elif cells != "text":
             leads = not any(earlier.kind in ("channel", "time") for earlier in columns)
             kind = _kind_of_numbers(title, values, leads, alone=len(head.kinds) == 1)
             columns.append(replace(column, kind=kind))

@@ -8,8 +8,15 @@ from typing import Literal
 
 from tracemill.errors import InputError
 from tracemill.io.failures import Unstated
-from tracemill.io.numbers import MISSING, NUMBER, decimal_mark
-from tracemill.io.tables import HEAD_LINES, REGULAR_SHARE, encoding_of, find_delimiter, split_line
+from tracemill.io.numbers import MISSING, NUMBER, TIME_NAME, decimal_mark
+from tracemill.io.tables import (
+    HEAD_LINES,
+    REGULAR_SHARE,
+    SPACES,
+    encoding_of,
+    find_delimiter,
+    split_line,
+)
 
 CellKind = Literal["number", "clock", "text", "blank"]
 
@@ -40,7 +47,10 @@ class NoNumbers(InputError):
 
 @dataclass(frozen=True)
 class Head:
-    """`first_line` counts the lines above the numbers. `names` is empty with no header."""
+    """`first_line` counts the lines above the numbers. `names` is empty with no header.
+
+    A column's kind is "blank" until its first value is seen, which may be far down the file.
+    """
 
     encoding: str
     delimiter: str
@@ -66,9 +76,8 @@ def read_head(path: Path, n_channels: int | None) -> Head:
     data = _data_rows({i: cells for i, cells in rows.items() if lines[i][0] not in "#%"}, path)
     first, width = min(data), statistics.mode(map(len, reversed(data.values())))
     above = [cells for index, cells in rows.items() if index < first]
-    names, units = _header(
-        above, max(map(len, data.values())), statistics.median_low(map(_used_width, data.values()))
-    )
+    used = statistics.median_low(map(_used_width, data.values()))
+    names, units = _header(above, max(map(len, data.values())), used, delimiter == SPACES)
     if any(NUMBER.fullmatch(name) and MEASURED.fullmatch(name) for name in names):
         line = max(index for index in rows if index < first) + 1
         raise InputError(
@@ -76,7 +85,7 @@ def read_head(path: Path, n_channels: int | None) -> Head:
             "numbers. Correct or remove it."
         )
     kinds = [
-        _column_kind([cells[column] for cells in data.values() if column < len(cells)])
+        column_kind([cells[column] for cells in data.values() if column < len(cells)])
         for column in range(max(width, len(names)))
     ]
     written = [cell for row in data.values() for cell in row]
@@ -136,10 +145,12 @@ def _cell_kind(cell: str) -> CellKind:
     return "clock" if CLOCK_TIME.search(cell) or ISO_DATE.match(cell) else "text"
 
 
-def _column_kind(cells: list[str]) -> CellKind:
+def column_kind(cells: list[str]) -> CellKind:
     """A column of numbers stays one despite a few typing errors, so that those are reported."""
     kinds = ["number" if DRESSED_NUMBER.fullmatch(cell) else _cell_kind(cell) for cell in cells]
     kinds = [kind for kind in kinds if kind != "blank"]
+    if not kinds:
+        return "blank"
     for kind in ("number", "clock"):
         if kinds.count(kind) >= REGULAR_SHARE * len(kinds):
             return kind
@@ -156,7 +167,8 @@ def _data_rows(rows: dict[int, list[str]], path: Path) -> dict[int, list[str]]:
     later = later[: max(JUDGED_CELLS // max(map(len, later), default=1), 3)]
     width = max(map(len, later), default=0)
     columns = [[cells[c] for cells in later if c < len(cells) and cells[c]] for c in range(width)]
-    kinds = {c: _column_kind(cells) for c, cells in enumerate(columns) if cells}
+    judged = {c: column_kind(cells) for c, cells in enumerate(columns) if cells}
+    kinds = {c: "number" if kind == "blank" else kind for c, kind in judged.items()}
     regular = [c for c, cells in enumerate(columns) if len(cells) >= REGULAR_SHARE * len(later)]
     for index, cells in rows.items() if "number" in kinds.values() else ():
         found = [(kinds.get(c), _cell_kind(cell)) for c, cell in enumerate(cells) if cell]
@@ -177,14 +189,23 @@ def _numbers_columns(cells: list[str], later: list[list[str]]) -> bool:
     return counting and not any(row[-1].lstrip("-").isdigit() for row in later)
 
 
-def _header(above: list[list[str]], width: int, used: int) -> tuple[list[str], list[str]]:
+def _header(
+    above: list[list[str]], width: int, used: int, spaced: bool
+) -> tuple[list[str], list[str]]:
     """The column names and units, from the one or two lines above the numbers."""
     fitting = []
     for cells in reversed(above[-2:]):
         cells = [cells[0].lstrip("#% "), *cells[1:]]
         cells = cells[1:] if len(cells) > width and not cells[0] else cells
         is_setting = any(mark in cells[0] for mark in ":=") or STATED_RATE.match(" ".join(cells))
-        if is_setting or not any(cells) or not used <= _used_width(cells) <= width:
+        is_title = width == 1 and len(cells[0].split()) > 2 and cells[0][-1] not in ")]"
+        # Rows may omit an empty last column, such as one of notes.
+        widest = (
+            len(cells)
+            if width > 1 and not spaced and any(map(TIME_NAME.fullmatch, cells))
+            else width
+        )
+        if is_setting or is_title or not any(cells) or not used <= _used_width(cells) <= widest:
             break
         fitting.append(cells)
     if len(fitting) == 2 and all(UNIT.fullmatch(cell) for cell in fitting[0] if cell):
