@@ -104,15 +104,16 @@ def test_a_grid_is_cut_at_nyquist(rate):
 def test_default_bands_pool_across_rates():
     results = [entropy_of(noise(5000), rate) for rate in (999.9057, 1000.1, 976.5625, 160)]
     for result in results:
-        np.testing.assert_array_equal(result.band, results[0].band[: result.sizes["band"]])
+        np.testing.assert_array_equal(result.band[:-1], results[0].band[: len(result.band) - 1])
         assert result.band_high_hz[-1] == result.attrs["rate_hz"] / 2
+    assert results[0].band[-1] == results[1].band[-1] == "256-500 Hz"
     np.testing.assert_array_equal(results[0].band_low_hz, 2.0 ** np.arange(9))
 
 
 def test_log_spaced_and_classic_bands():
     result = entropy_of(noise(4000), bands={"start_hz": 10, "stop_hz": 40, "per_octave": 2})
     np.testing.assert_allclose(result.band_low_hz, 10 * 2 ** (np.arange(4) / 2))
-    assert entropy_of(noise(4000), bands={"per_octave": 3}).band[-1] == "406-512 Hz"
+    assert entropy_of(noise(4000), bands={"per_octave": 3}).band[-1] == "406-500 Hz"
     assert entropy_of(noise(4000), bands="Alpha").band_high_hz == 13
 
 

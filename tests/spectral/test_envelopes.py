@@ -49,6 +49,12 @@ def test_envelopes_in_the_artifact():
     np.testing.assert_allclose(gamma.excerpt_amplitude, expected, atol=2e-3)
 
 
+def test_a_band_too_narrow_for_the_recording_is_skipped():
+    settings = SpectraSettings(envelope_bands={"line": [40, 40.0001]})
+    result = compute_spectra(Recording.from_arrays(CARRIER, RATE), settings)
+    assert "cannot resolve" in result.attrs["skipped_envelopes"]
+
+
 def test_the_default_band_surrounds_the_peak():
     result = compute_spectra(Recording.from_arrays(OTHERS, RATE))
     assert result.envelope_band_low_hz < 8 < result.envelope_band_high_hz < 12

@@ -75,6 +75,7 @@ def test_missing_second_is_left_out_of_its_channel_alone():
     np.testing.assert_array_equal(result.psd[0], psd_of(clean).psd[0])
     np.testing.assert_allclose(result.psd[1], psd_of(clean[RATE:]).psd[1], rtol=1e-5)
     np.testing.assert_allclose(result.share_used, [1, 18 / 19])
+    assert "18 of 19" in result.attrs["notes"]
 
 
 def test_windows_avoid_joints_and_edge_transients():

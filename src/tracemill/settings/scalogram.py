@@ -37,7 +37,7 @@ class ScalogramSettings(Section):
     segments are too short for that."""
     stop_hz: PositiveFloat | None = None
     """Highest frequency, below Nyquist. Default: 80% of Nyquist."""
-    per_octave: int = Field(8, ge=1, le=1024)
+    per_octave: int = Field(default=8, ge=1, le=1024)
     """Frequencies in each octave, at least."""
     bin_s: PositiveFloat | None = None
     """Length of each time bin, rounded to whole samples. Default: whatever gives 128 to 2,048

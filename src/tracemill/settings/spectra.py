@@ -16,11 +16,11 @@ class SpectraSettings(Section):
     window_s: PositiveFloat | None = None
     """Length of each window; frequencies lie 1 / window_s apart. Default: 2 s, or the nearest of
     1, 2 or 5 times a power of ten that suits the rate and fits the segments."""
-    overlap: float = Field(0.5, ge=0, le=0.95)
+    overlap: float = Field(default=0.5, ge=0, le=0.95)
     """Share of a window that the next one repeats."""
-    time_bandwidth: float = Field(4.0, ge=1, le=50)
+    time_bandwidth: float = Field(default=4.0, ge=1, le=50)
     """For multitaper, NW: 2 NW - 1 tapers smooth over NW / window_s Hz on either side."""
-    confidence: float = Field(0.95, gt=0, lt=1)
+    confidence: float = Field(default=0.95, gt=0, lt=1)
     """Level of the confidence bands and of the coherence threshold."""
     bands: BandChoice | None = None
     """Bands whose power and peak are given, in any form that `entropy.bands` takes. Default:

@@ -26,7 +26,7 @@ ROUNDING = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Bands:
-    """Named bands. One that was cut at Nyquist keeps its name, so sessions pool by name."""
+    """Named bands. Names round their edges, so sessions with nearly equal rates pool by name."""
 
     names: tuple[str, ...]
     low_hz: NDArray[np.float64]
@@ -106,8 +106,8 @@ def resolve_bands(
             f"Nyquist frequency of {rate_hz / 2:g} Hz. Choose bands in that range."
         )
     narrow = bands.counts(rate_hz, n_fft) < min_bins
-    if isinstance(choice, BandGrid) and len(bands) > 1 and not narrow[:-1].any():
-        return bands.select(~narrow)
+    if isinstance(choice, BandGrid) and len(bands) > 1 and narrow[-1]:
+        bands, narrow = bands.select(np.arange(len(bands)) < len(bands) - 1), narrow[:-1]
     if narrow.any():
         widths_hz = np.where(narrow, bands.high_hz - bands.low_hz, np.inf)
         # A band from 0 Hz loses its first bin.
@@ -157,12 +157,15 @@ def _grid_edges(grid: BandGrid, rate_hz: float, n_fft: int, setting: str) -> NDA
 
 
 def _adjoining(edges_hz: NDArray[np.float64], rate_hz: float) -> Bands:
+    starts = int(np.sum(edges_hz < rate_hz / 2))
+    edges_hz = np.minimum(edges_hz[: starts + 1], rate_hz / 2)
     for digits in range(3, 17):
         shown = [_rounded(edge, digits) for edge in edges_hz]
-        if len(set(shown)) == len(shown):
+        # A sliver below Nyquist must not change the names of all the others.
+        if len(set(shown[:-1])) == len(shown[:-1]):
             break
-    names = (f"{low}-{high} Hz" for low, high in pairwise(shown))
-    return named_bands(dict(zip(names, pairwise(edges_hz), strict=True)), rate_hz)
+    names = tuple(f"{low}-{high} Hz" for low, high in pairwise(shown))
+    return Bands(names, edges_hz[:-1], edges_hz[1:])
 
 
 def _rounded(hertz: float, digits: int) -> str:

@@ -75,9 +75,7 @@ class CellBins:
         index = self.bins.index[firsts + offsets // self.length].ravel()
         return slice(index[0], index[-1] + 1), sum_runs(values, index)
 
-    def share_near_ends(self, distance: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The share of each bin within each `distance` (samples) of its span's ends."""
-        first = np.maximum(self.begin, distance[:, None])
-        last = np.minimum(self.end, self.span_length - distance[:, None])
-        clear = sum_runs(np.maximum(last - first, 0), self.bins.index)
-        return 1 - clear / sum_runs(self.end - self.begin, self.bins.index)
+    def near_ends(self, distance: float) -> NDArray[np.bool_]:
+        """Which bins lie mostly within `distance` samples of their span's ends."""
+        clear = np.minimum(self.end, self.span_length - distance) - np.maximum(self.begin, distance)
+        return sum_runs(2 * np.maximum(clear, 0) - (self.end - self.begin), self.bins.index) < 0

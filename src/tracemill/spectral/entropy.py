@@ -56,15 +56,18 @@ def compute_entropy(
     bins = np.vstack([bands.bins(rate_hz, n_fft), [0, n_fft // 2 + 1]])
     measure = _Measure(n_fft, settings.averages, taper_name == "hann", bins)
 
-    entropy = np.empty((len(windows), len(recording.channels), len(bins)), np.float32)
-    power = np.empty_like(entropy)
-    for rows, entropies, powers in parallel_map(measure, iter_batches(recording, windows), threads):
-        entropy[rows], power[rows] = entropies, powers
+    shape = (len(windows), len(recording.channels))
+    in_bands, in_total = (
+        np.empty((2, *shape, len(bands)), np.float32),
+        np.empty((2, *shape), np.float32),
+    )
+    for rows, measured in parallel_map(measure, iter_batches(recording, windows), threads):
+        in_bands[:, rows], in_total[:, rows] = measured[..., :-1], measured[..., -1]
 
     attrs: dict[str, Any] = {"window_s": length / rate_hz, "rate_hz": rate_hz, "taper": taper_name}
-    if any(notes := [beyond_nyquist(settings.bands, rate_hz), _left_out(recording, windows)]):
+    if any(notes := [beyond_nyquist(settings.bands, rate_hz), windows.left_out(recording)]):
         attrs["notes"] = "\n".join(filter(None, notes))
-    variables = _variables(recording, entropy, power) | {
+    variables = _variables(recording, in_bands, in_total) | {
         "n_bins": quantity("band", bands.counts(rate_hz, n_fft), "1", "frequency bins in the band"),
         "n_total_bins": metric(n_fft // 2 + 1, "1", "frequency bins in the whole spectrum"),
         "n_averages": metric(settings.averages, "1", "periodograms averaged in each window"),
@@ -84,7 +87,8 @@ class _Measure:
         self.unpaired = np.flatnonzero(scale < scale[1])
         self.scale = float(scale[1])
 
-    def __call__(self, batch: Batch) -> tuple[slice, NDArray[np.float32], NDArray[np.float32]]:
+    def __call__(self, batch: Batch) -> tuple[slice, NDArray[np.float32]]:
+        """The batch's rows, and entropy and power shaped (2, window, channel, band)."""
         samples = batch.samples()
         shape = (*samples.shape[:2], len(self.sums.counts))
         power, weighted = np.empty(shape, np.float32), np.empty(shape, np.float32)
@@ -92,7 +96,7 @@ class _Measure:
             spectra = self._periodograms(samples[block])
             power[block], weighted[block] = self.sums(spectra), self.sums.of_p_log_p(spectra)
         entropy = self.sums.entropy(power, weighted)
-        return batch.rows, entropy.swapaxes(0, 1), power.swapaxes(0, 1) * self.scale
+        return batch.rows, np.stack([entropy, power * self.scale]).swapaxes(1, 2)
 
     def _periodograms(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
         if self.averages == 1:
@@ -126,24 +130,18 @@ def _part_length(length: int, averages: int, rate_hz: float) -> int:
     return part
 
 
-def _left_out(recording: Recording, windows: Windows) -> str:
-    count = len(recording.segments) - len(np.unique(windows.segment))
-    note = f"{count} of {len(recording.segments)} segments are shorter than the window."
-    return note if count else ""
-
-
 def _variables(
-    recording: Recording, entropy: NDArray[np.float32], power: NDArray[np.float32]
+    recording: Recording, in_bands: NDArray[np.float32], in_total: NDArray[np.float32]
 ) -> dict[str, xr.Variable]:
     dims, unit = ("window", "channel", "band"), squared(recording.unit)
     variables = {
-        "entropy": quantity(dims, entropy[..., :-1], "1", "spectral entropy within the band"),
-        "band_power": quantity(dims, power[..., :-1], unit, "power in the band"),
-        "total_entropy": quantity(dims[:2], entropy[..., -1], "1", "entropy of the spectrum"),
-        "total_power": quantity(dims[:2], power[..., -1], unit, "power of the spectrum"),
-        "n_windows": metric(len(entropy), "1", "number of windows"),
+        "entropy": quantity(dims, in_bands[0], "1", "spectral entropy within the band"),
+        "band_power": quantity(dims, in_bands[1], unit, "power in the band"),
+        "total_entropy": quantity(dims[:2], in_total[0], "1", "entropy of the spectrum"),
+        "total_power": quantity(dims[:2], in_total[1], unit, "power of the spectrum"),
+        "n_windows": metric(len(in_total[0]), "1", "number of windows"),
     }
-    totals = entropy[:, recording.primary, -1]
+    totals = in_total[0][:, recording.primary]
     if np.isfinite(totals).any():
         mean = float(np.nanmean(totals, dtype=np.float64))
         variables["mean_entropy"] = metric(mean, "1", "mean entropy of the whole spectrum")

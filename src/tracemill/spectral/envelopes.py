@@ -53,9 +53,9 @@ def envelope_bands(
         centre_hz = float(spectra["peak_hz"])
     else:
         below = np.cumsum(psd)
-        lowest_hz = frequency_hz[min(LOWEST_CENTRE_BIN, len(psd) // 2)]
+        lowest = min(LOWEST_CENTRE_BIN, len(psd) // 2)
         low, high = (np.interp(frequency_hz * 2**step, frequency_hz, below) for step in (-0.5, 0.5))
-        centre_hz = frequency_hz[np.argmax((high - low) * (frequency_hz >= lowest_hz))]
+        centre_hz = frequency_hz[lowest + np.argmax((high - low)[lowest:])]
     # Rounded edges keep the band the same when rounding moves the peak by a hair.
     edges_hz = (centre_hz / 2**0.5, min(centre_hz * 2**0.5, rate_hz / 2))
     low_hz, high_hz = (float(f"{edge:.3g}") for edge in edges_hz)
@@ -68,6 +68,11 @@ def band_envelopes(recording: Recording, bands: Bands, window: int, threads: int
     edges = zip(bands.low_hz / rate_hz, bands.high_hz / rate_hz, strict=True)
     filters = [band_pass(low, high) for low, high in edges]
     spans = [span for span in recording.settled_spans(window) if span.stop - span.start >= window]
+    longest_s = max(span.stop - span.start for span in spans) / rate_hz
+    if (narrowest_hz := np.min(bands.high_hz - bands.low_hz)) * longest_s < 1:
+        raise NotApplicable(
+            f"Segments of {longest_s:g} s cannot resolve a band {narrowest_hz:.3g} Hz wide."
+        )
     grid = CellBins(recording, spans, bin_length(spans, TIME_BINS), 2 * TIME_BINS)
     core = core_length(spans, longest_reach(filters), grid.cell, PIECE_WINDOWS * window)
     core = max(core, -(-window // grid.cell) * grid.cell)
@@ -82,19 +87,13 @@ def band_envelopes(recording: Recording, bands: Bands, window: int, threads: int
         psd[:, channels] += density
         used[:, channels] += count
 
-    weight, power, rotation = moments
-    amplitude = np.sqrt(mean_of(power.real, weight.real)).astype(np.float32)
-    turns = np.where(amplitude > 0, np.abs(np.angle(rotation)) / (2 * np.pi), np.nan)
-    dims = (*DIMS, "envelope_time")
-    frequency_hz = (turns * rate_hz).astype(np.float32)
     return xr.Dataset(
         {
-            "envelope": quantity(dims, amplitude, recording.unit, "RMS of the Hilbert amplitude"),
-            "envelope_mean_frequency": quantity(dims, frequency_hz, "Hz", "weighted by power"),
+            **_time_course(recording, *moments),
             **_spectrum(recording, bands, mean_of(psd, used), used[..., 0], rate_hz / window),
             **_excerpt(recording, filters, spans),
         },
-        bands.coordinates(DIMS[0]) | grid.bins.coordinates(dims[2]),
+        bands.coordinates(DIMS[0]) | grid.bins.coordinates("envelope_time"),
     )
 
 
@@ -136,6 +135,19 @@ class _Measure:
         density, count = welch_sum(columns, self.rate_hz, self.taper, len(self.taper) // 2)
         density, count = (each.reshape(*shape[:3], -1).sum(axis=2) for each in (density, count))
         return stack.channels, bins, sums, density, count
+
+
+def _time_course(
+    recording: Recording, weight: NDArray[Any], power: NDArray[Any], rotation: NDArray[Any]
+) -> dict[str, xr.Variable]:
+    amplitude = np.sqrt(mean_of(power.real, weight.real)).astype(np.float32)
+    turns = np.where(amplitude > 0, np.abs(np.angle(rotation)) / (2 * np.pi), np.nan)
+    frequency_hz = (turns * recording.rate_hz).astype(np.float32)
+    dims = (*DIMS, "envelope_time")
+    return {
+        "envelope": quantity(dims, amplitude, recording.unit, "RMS of the Hilbert amplitude"),
+        "envelope_mean_frequency": quantity(dims, frequency_hz, "Hz", "power-weighted frequency"),
+    }
 
 
 def _spectrum(

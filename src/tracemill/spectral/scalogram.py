@@ -71,7 +71,7 @@ def compute_scalogram(
     if not weight.any():
         raise NotApplicable("Every sample is missing.")
     e_folding_s = wavelet.e_folding / frequency_hz
-    cone = grid.share_near_ends(e_folding_s * rate_hz) > 0.5
+    cone = np.stack([grid.near_ends(distance) for distance in e_folding_s * rate_hz])
     clear = (~cone).astype(np.float32)
     overall = np.sqrt(mean_of(np.einsum("cft,ft->cf", energy, clear), weight @ clear.T))
     primary = np.isin(np.arange(len(energy)), recording.primary).astype(np.float32)

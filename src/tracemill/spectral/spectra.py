@@ -179,6 +179,18 @@ def _describe(
         **channel_coordinates(recording),
         **bands.coordinates(),
     }
+    return xr.Dataset(
+        variables, coordinates, _attributes(recording, settings, windows, estimator, used)
+    )
+
+
+def _attributes(
+    recording: Recording,
+    settings: SpectraSettings,
+    windows: Windows,
+    estimator: Estimator,
+    used: NDArray[np.int64],
+) -> dict[str, Any]:
     attrs: dict[str, Any] = {
         "method": settings.method,
         "window_s": windows.length / recording.rate_hz,
@@ -187,9 +199,15 @@ def _describe(
         "confidence": settings.confidence,
         "rate_hz": recording.rate_hz,
     }
-    if note := beyond_nyquist(settings.bands, recording.rate_hz):
-        attrs["notes"] = note
-    return xr.Dataset(variables, coordinates, attrs)
+    notes = [beyond_nyquist(settings.bands, recording.rate_hz), windows.left_out(recording)]
+    if used.min() < len(windows):
+        notes.append(
+            f"Windows with missing samples are left out: the spectrum of "
+            f"{recording.names[used.argmin()]} uses the fewest, {used.min()} of {len(windows)}."
+        )
+    if any(notes):
+        attrs["notes"] = "\n".join(filter(None, notes))
+    return attrs
 
 
 def _band_variables(

@@ -73,12 +73,13 @@ def _transform(
     clean = np.empty((n_channels, n_windows), bool)
     collector = _Collector(listener, estimator, batch.rows, n_channels) if listener else None
     for channels, windows in cache_blocks(*samples.shape):
-        power = None
         for taper, spectra in enumerate(estimator.coefficients(samples[channels, windows])):
             if collector:
                 collector.add_coefficients(channels, taper, windows, spectra)
-            power = squared_modulus(spectra) + power if taper else squared_modulus(spectra)
-        assert power is not None
+            if taper == 0:
+                power = squared_modulus(spectra)
+            else:
+                power += squared_modulus(spectra)
         finite = clean[channels, windows] = np.isfinite(power[..., 0])
         if not finite.all():
             power[~finite] = 0

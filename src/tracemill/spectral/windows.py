@@ -80,8 +80,11 @@ class Windows:
     def __len__(self) -> int:
         return len(self.start)
 
-    def select(self, which: NDArray[np.intp] | slice) -> "Windows":
-        return Windows(self.length, self.segment[which], self.start[which])
+    def left_out(self, recording: Recording) -> str:
+        """A note if some segments hold no window, else ""."""
+        total = len(recording.segments)
+        count = total - len(np.unique(self.segment))
+        return f"Left out as shorter than the window: {count} of {total} segments." if count else ""
 
     def times_s(self, recording: Recording) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The time of each window's first sample, and of the end of its last."""
