@@ -1,8 +1,9 @@
 """The default classifier against MiniRocket on six public sets, through `tracemill run`.
 
 MiniRocket gets the very examples and folds that the workflow chose, padded with zeros to one
-length. Its transform runs once for all folds, which is the cheapest way to use it. Tracemill's
-time is the whole features step plus the default model's fits and predictions.
+length. It is tried with and without scaling each example, and the better score counts. Its
+transform runs once for all folds, which is the cheapest way to use it.
+Tracemill's time is the whole features step plus the default model's fits and predictions.
 
 The recipe was developed on fsdd, muse, eegmmidb and hydraulic, and fixed before bonn and esc10
 were first run. `--cache DIR` keeps MiniRocket's results, which take minutes.
@@ -23,7 +24,7 @@ import xarray as xr
 from sklearn.linear_model import RidgeClassifierCV
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, scale
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Result, print_table
@@ -51,7 +52,7 @@ def our_score(session: Path) -> tuple[float, float]:
     return 100 * classify["example_accuracy"], features["cpu_s"] + classify["model_cpu_s"]
 
 
-def example_samples(session: Path, result: xr.Dataset) -> np.ndarray:
+def example_samples(session: Path, result: xr.Dataset, scale_each: bool) -> np.ndarray:
     """Shaped (example, channel, time), with every channel scaled to unit variance."""
     recording = open_signal(session / "signal.nc")
     recording = recording.select(recording.primary)
@@ -59,7 +60,10 @@ def example_samples(session: Path, result: xr.Dataset) -> np.ndarray:
     lengths = np.rint((result["stop"] - result["start"]).values * recording.rate_hz).astype(int)
     samples = np.zeros((len(starts), len(recording.channels), lengths.max()), np.float32)
     for row, segment, start, length in zip(samples, segments, starts, lengths, strict=True):
-        row[:, :length] = recording.segments[segment].read(start, start + length).T
+        values = recording.segments[segment].read(start, start + length)
+        if scale_each:
+            values = scale(values.astype(np.float64))
+        row[:, :length] = values.T
     return np.nan_to_num(samples / np.nanstd(samples, axis=(0, 2), keepdims=True))
 
 
@@ -80,15 +84,15 @@ def minirocket_score(samples: np.ndarray, labels: np.ndarray, fold: np.ndarray) 
     return [100 * balanced_accuracy_score(labels, predicted), seconds]
 
 
-def peer_score(session: Path, cache: Path) -> list[float]:
+def peer_score(session: Path, cache: Path, scale_each: bool) -> list[float]:
     """MiniRocket's result, kept under a digest of the examples and folds."""
     result = xr.load_dataset(session / "classify.nc")
     labels, fold = result["label"].values.astype(str), result["fold"].values
     parts = (result["start"].values, result["stop"].values, labels, fold)
     digest = hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()[:12]
-    path = cache / f"minirocket-{session.name}-{digest}.json"
+    path = cache / f"minirocket-{session.name}-{digest}{'-scaled' * scale_each}.json"
     if not path.exists():
-        score = minirocket_score(example_samples(session, result), labels, fold)
+        score = minirocket_score(example_samples(session, result, scale_each), labels, fold)
         cache.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(score))
     return json.loads(path.read_text())
@@ -100,7 +104,9 @@ def measure(names: Sequence[str] = tuple(SETS), cache: Path | None = None) -> It
         with tempfile.TemporaryDirectory() as folder:
             session = run_workflow(name, Path(folder))
             ours, ours_s = our_score(session)
-            theirs, theirs_s = peer_score(session, cache or Path(folder))
+            theirs, theirs_s = max(
+                peer_score(session, cache or Path(folder), each) for each in (False, True)
+            )
         figures.append((ours, theirs, ours_s, theirs_s))
         work = f"Classify {name}, {SETS[name].split}"
         yield _lead(work, ours, theirs, -WORST_LAG, f"; {ours_s:.2g} s against {theirs_s:.3g} s")

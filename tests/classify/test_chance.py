@@ -76,10 +76,11 @@ def test_picking_among_thousands_of_noise_features_does_not_leak():
     assert abs(result["feature_auc"][0] - 0.5) > 0.2
 
 
-def test_classes_that_differ_only_in_length_name_the_confound():
+def test_classes_that_differ_only_in_length_score_chance_and_name_the_confound():
     rng = np.random.default_rng(0)
-    takes = [noise(rng, seconds + rng.uniform(0, 0.3)) for seconds in [1, 3] * 8]
-    result = classified(takes, labels="ab" * 8)
+    takes = [noise(rng, seconds + rng.uniform(0, 0.3)) for seconds in [1, 3] * 20]
+    result = classified(takes, labels="ab" * 20)
+    assert result["balanced_accuracy"] < 0.7
     assert result.attrs["confounds"] == "length"
     assert "the classes differ in length" in result.attrs["notes"]
 

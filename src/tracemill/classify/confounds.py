@@ -1,7 +1,10 @@
 """Properties of the files, not of the signal, that would give the class away."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from tracemill.classify.splits import Split
@@ -16,7 +19,16 @@ MIN_SHARE = 0.25
 """The share of a property's variance in rank that the class must explain."""
 
 CERTAIN_SHARE, MAX_P = 0.75, 0.01
-"""With too few recordings for a test to reach `MAX_P`, this share is named all the same."""
+"""Two classes that do not overlap at all reach this share, which is named whatever the p-value."""
+
+
+def explained_rank(values: NDArray[Any], labels: NDArray[Any]) -> float:
+    """The share of the variance of the values' ranks that lies between the classes."""
+    _, level, ties = np.unique(values, return_inverse=True, return_counts=True)
+    if len(ties) < 2:
+        return 0.0
+    ranks, owner = (np.cumsum(ties) - ties / 2)[level], np.unique(labels, return_inverse=True)[1]
+    return float(np.var((np.bincount(owner, ranks) / np.bincount(owner))[owner]) / np.var(ranks))
 
 
 def find_confounds(examples: xr.Dataset, split: Split) -> dict[str, str]:
@@ -25,11 +37,9 @@ def find_confounds(examples: xr.Dataset, split: Split) -> dict[str, str]:
     labels, found = split.labels[first], {}
     for variable, (name, unit, tolerance) in SUSPECTS.items():
         values = examples[variable].values[first].astype(np.float32)
-        if np.isnan(values).any() or not np.ptp(values):
+        if np.isnan(values).any():
             continue
-        _, level, ties = np.unique(values, return_inverse=True, return_counts=True)
-        ranks = (np.cumsum(ties) - ties / 2)[level]
-        share = np.var((np.bincount(labels, ranks) / np.bincount(labels))[labels]) / np.var(ranks)
+        share = explained_rank(values, labels)
         p_value = chdtrc(len(split.classes) - 1, (len(first) - 1) * share)
         means = np.bincount(labels, values) / np.bincount(labels)
         clear = share >= CERTAIN_SHARE or (share >= MIN_SHARE and p_value < MAX_P)

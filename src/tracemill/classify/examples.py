@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.classify.confounds import CERTAIN_SHARE, explained_rank
 from tracemill.classify.intervals import Intervals, choose_intervals
 from tracemill.classify.sampling import even_sample
 from tracemill.errors import NotApplicable
@@ -68,6 +69,12 @@ def choose_examples(
     window_s = settings.window_s or usual_s or max(_default_window_s(rate_hz), shortest_window_s)
     window = max(round(window_s * rate_hz), MIN_SAMPLES)
     windowed = _wants_windows(pieces, intervals, settings, window, rate_hz)
+    notes = []
+    if not windowed and settings.examples == "auto" and (fair := _fair_length(pieces, intervals)):
+        windowed, window = True, fair
+        notes.append(
+            f"Length would give the class away, so windows of {fair / rate_hz:.3g} s are used."
+        )
     n_channels = len(recording.primary) if recording else 1
     if windowed:
         edges = np.array([segment.edge for segment in recording.segments] if recording else [0])
@@ -79,7 +86,7 @@ def choose_examples(
             f"No trial or recording is as long as one window of {window_s:g} s. "
             "Lower classify.window_s."
         )
-    notes = _lost_trials(intervals, rows)
+    notes += _lost_trials(intervals, rows)
     limit = at_most if windowed else TRIAL_ALLOWANCE * at_most
     if len(rows) > limit:
         notes.append(f"{limit} of {len(rows)} examples were measured, spread evenly in each class.")
@@ -152,6 +159,16 @@ def _wants_windows(
         del per_class[""]
     long = np.median(np.bincount(owner, lengths)) > max(LONG_WINDOWS * window, LONG_S * rate_hz)
     return bool(long or np.median(list(per_class.values())) < FEW_TRIALS)
+
+
+def _fair_length(pieces: Rows, intervals: Intervals) -> int:
+    """A window that fits every class, if the classes can be told by their lengths; else 0."""
+    labels = intervals.label[pieces[:, 0]]
+    lengths, labels = (pieces[:, 3] - pieces[:, 2])[labels != ""], labels[labels != ""]
+    if explained_rank(lengths, labels) < CERTAIN_SHARE or lengths.min() >= ALIKE * lengths.max():
+        return 0
+    usual = min(np.median(lengths[labels == label]) for label in np.unique(labels))
+    return int(lengths[lengths >= usual / 2].min())
 
 
 def _settled(

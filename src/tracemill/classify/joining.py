@@ -171,7 +171,7 @@ def _aligned(
     gap = np.float32(0 if name == "correlation" else np.nan)
     if name not in features:
         return np.full((len(rows), *(len(axes[dim]) for dim in dims)), gap)
-    values = features[name].variable.compute().values[rows]
+    values = features.variables[name][:].values[rows]  # through a slice, so that it is not cached
     for axis, dim in enumerate(dims, 1):
         if dim == "pair":
             sites = _positions(features["site"].values, axes["site"])
