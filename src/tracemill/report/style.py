@@ -16,8 +16,9 @@ INK, GREY, FAINT, PALE = "#1f2933", "#7b8794", "#b4bcc6", "#d5dae0"
 # Okabe and Ito's palette without its yellow, which is faint on white, then some of Paul Tol's.
 BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 PINK, SKY = "#cc79a7", "#56b4e9"
-PALETTE = (BLUE, ORANGE, GREEN, RED, PINK, SKY, "#332288", "#999933", "#882255", "#44aa99")
-PALETTE_LONG = (*PALETTE, "#000000", "#aa4499")
+INDIGO, OLIVE, WINE, TEAL, PURPLE = "#332288", "#999933", "#882255", "#44aa99", "#aa4499"
+BLACK = "#000000"
+PALETTE = (BLUE, ORANGE, GREEN, RED, PINK, SKY, INDIGO, OLIVE, WINE, BLACK, TEAL, PURPLE)
 
 MAGNITUDE, SIGNED = "viridis", "RdBu_r"
 
@@ -84,7 +85,7 @@ def house_style() -> AbstractContextManager[None]:
 
 
 def colour(index: int) -> str:
-    return PALETTE_LONG[index % len(PALETTE_LONG)]
+    return PALETTE[index % len(PALETTE)]
 
 
 def unit_colour(unit: int) -> str:
@@ -110,3 +111,11 @@ def class_colours(labels: Iterable[str], events: xr.Dataset | None) -> dict[str,
     known, names = session_labels(events), [str(label) for label in labels]
     order = {name: rank for rank, name in enumerate([*known, *natsorted(set(names) - set(known))])}
     return {name: colour(order[name]) for name in names}
+
+
+def distinct_rows(colours: Iterable[str]) -> list[int]:
+    """Where each colour first occurs: as many curves as one panel can tell apart."""
+    first: dict[str, int] = {}
+    for row, name in enumerate(colours):
+        first.setdefault(name, row)
+    return list(first.values())

@@ -36,7 +36,8 @@ class TimeAxis:
     def __init__(self, start: Array, stop: Array) -> None:
         self.start, self.stop = start, np.maximum.accumulate(stop)
         between = start[1:] - self.stop[:-1]
-        paused = np.flatnonzero(between > (self.stop[-1] - start[0]) / (2 * COLUMNS))
+        recorded = self.stop[-1] - start[0] - between.clip(0).sum()
+        paused = np.flatnonzero(between > recorded / (2 * COLUMNS))
         self.pauses = self.stop[paused], start[paused + 1]
         self._times = np.array([start[0], *np.ravel(self.pauses, "F"), self.stop[-1]])
         lengths = np.diff(self._times)

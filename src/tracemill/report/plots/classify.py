@@ -19,12 +19,11 @@ from tracemill.report.layout import (
     whole_ticks,
 )
 from tracemill.report.records import figure
-from tracemill.report.sampling import spread, stride
-from tracemill.report.style import BLUE, FAINT, GREY, INK, RED, class_colours
+from tracemill.report.sampling import stride
+from tracemill.report.style import BLUE, FAINT, GREY, INK, RED, class_colours, distinct_rows
 from tracemill.report.time_axis import TimeAxis
 from tracemill.report.wording import number, percent, shortened, with_unit
 
-MOST_CLASSES = 12
 MOST_COUNTS_WRITTEN = 10
 MOST_EXAMPLES = 1500
 MODEL_NAMES = {
@@ -116,9 +115,9 @@ def confusion(classify: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
                 ink = "white" if shares[true, predicted] > 55 else INK
                 left.text(predicted, true, f"{count:.0f}", ha="center", va="center", color=ink)
     describe(left, "Predicted", "True", f"Counts of {classify.attrs['counted']}")
-    # Of two classes, each curve is the other's mirror image.
-    shown = spread(len(names), MOST_CLASSES) if len(names) > 2 else np.array([1])
     colours = class_colours(names, events)
+    # Of two classes, each curve is the other's mirror image.
+    shown = distinct_rows(colours.values()) if len(names) > 2 else [1]
     lines = [colours[name] for name in names[shown]]
     marks.curves(
         right,

@@ -11,7 +11,7 @@ from tracemill.report.layout import describe, legend, log_scale, panels, whole_t
 from tracemill.report.plots.units import unit_entries, unit_name
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, log_thinned, stride, value_range
-from tracemill.report.style import GREY, class_colours, unit_colour
+from tracemill.report.style import GREY, class_colours, distinct_rows, unit_colour
 from tracemill.report.wording import hertz, with_unit
 
 MOST_UNITS, MOST_CURVES, MOST_LABELS = 4, 6, 8
@@ -86,6 +86,7 @@ def field(encoding: xr.Dataset) -> Figure:
     coherent, counts = "spike_field_coherence" in encoding, encoding["field_spikes"].values
     merit = np.fmax.reduce(encoding["spike_field_coherence"].values, axis=1) if coherent else counts
     rows = _highest(np.where(counts > 0, merit, np.nan), MOST_CURVES)
+    rows = rows[distinct_rows(map(unit_colour, encoding["unit"].values[rows]))]
     drawing, row = panels(1 + coherent, height=1.9, legend=True)
     colours = [unit_colour(unit) for unit in encoding["unit"].values[rows]]
     average = encoding["spike_triggered_field"]

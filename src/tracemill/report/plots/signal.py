@@ -21,12 +21,12 @@ from tracemill.report.layout import (
 )
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, finite, log_thinned, mean_of_finite, value_range
-from tracemill.report.stack import Stack
-from tracemill.report.style import BLUE, GREY, INK, ORANGE, PALE, RED
+from tracemill.report.stack import UNLIKE_ROWS, Stack
+from tracemill.report.style import BLACK, BLUE, GREY, INK, OLIVE, ORANGE, PALE, RED, WINE
 from tracemill.report.time_axis import FEWEST_BINS, TimeAxis
 from tracemill.report.wording import hertz, listed, shortened, with_unit
 
-STRETCH_COLOURS = {"missing": "#000000", "clipped": "#882255", "flat": "#999933", "noisy": RED}
+STRETCH_COLOURS = {"missing": BLACK, "clipped": WINE, "flat": OLIVE, "noisy": RED}
 """None of them is the colour of one of the first three labels."""
 MOST_ENVELOPES = 8
 """With more channels, the overview is an image."""
@@ -142,27 +142,28 @@ def quality(signal: xr.Dataset) -> Figure:
     for axes, name, title in zip(
         row, ("amplitude", "noise"), ("Robust SD", "Noise floor"), strict=True
     ):
-        values, at = signal[name].values, np.arange(len(names))
-        size = 5 if len(names) <= 64 else 3
-        marks.dots(axes, at[~bad], values[~bad], BLUE, size, clip_on=False)
-        axes.plot(
-            at[bad], values[bad], "X", color=RED, markersize=7, markeredgewidth=0, clip_on=False
-        )
-        marks.level(axes, float(np.median(finite(values))))
-        low, high = value_range(values, 0)
-        if 0 < 20 * low < high:
-            log_scale(axes.yaxis)
-        axes.set(
-            xlim=(-0.6, len(names) - 0.4),
-            ylim=(low / 2, high * 2) if 0 < 20 * low < high else (0, 1.15 * high),
-        )
+        values = signal[name].values
+        _by_channel(axes, values, bad)
         name_ticks(axes.xaxis, names, limit=10)
-        ends = f"Lowest {shortened(names[np.nanargmin(values)])}, highest {shortened(names[np.nanargmax(values)])}"
-        describe(
-            axes, "Channel", with_unit(title, signal[name]), ends * (len(names) > MOST_ENVELOPES)
-        )
+        lowest, highest = (shortened(names[pick(values)]) for pick in (np.nanargmin, np.nanargmax))
+        ends = f"Lowest {lowest}, highest {highest}" * (len(names) > MOST_ENVELOPES)
+        describe(axes, "Channel", with_unit(title, signal[name]), ends)
     legend(drawing, [("used", BLUE, "o"), ("bad", RED, "X")] if bad.any() else [])
     return drawing
+
+
+def _by_channel(axes: Axes, values: Array, bad: Array) -> None:
+    """On a logarithmic axis if need be, at whose foot lie the channels with no amplitude."""
+    low, high = value_range(values[values > 0], 0)
+    limits = (0.0, 1.15 * high)
+    if high > UNLIKE_ROWS * low > 0:
+        log_scale(axes.yaxis)
+        limits = (low / 3, 2 * high)
+    at, shown = np.arange(len(values)), np.fmax(values, limits[0])
+    marks.dots(axes, at[~bad], shown[~bad], BLUE, 5 if len(at) <= 64 else 3, clip_on=False)
+    axes.plot(at[bad], shown[bad], "X", color=RED, markersize=7, markeredgewidth=0, clip_on=False)
+    marks.level(axes, float(np.median(finite(values))))
+    axes.set(xlim=(-0.6, len(at) - 0.4), ylim=limits)
 
 
 @figure(

@@ -31,13 +31,22 @@ from tracemill.report.sampling import (
     stride,
     value_range,
 )
-from tracemill.report.style import BLUE, FAINT, GREY, INK, ORANGE, PINK, SKY, class_colours
+from tracemill.report.style import (
+    BLUE,
+    FAINT,
+    GREY,
+    INK,
+    ORANGE,
+    PINK,
+    SKY,
+    class_colours,
+    distinct_rows,
+)
 from tracemill.report.time_axis import STRIP_PAD, TimeAxis
 from tracemill.report.wording import hertz, percent, unit_text, with_unit
 
 MOST_CURVES = 16
 MOST_AVERAGED = 64
-MOST_LABELS = 12
 ROWS = 256
 
 
@@ -96,10 +105,10 @@ def _band_shares(axes: Axes, spectra: xr.Dataset) -> None:
 )
 def labels(spectra: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     rows, frequency = primary_rows(spectra, MOST_CURVES), spectra["frequency"].values
-    colours = class_colours(spectra["label"].values[:MOST_LABELS], events)
-    parts = [
-        spectra[f"label_psd{end}"][:MOST_LABELS, rows].values for end in ("", "_lower", "_upper")
-    ]
+    every = class_colours(spectra["label"].values, events)
+    shown = distinct_rows(every.values())
+    colours = {name: every[name] for name in spectra["label"].values[shown]}
+    parts = [spectra[f"label_psd{end}"][shown, rows].values for end in ("", "_lower", "_upper")]
     means = np.stack([mean_of_finite(part, 1) for part in parts], axis=1)
     drawing, row = panels(min(len(colours), 2), height=2.3, legend=True)
     marks.spectrum_axes(row[0], frequency, means[:, ::2])

@@ -8,7 +8,14 @@ from matplotlib.figure import Figure
 from tracemill.errors import NotApplicable
 from tracemill.report import marks
 from tracemill.report.layout import describe, grid, legend, outer_labels, panels, whole_ticks
-from tracemill.report.plots.units import MOST_PANELS, leading_units, unit_entries, unit_name
+from tracemill.report.plots.units import (
+    MOST_OVERLAID,
+    MOST_PANELS,
+    leading_units,
+    overlaid_units,
+    unit_entries,
+    unit_name,
+)
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, padded, stride, value_range
 from tracemill.report.style import GREY, INK, unit_colour
@@ -17,6 +24,8 @@ from tracemill.report.wording import percent, with_unit
 MOST_POINTS = 6000
 MOST_PAIRS = 4
 SHOWN_INTERVALS_MS = 50
+FEW_INTERVALS = 300
+"""With fewer in view, bins are joined in fours."""
 
 
 def _counts(axes: Axes, centres_s: Array, counts: Array, colour: str, title: str) -> None:
@@ -40,9 +49,20 @@ def intervals(spikes: xr.Dataset) -> Figure:
     rows = [row for row in leading_units(spikes, MOST_PANELS - 1) if counts[row].any()]
     drawing, cells = grid(len(rows) + 1, height=1.1, gap=0.6, row_gap=0.58)
     _counts(cells[0], centres, unsorted, GREY, "All spikes, unsorted")
+    # On a large probe, some unit fires every fraction of a millisecond.
+    longest_ms = 1000 * centres[np.flatnonzero(unsorted > unsorted.max() / 100)[-1]]
+    cells[0].set_xlim(0, np.clip(2 * longest_ms, 5, SHOWN_INTERVALS_MS))
     for axes, row in zip(cells[1:], rows, strict=True):
         title = f"{unit_name(spikes, row)}: {percent(spikes['isi_violations'].values[row])}"
-        _counts(axes, centres, counts[row], unit_colour(spikes["unit"].values[row]), title)
+        firsts = np.arange(0, len(centres), 1 if counts[row].sum() > FEW_INTERVALS else 4)
+        middles = np.add.reduceat(centres, firsts) / np.diff(firsts, append=len(centres))
+        _counts(
+            axes,
+            middles,
+            np.add.reduceat(counts[row], firsts),
+            unit_colour(spikes["unit"].values[row]),
+            title,
+        )
     for axes in cells:
         marks.moment(axes, 1000 * spikes.attrs["refractory_s"], INK)
     outer_labels(cells, "Interval (ms)", "Count")
@@ -83,38 +103,31 @@ def correlograms(spikes: xr.Dataset) -> Figure:
     needs=["binned_rate", "spike_time"],
 )
 def stability(spikes: xr.Dataset) -> Figure:
-    shown = stride(spikes.sizes["spike"], MOST_POINTS)
-    measures = {"spike_amplitude": "Amplitude", "spike_depth": "Depth"}
+    rows, binned = overlaid_units(spikes), spikes.sizes["time_bin"] > 1
+    # With many units, a cloud of all their amplitudes would hide each one's course.
+    crowded = binned and spikes.sizes["unit"] > MOST_OVERLAID
+    amplitude = "binned_amplitude" if crowded else "spike_amplitude"
+    measures = {amplitude: "Amplitude", "spike_depth": "Depth", "binned_rate" * binned: "Rate"}
     measures = {name: label for name, label in measures.items() if name in spikes}
-    binned = spikes.sizes["time_bin"] > 1
-    if not measures and not binned:
+    if not measures:
         raise NotApplicable("The recording is too short to follow rates over time.")
-    sizes = [1.3] * len(measures) + [1.0] * binned
-    drawing, column = panels(1, sizes, height=1.2, row_gap=0.15, legend=True)
-    time = spikes["spike_time"][shown].values
-    colours = np.array([unit_colour(unit) for unit in spikes["spike_unit"][shown].values])
-    for axes, (name, label) in zip(column, measures.items(), strict=False):
-        values = spikes[name][shown].values
-        marks.cloud(axes, time, values, colours)
-        describe(axes, y=with_unit(label, spikes[name]))
+    sizes = [2.2 if name == "spike_depth" else 1.3 for name in measures]
+    drawing, column = panels(1, sizes, height=1.0, row_gap=0.15, legend=True)
+    shown = stride(spikes.sizes["spike"], MOST_POINTS)
+    time, bins = spikes["spike_time"][shown].values, spikes["time_bin"].values
+    fills = np.array([unit_colour(unit) for unit in spikes["spike_unit"][shown].values])
+    lines = [unit_colour(unit) for unit in spikes["unit"].values[rows]]
+    for axes, (name, label) in zip(column, measures.items(), strict=True):
+        if name.startswith("binned"):
+            marks.curves(axes, bins, spikes[name].values[rows], lines, linewidths=1.1)
+            axes.set_ylim(bottom=0)
+        else:
+            marks.cloud(axes, time, spikes[name][shown].values, fills)
         if name == "spike_depth":
-            drift = spikes["drift"].values.T + np.mean(value_range(values))
+            drift = spikes["drift"].values.T + np.mean(axes.get_ylim())
             marks.curves(axes, spikes["drift_time"].values, drift, INK, linewidths=1.5, zorder=3)
-    rows = leading_units(spikes)
-    if binned:
-        lines = [unit_colour(unit) for unit in spikes["unit"].values[rows]]
-        marks.curves(
-            column[-1],
-            spikes["time_bin"].values,
-            spikes["binned_rate"].values[rows],
-            lines,
-            linewidths=1.2,
-        )
-        column[-1].set_ylim(bottom=0)
-        describe(column[-1], y="Rate (Hz)")
-    for axes in column:
-        axes.set_xlim(padded(value_range(np.append(time, spikes["time_bin"].values), 0), 0.005))
+        axes.set_xlim(padded(value_range(np.append(time, bins), 0), 0.005))
         axes.xaxis.set_visible(axes is column[-1])
-    describe(column[-1], "Time (s)")
-    legend(drawing, unit_entries(spikes, rows))
+        describe(axes, "Time (s)", with_unit(label, spikes[name]))
+    legend(drawing, unit_entries(spikes, rows if binned else None))
     return drawing

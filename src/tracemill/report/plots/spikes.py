@@ -35,7 +35,7 @@ MARKED_S = 0.0008
     "Spikes in the trace",
     "The filtered trace around a typical spike. Each spike has a mark above it and takes its unit's "
     "colour; a large deflection with no colour was missed.",
-    needs=["excerpt", "spike_time"],
+    needs=["excerpt", "n_spikes"],
 )
 def trace(spikes: xr.Dataset) -> Figure:
     time, values, names = (

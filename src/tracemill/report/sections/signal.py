@@ -88,8 +88,9 @@ def verdicts(signal: xr.Dataset) -> Iterator[Verdict]:
     yield from _samples(signal)
     if "mains_hz" in signal:
         yield _mains(signal)
-    if signal.attrs["kind"] != "generic" and (bits := float(signal["bits_used"])) < REVIEW_BITS:
-        yield Verdict("review", "Resolution", f"The signal spans only {bits:.1f} bits.")
+    bits = signal["channel_bits"].values[signal["channel_bad"].values == 0]
+    if signal.attrs["kind"] != "generic" and len(bits) and np.median(bits) < REVIEW_BITS:
+        yield Verdict("review", "Resolution", f"The signal spans only {np.median(bits):.1f} bits.")
 
 
 def tables(signal: xr.Dataset) -> Iterator[Table]:

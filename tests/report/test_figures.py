@@ -1,0 +1,159 @@
+import io
+
+import matplotlib as mpl
+import numpy as np
+import pytest
+import xarray as xr
+from figure_faults import figure_faults, shown_texts
+from matplotlib.colors import to_hex
+from PIL import Image, ImageFilter
+from report_sessions import ODD_CHANNELS, ODD_LABELS, odd_session
+
+from tracemill.errors import InputError, NotApplicable
+from tracemill.report import wording
+from tracemill.report.catalogue import figure_names, plot
+from tracemill.report.images import bitmap
+from tracemill.report.layout import describe, legend, panels
+from tracemill.report.sampling import log_thinned
+from tracemill.report.style import BLUE, class_colours, house_style
+from tracemill.report.time_axis import COLUMNS, TimeAxis
+
+
+@pytest.fixture
+def artifacts():
+    return odd_session()[0]
+
+
+def legend_of(figure):
+    (box,) = figure.legends
+    pairs = zip(box.get_texts(), box.legend_handles, strict=True)
+    return {text.get_text(): to_hex(handle.get_color()) for text, handle in pairs}
+
+
+def test_a_notebook_draws_a_figure_whatever_its_own_style(artifacts):
+    with mpl.rc_context({"font.size": 30, "text.usetex": True}):
+        figure = plot(artifacts["signal"], "traces")
+        assert mpl.rcParams["font.size"] == 30
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    assert set(ODD_CHANNELS) <= {text.get_text() for text in shown_texts(figure)}
+
+
+def test_a_dataset_is_offered_only_its_own_figures(artifacts):
+    for step, dataset in artifacts.items():
+        assert all(name.startswith(f"{step}_") for name in figure_names(dataset))
+
+
+def test_a_wrong_name_or_dataset_is_explained(artifacts):
+    with pytest.raises(InputError, match="Did you mean 'spikes_waveforms'"):
+        plot(artifacts["spikes"], "spikes_waveform")
+    with pytest.raises(NotApplicable, match="template"):
+        plot(artifacts["entropy"], "spikes_waveforms")
+
+
+def test_the_curve_drawn_is_the_one_stored(artifacts):
+    encoding = artifacts["encoding"]
+    line = plot(encoding, "average").axes[1].lines[0]
+    np.testing.assert_allclose(line.get_xdata(), 1000 * encoding["lag"])
+    np.testing.assert_array_equal(line.get_ydata(), encoding["sta"][1, :, 0])
+
+
+def test_a_class_and_a_unit_keep_their_colours(artifacts):
+    events = artifacts["events"]
+    figures = [("spectra", "labels"), ("classify", "pair"), ("encoding", "psth")]
+    legends = [legend_of(plot(artifacts[step], name, events=events)) for step, name in figures]
+    assert legends[0] == legends[1] == legends[2]
+    assert set(legends[0]) == set(ODD_LABELS.values())
+    assert class_colours([ODD_LABELS["run"]], events).items() <= legends[0].items()
+    units = legend_of(plot(artifacts["spikes"], "projections"))
+    assert len(set(units.values())) == 4
+    assert units.items() <= legend_of(plot(artifacts["encoding"], "field")).items()
+
+
+def test_a_label_that_starts_with_an_underscore_is_in_the_legend():
+    figure, _ = panels(legend=True)
+    legend(figure, [("_rest", BLUE)])
+    assert legend_of(figure) == {"_rest": BLUE}
+
+
+@pytest.mark.parametrize(("step", "name"), [("spectra", "coherence"), ("signal", "traces")])
+def test_stamped_ticks_lie_where_matplotlib_draws_them(artifacts, step, name):
+    figure, file = plot(artifacts[step], name), io.BytesIO()
+    with house_style():
+        figure.savefig(file, dpi=125)
+        images = (Image.open(file), bitmap(figure, 125))
+    within_3_pixels = ImageFilter.MinFilter(7)
+    theirs, ours = (np.asarray(image.convert("L").filter(within_3_pixels)) for image in images)
+    sharp = [np.asarray(image.convert("L")) < 100 for image in images]
+    assert not (sharp[0] & (ours > 200)).any()
+    assert not (sharp[1] & (theirs > 200)).any()
+
+
+def test_the_layout_check_finds_what_it_looks_for():
+    with house_style():
+        figure, (left, *_) = panels(3, gap=(0.05, 1))
+        left.plot([0, 1])
+        describe(left, y="A label that is much too long for its figure to hold it whole")
+    kinds = {fault.partition(":")[0] for fault in figure_faults(figure)}
+    assert kinds == {"clipped", "overlap", "covers panel 0", "empty"}
+
+
+def test_pauses_are_missing_and_long_ones_are_closed_up():
+    clock = TimeAxis(np.array([0.0, 11, 5000]), np.array([10.0, 21, 5010]))
+    columns = clock.columns(np.array([[1.0, 2, 3]]))[0]
+    edges = np.linspace(*clock.limits, COLUMNS)
+    at = np.searchsorted(edges, clock.place([5, 10.5, 15, 2500, 5005]))
+    np.testing.assert_array_equal(columns[at], [1, np.nan, 2, np.nan, 3])
+    assert np.isfinite(columns).mean() > 0.9
+
+
+def test_thinning_keeps_a_flat_spectrum_flat():
+    frequency, density = log_thinned(np.arange(100_000.0), np.full(100_000, 3.0))
+    assert len(frequency) < 1200
+    np.testing.assert_allclose(density, 3)
+
+
+def points_drawn(figure):
+    count = 0
+    for axes in figure.axes:
+        count += sum(len(line.get_xydata()) for line in axes.lines)
+        count += sum(len(path.vertices) for one in axes.collections for path in one.get_paths())
+        count += sum(image.get_array().size for image in axes.images)
+    return count
+
+
+@pytest.mark.parametrize(
+    ("step", "name", "dim", "times"),
+    [
+        ("entropy", "bands", "window", ("window_start", "window_stop")),
+        ("spikes", "stability", "spike", ("spike_time",)),
+        ("classify", "timeline", "example", ("start", "stop")),
+    ],
+)
+def test_what_is_drawn_does_not_grow_with_duration(artifacts, step, name, dim, times):
+    def repeated(count):
+        dataset, size = artifacts[step], artifacts[step].sizes[dim]
+        longer = dataset.isel({dim: np.arange(count) % size})
+        shift = xr.Variable(dim, 30.0 * (np.arange(count) // size))
+        return longer.assign({time: longer[time].variable + shift for time in times})
+
+    short, long = (points_drawn(plot(repeated(count), name)) for count in (18_000, 180_000))
+    assert long <= 1.1 * short
+
+
+@pytest.mark.parametrize(
+    ("show", "value", "text"),
+    [
+        (wording.number, 1234567.0, "1,234,567"),
+        (wording.number, -0.012345, "−0.0123"),
+        (wording.number, 3.2e-9, "3.2e−9"),
+        (wording.number, np.nan, "–"),
+        (wording.exact, 24414.0625, "24414.0625"),
+        (wording.percent, 0.99999, ">99.9%"),
+        (wording.percent, 1e-6, "<0.1%"),
+        (wording.duration, 0.25, "250 ms"),
+        (wording.duration, 10_800, "3 h"),
+        (wording.hertz, 29_997.17, "30 kHz"),
+    ],
+)
+def test_numbers_read_as_expected(show, value, text):
+    assert show(value) == text

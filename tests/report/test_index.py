@@ -1,0 +1,84 @@
+import csv
+import re
+
+import numpy as np
+import pytest
+
+from tracemill.report.headlines import outliers
+from tracemill.report.index import write_index
+from tracemill.report.records import Headline
+from tracemill.settings.report import ReportSettings
+
+
+def finished(duration_s=60.0, verdict="pass", kind="field"):
+    checks = [{"step": "signal", "level": verdict, "check": "Channels", "evidence": ""}]
+    return {
+        "status": "ok",
+        "signal": {"duration_s": duration_s, "mains_db": -3.25, "odd": None, "wall_s": 1.0},
+        "spikes": {"skipped": "The rate is too low."},
+        "report": {"verdict": verdict, "checks": checks, "kind": kind},
+    }
+
+
+def failed(cause):
+    return {"status": "failed", "failure": {"step": "signal", "cause": cause}}
+
+
+def index_of(folder, sessions):
+    write_index(folder, sessions, None, "No two sessions share their labels.", ReportSettings())
+    with (folder / "metrics.tsv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    return rows, (folder / "index.html").read_text(encoding="utf-8")
+
+
+def test_failures_and_outliers_come_first_in_both_files(tmp_path):
+    sessions = {f"s{day}": finished(60.0 + day) for day in (10, 2, 1, 3)} | {
+        "t_review": finished(verdict="review"),
+        "u_short": finished(5.0),
+        "v_unusable": finished(verdict="fail"),
+        "w_broken": failed("The file is truncated."),
+        "x_sound": finished(1.0, kind="generic"),
+    }
+    rows, page = index_of(tmp_path, sessions)
+    order = ["w_broken", "v_unusable", "u_short", "t_review", "s1", "s2", "s3", "s10", "x_sound"]
+    assert [row["session"] for row in rows] == order
+    assert re.findall(r"<tr><td><a [^>]*>(\w+)", page) == order
+    assert [row["outlier_in"] for row in rows if row["outlier_in"]] == ["signal.duration_s"]
+    assert rows[0]["cause"] == "The file is truncated."
+    assert "The file is truncated." in page
+    assert "No two sessions share their labels." in page
+
+
+def test_the_spreadsheet_holds_the_numbers_exactly(tmp_path):
+    (row,), _ = index_of(tmp_path, {"007": finished(0.1 + 0.2)})
+    assert row["session"] == "007"
+    assert (float(row["signal.duration_s"]), row["signal.mains_db"]) == (0.1 + 0.2, "-3.25")
+    assert "signal.wall_s" not in row
+
+
+@pytest.mark.parametrize("start", ["=", "+", "-", "@", "\t=", "\n ="])
+def test_text_that_looks_like_a_formula_stays_text(tmp_path, start):
+    cause = f'{start}cmd("a")\t<script>\nsecond line'
+    (row,), page = index_of(tmp_path, {f"{start.strip()}1": failed(cause)})
+    assert row["session"] == f"'{start.strip()}1"
+    assert row["cause"] == f'\'{start.strip()}cmd("a") <script> second line'
+    assert page.count("<script>") == 1
+
+
+def test_a_name_is_quoted_in_its_link(tmp_path):
+    _, page = index_of(tmp_path, {"rat #1 (50%)": finished()})
+    assert 'href="sessions/rat%20%231%20%2850%25%29/report.html"' in page
+
+
+def test_a_study_with_no_sessions_gets_its_files(tmp_path):
+    rows, page = index_of(tmp_path, {})
+    assert rows == []
+    assert "<b>0</b>Sessions" in page
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_only_a_far_and_notable_value_is_an_outlier(seed):
+    values = np.random.default_rng(seed).uniform(95, 105, 30)
+    headline = Headline("any", "Any", notable=0.5, relative=True)
+    assert np.flatnonzero(outliers(np.append(values, [130, 20]), headline)).tolist() == [31]
+    assert not outliers(np.array([100.0, 100, 100, 1]), headline).any()

@@ -1,0 +1,137 @@
+import json
+import re
+from dataclasses import replace
+from html import unescape
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import xarray as xr
+from report_sessions import ODD_CHANNELS, ODD_LABELS, noise, odd_session, write_session
+
+from tracemill.recording import Recording
+from tracemill.report import session
+from tracemill.report.catalogue import SECTIONS, figure_names
+from tracemill.report.records import Plot, Section
+from tracemill.settings.preprocess import PreprocessSettings
+from tracemill.signal.preprocess import preprocess
+
+
+def signal_alone(values=None, **settings):
+    values = noise(2500, 4) if values is None else values
+    raw = Recording.from_arrays(values, 250, kind="field", names=ODD_CHANNELS)
+    return {"signal": preprocess(raw, PreprocessSettings(**settings))}
+
+
+def words_of(folder):
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    return " ".join(unescape(re.sub("<[^>]*>", " ", page.partition("<body>")[2])).split())
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("full")
+    return folder, write_session(folder, *odd_session())
+
+
+def test_a_full_session_gets_every_figure_of_a_tetrode(full):
+    folder, metrics = full
+    drawn = {path.stem for path in (folder / "figures").iterdir()}
+    assert set(figure_names()) - drawn == {"spikes_positions", "classify_sessions"}
+    assert metrics["report"]["figures"] == len(drawn)
+    assert (folder / "report.html").read_text(encoding="utf-8").count("<figcaption") == len(drawn)
+
+
+def test_names_stay_text_in_the_page(full):
+    page = (full[0] / "report.html").read_text(encoding="utf-8")
+    for name in (*ODD_CHANNELS, *ODD_LABELS.values(), "$<i>"):
+        assert name in words_of(full[0])
+    assert "<b>a</b>" not in page
+    assert "<img src=x" not in page
+
+
+def test_the_page_refers_to_nothing_on_a_network(full):
+    page = (full[0] / "report.html").read_text(encoding="utf-8")
+    targets = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert len(targets) > 100
+    assert not [target for target in targets if re.match(r"(?!data:)(\w+:|//)", target)]
+
+
+def test_every_headline_is_a_metric_of_its_step(full):
+    for section in SECTIONS:
+        assert {line.metric for line in section.headlines} <= set(full[1][section.step])
+
+
+def test_vector_files_keep_names_as_text_and_stale_files_go(tmp_path):
+    write_session(tmp_path, signal_alone(lowpass_hz=40), formats=["svg", "pdf"])
+    figures = tmp_path / "figures"
+    texts = {node.text for node in ElementTree.parse(figures / "signal_traces.svg").iter()}
+    assert set(ODD_CHANNELS) <= texts
+    assert (figures / "signal_response.pdf").read_bytes().startswith(b"%PDF")
+    write_session(tmp_path, signal_alone(), dpi=50)
+    names = {path.name for path in figures.iterdir()}
+    assert names == {f"signal_{name}.png" for name in ("traces", "overview", "quality", "spectrum")}
+    assert int.from_bytes((figures / "signal_traces.png").read_bytes()[16:20]) == 500
+
+
+def test_skipped_steps_and_parts_and_notes_are_shown(tmp_path):
+    signal = signal_alone()["signal"].assign_attrs(
+        notes="One note.\nA <second>.", skipped_odd_part="Too few."
+    )
+    write_session(tmp_path, {"signal": signal}, {"spikes": "The rate is too low."})
+    for words in (
+        "One note.",
+        "A <second>.",
+        "Odd part: left out. Too few.",
+        "Skipped. The rate is too low.",
+        "unit is unknown",
+    ):
+        assert words in words_of(tmp_path)
+
+
+def test_the_methods_follow_the_settings_and_versions_really_used(tmp_path):
+    signal = signal_alone(rate_hz=100, highpass_hz=1.5, reference="median")["signal"]
+    signal.attrs |= {"versions": json.dumps({"numpy": "9.8.7"}), "settings": '{"seed": 41}'}
+    write_session(tmp_path, {"signal": signal})
+    methods = words_of(tmp_path).rpartition("Data were analysed")[2]
+    for words in (
+        "4 channels sampled at 250 Hz",
+        "to 100 Hz",
+        "1.5 Hz",
+        "median",
+        "numpy 9.8.7",
+        '"seed": 41',
+    ):
+        assert words in methods
+
+
+def test_two_processes_draw_the_same_files_as_one(tmp_path):
+    artifacts = {step: odd_session()[0][step] for step in ("signal", "scalogram")}
+    for step, dataset in artifacts.items():
+        dataset.to_netcdf(tmp_path / f"{step}.nc")
+    opened = {step: xr.open_dataset(tmp_path / f"{step}.nc") for step in artifacts}
+    write_session(tmp_path / "one" / "s", opened)
+    write_session(tmp_path / "two" / "s", opened, threads=2)
+    one, two = (
+        {p.name: p.read_bytes() for p in tmp_path.glob(f"{n}/s/figures/*")} for n in ("one", "two")
+    )
+    assert len(one) == 8
+    assert one == two
+
+
+def test_a_figure_that_breaks_is_named_and_costs_no_other(tmp_path, monkeypatch, caplog):
+    broken = Plot("broken", "The broken one", "", lambda dataset: dataset["absent"])
+    signal = replace(SECTIONS[0], plots=(broken, SECTIONS[0].plots[0]))
+    monkeypatch.setattr(session, "SECTIONS", (signal,))
+    report = write_session(tmp_path, signal_alone())["report"]
+    assert (report["verdict"], report["figures"]) == ("review", 1)
+    assert "failed to draw: The broken one" in words_of(tmp_path)
+    assert "KeyError" in caplog.text
+
+
+def test_a_new_step_needs_only_its_section(tmp_path, monkeypatch):
+    section = Section("ripples", "Ripples", methods=lambda ripples: ["Ripples were counted."])
+    monkeypatch.setattr(session, "SECTIONS", (section,))
+    write_session(tmp_path, {"ripples": xr.Dataset({"n_ripples": ((), np.int64(1234))})})
+    assert "n_ripples 1,234" in words_of(tmp_path)
+    assert "Ripples were counted." in words_of(tmp_path)
