@@ -100,7 +100,7 @@ def _draw(order: Order, settings: ReportSettings) -> Picture:
     try:
         figure = order.draw()
         kinds = dict.fromkeys(["png", *settings.formats])
-        files = {kind: image_bytes(figure, kind, settings.dpi) for kind in kinds}
+        files: dict[str, bytes] = {kind: image_bytes(figure, kind, settings.dpi) for kind in kinds}
     except NotApplicable as reason:
         return Picture(*words, {}, reason=str(reason))
     except Exception as error:

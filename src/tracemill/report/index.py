@@ -66,7 +66,7 @@ def _colour_key(standings: Sequence[Standing], pooled: xr.Dataset) -> dict[str, 
     orders = (
         one.report.get("labels", []) for one in natsorted(standings, key=lambda one: one.name)
     )
-    order = next((labels for labels in orders if classes <= set(labels)), [])
+    order: list[str] = next((labels for labels in orders if classes <= set(labels)), [])
     return {"events": xr.Dataset(attrs={LABEL_ORDER: order})}
 
 

@@ -6,21 +6,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import (
-    FixedFormatter,
-    FixedLocator,
-    Formatter,
-    Locator,
-    MaxNLocator,
-    NullLocator,
-)
 from numpy.typing import ArrayLike
 
-from tracemill.report.wording import exact, scientific, shortened
+from tracemill.report.ticks import inches, round_ticks, text_width
+from tracemill.report.wording import shortened
 
 # Lengths are in inches.
 WIDTH = 10.0
@@ -28,11 +20,6 @@ LEFT, RIGHT, TOP, BOTTOM = 0.8, 0.25, 0.3, 0.48
 COLOUR_BAR = 0.9
 """The room that a colour bar and its label take beside a panel."""
 LEGEND = 0.24
-CHARACTER = 0.075
-"""A generous width for one character of a tick label."""
-TEXT_LINE = 0.15
-MOST_NAMES = 20
-ROUND_STEPS = (1, 2, 3, 4, 5, 8, 10, 16, 20, 25, 32, 50, 64, 100)
 
 Entry = tuple[str, str] | tuple[str, str, str]
 
@@ -44,52 +31,6 @@ class ReportFigure(Figure):
         file = io.BytesIO()
         self.savefig(file, format="png", dpi=110)
         return file.getvalue()
-
-
-class ShortFormatter(Formatter):
-    """Each tick in full, with no offset or power of ten set apart in a corner."""
-
-    def __call__(self, x: float, pos: int | None = None) -> str:
-        return exact(x)
-
-    def format_ticks(self, values: Any) -> list[str]:
-        ticks = np.array(values, float)
-        if len(ticks) > 1:
-            ticks[np.abs(ticks) < 1e-9 * np.abs(np.diff(ticks)).min()] = 0  # Rounding error.
-        sizes = np.abs(ticks[ticks != 0])
-        if len(sizes) and (sizes.max() >= 1e6 or sizes.min() < 1e-3):
-            return [scientific(tick) for tick in ticks]
-        return [exact(tick) for tick in ticks]
-
-
-class RoundLogLocator(Locator):
-    """At most `count` round values on a logarithmic axis."""
-
-    def __init__(self, count: int) -> None:
-        self.count = count
-
-    def __call__(self) -> Any:
-        assert self.axis is not None
-        return self.tick_values(*self.axis.get_view_interval())
-
-    def tick_values(self, vmin: float, vmax: float) -> Any:
-        low, high = sorted((vmin, vmax))
-        decades = 10.0 ** np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
-        for steps in ((1, 2, 5), (1, 3), (1,)):
-            ticks = np.outer(decades, steps).ravel()
-            ticks = ticks[(ticks >= low * 0.999) & (ticks <= high * 1.001)]
-            if len(ticks) <= self.count:
-                break
-        if len(ticks) < 2:
-            return MaxNLocator(3).tick_values(low, high)
-        return ticks[:: -(-len(ticks) // self.count)]
-
-    def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
-        low, high = sorted((v0, v1))
-        if not (np.isfinite(high) and high > 0):
-            return 1.0, 10.0
-        low = low if low > 0 else high / 1000
-        return (low, high) if low < high else (low / 2, high * 2)
 
 
 def panels(
@@ -135,96 +76,18 @@ def room_for(names: ArrayLike, limit: int = 12) -> float:
     return max(LEFT, 0.4 + max(map(text_width, labels), default=0))
 
 
-def text_width(text: str) -> float:
-    """An upper estimate for a tick label. Capitals are wider, and East Asian signs wider still."""
-    return CHARACTER * sum(
-        1.6 if sign in "MWmw@%" or sign > "\u2e7f" else 1 + 0.2 * sign.isupper() for sign in text
-    )
-
-
 def grid(count: int, columns: int = 4, **options: Any) -> tuple[Figure, list[Axes]]:
     """`count` like panels, in rows of equal length as far as possible."""
     rows = -(-count // columns)
-    return panels(-(-count // rows), rows, count=count, **{"widest": 4.0} | options)
+    options.setdefault("widest", 4.0)
+    return panels(-(-count // rows), rows, count=count, **options)
 
 
 def _add_panel(figure: Figure, box: tuple[float, float, float, float]) -> Axes:
     axes = figure.add_axes(box)
     for axis in (axes.xaxis, axes.yaxis):
-        _round_ticks(axis)
+        round_ticks(axis)
     return axes
-
-
-def inches(axis: Axis) -> float:
-    box = axis.axes.bbox
-    return float((box.width if _is_horizontal(axis) else box.height) / axis.axes.figure.dpi)
-
-
-def _is_horizontal(axis: Axis) -> bool:
-    return axis is axis.axes.xaxis
-
-
-def _tick_count(axis: Axis) -> int:
-    return int(np.clip(inches(axis) / (0.55 if _is_horizontal(axis) else 0.36), 3, 8))
-
-
-def _round_ticks(axis: Axis) -> None:
-    axis.set_major_locator(
-        MaxNLocator(_tick_count(axis), steps=[1, 2, 5, 10], min_n_ticks=2 + (_tick_count(axis) > 3))
-    )
-    axis.set_major_formatter(ShortFormatter())
-
-
-def whole_ticks(axis: Axis) -> None:
-    axis.set_major_locator(
-        MaxNLocator(_tick_count(axis), steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
-    )
-
-
-def log_scale(axis: Axis) -> None:
-    (axis.axes.set_xscale if _is_horizontal(axis) else axis.axes.set_yscale)("log")
-    _round_ticks(axis)
-    axis.set_major_locator(RoundLogLocator(_tick_count(axis) + 1))
-    axis.set_minor_locator(NullLocator())
-
-
-def fixed_ticks(axis: Axis, places: ArrayLike, labels: Sequence[str] | None = None) -> None:
-    """Unlike `set_ticks`, this makes no artist for each tick."""
-    axis.set_major_locator(FixedLocator(np.asarray(places, float).tolist()))
-    if labels is not None:
-        axis.set_major_formatter(FixedFormatter(labels))
-
-
-def log_ticks(axis: Axis, values: ArrayLike) -> None:
-    """Round ticks for rows 0, 1, 2, ... that stand for these log-spaced values."""
-    rows = np.asarray(values)
-    ticks = RoundLogLocator(_tick_count(axis) + 1).tick_values(rows[0], rows[-1])
-    ticks = (
-        ticks[(ticks >= 0.999 * rows[0]) & (ticks <= 1.001 * rows[-1])] if len(rows) > 1 else rows
-    )
-    places = np.interp(np.log(ticks), np.log(rows), np.arange(len(rows)))
-    fixed_ticks(axis, places, [exact(float(f"{tick:.4g}")) for tick in ticks])
-
-
-def name_ticks(
-    axis: Axis,
-    names: ArrayLike,
-    places: ArrayLike | None = None,
-    *,
-    limit: int = 12,
-    upright: bool = False,
-    most: int = MOST_NAMES,
-) -> None:
-    """Name the rows or columns at 0, 1, 2, ...; where they crowd, only every few are named."""
-    labels = [shortened(name, limit) for name in np.asarray(names)]
-    at = np.arange(len(labels)) if places is None else np.asarray(places)
-    side_by_side = _is_horizontal(axis) and not upright
-    needed = max(map(text_width, labels)) + 1.5 * CHARACTER if side_by_side else TEXT_LINE
-    step = max(int(np.ceil(len(labels) * needed / inches(axis))), -(-len(labels) // most))
-    step = next((each for each in ROUND_STEPS if each >= step), step)
-    if upright:
-        axis.set_tick_params(labelrotation=90)
-    fixed_ticks(axis, at[::step], labels[::step])
 
 
 def describe(axes: Axes, x: str = "", y: str = "", title: str = "", *, pad: float = 4) -> None:
@@ -248,15 +111,15 @@ def colour_bar(axes: Axes, image: ScalarMappable, label: str) -> None:
     bar.xaxis.set_visible(False)
     bar.yaxis.tick_right()
     bar.yaxis.set_label_position("right")
-    _round_ticks(bar.yaxis)
+    round_ticks(bar.yaxis)
     bar.set_ylabel(label)
 
 
 def legend(figure: Figure, entries: Sequence[Entry]) -> None:
     """One row of (name, colour) or (name, colour, style) above the panels.
 
-    The style is a matplotlib line style, "o" or "X" for points, or "s" for an area. Entries that the
-    row cannot hold are counted at its end.
+    The style is a matplotlib line style, "o" or "X" for points, or "s" for an area. Entries that
+    the row cannot hold are counted at its end.
     """
     if not entries:
         return
@@ -273,7 +136,7 @@ def legend(figure: Figure, entries: Sequence[Entry]) -> None:
     figure.legend(handles, names, loc="upper left", bbox_to_anchor=corner, ncols=len(names))
 
 
-def _handle(colour: str, style: str = "-") -> Line2D:
+def _handle(colour: str, style: Any = "-") -> Line2D:
     if style in ("o", "s", "X"):
         size = 5 if style == "o" else 8
         return Line2D([], [], color=colour, marker=style, markersize=size, linestyle="none")

@@ -11,17 +11,10 @@ from matplotlib.image import AxesImage
 from numpy.typing import ArrayLike
 
 from tracemill.errors import NotApplicable
-from tracemill.report.layout import (
-    CHARACTER,
-    Entry,
-    inches,
-    log_scale,
-    name_ticks,
-    text_width,
-    whole_ticks,
-)
+from tracemill.report.layout import Entry
 from tracemill.report.sampling import Array, finite, log_thinned, padded, value_range
 from tracemill.report.style import GREY, INK, MAGNITUDE, PALE, RED
+from tracemill.report.ticks import CHARACTER, inches, log_scale, name_ticks, text_width, whole_ticks
 from tracemill.report.wording import counted, shortened
 
 Colours = str | Sequence[str] | Array
@@ -158,7 +151,7 @@ def eigenvalues(axes: Axes, values: Array) -> None:
 
 
 def distances(axes: Axes, at: Array, distance: Array, unusual: Array) -> list[Entry]:
-    """Each window's distance from a subspace, with the unusual ones marked. Returns their legend."""
+    """Each window's distance from a subspace. Returns the legend of the unusual ones."""
     flagged = unusual.astype(bool)
     dots(axes, at[~flagged], distance[~flagged], GREY, 2.5 if len(at) > 100 else 4)
     dots(axes, at[flagged], distance[flagged], RED, 4.5)

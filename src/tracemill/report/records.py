@@ -29,8 +29,8 @@ class Headline:
     """A metric that opens a session's page and is a column of the study's table.
 
     Where `notable` is set, sessions are compared on it: a session is an outlier only if it differs
-    from the median by at least this much. With `relative` that is a share of the median. `unit` is for
-    an axis, on which "%" turns a share into percent.
+    from the median by at least this much. With `relative` that is a share of the median.
+    `unit` is for an axis, on which "%" turns a share into percent.
     """
 
     metric: str
@@ -90,7 +90,7 @@ def number_cell(value: float, show: Callable[[float], str] = number) -> Cell:
 def measure_columns(
     dataset: xr.Dataset, looks: Mapping[str, tuple[str, Callable[[float], str]]]
 ) -> tuple[list[str], list[list[Cell]]]:
-    """Headings and rows for the variables that the Dataset holds, each with a label and a format."""
+    """Headings and rows for the variables that are there. Each has a label and a format."""
     held = {name: look for name, look in looks.items() if name in dataset}
     columns = [
         [number_cell(value, show) for value in dataset[name].values]

@@ -4,10 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from tracemill.report.layout import describe, fixed_ticks, inches
+from tracemill.report.layout import describe
 from tracemill.report.marks import Colours, curves, name_rows
 from tracemill.report.sampling import Array, extremes, finite, padded, value_range
 from tracemill.report.style import INK
+from tracemill.report.ticks import fixed_ticks, inches
 from tracemill.report.wording import labelled, number, shortened, unit_text
 
 UNLIKE_ROWS = 30.0
@@ -16,7 +17,7 @@ PIXELS_AN_INCH = 110
 
 
 class Stack:
-    """A scale for traces shaped (time, row), which may pass their rows by `tail` of their values."""
+    """A scale for traces shaped (time, row) that holds all but a `tail` of their values."""
 
     def __init__(self, values: Array, unit: str, tail: float) -> None:
         heights = np.array([np.diff(value_range(row, tail))[0] for row in values.T])

@@ -9,10 +9,11 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from tracemill.report.layout import Entry, fixed_ticks, inches
+from tracemill.report.layout import Entry
 from tracemill.report.marks import Colours, boxes, curves, heat
 from tracemill.report.sampling import Array, mean_of_finite, stride
 from tracemill.report.style import GREY, PALE, class_colours
+from tracemill.report.ticks import fixed_ticks, inches
 from tracemill.report.wording import exact
 from tracemill.timeline import labelled_intervals
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import SupportsFloat
 
 import xarray as xr
 
@@ -64,8 +65,8 @@ def hertz(frequency: float) -> str:
     return f"{exact(float(f'{frequency:.{4 if frequency >= 100 else 3}g}'))} Hz"
 
 
-def counted(count: float, noun: str, plural: str = "") -> str:
-    return f"{number(count)} {noun if count == 1 else plural or noun + 's'}"
+def counted(count: SupportsFloat, noun: str, plural: str = "") -> str:
+    return f"{number(float(count))} {noun if float(count) == 1 else plural or noun + 's'}"
 
 
 def listed(items: Iterable[object], limit: int = 8, last: str = "and") -> str:

@@ -12,15 +12,14 @@ from tracemill.report.layout import (
     Entry,
     colour_bar,
     describe,
-    fixed_ticks,
     legend,
     panels,
     room_for,
-    whole_ticks,
 )
 from tracemill.report.records import figure
 from tracemill.report.sampling import stride
 from tracemill.report.style import BLUE, FAINT, GREY, INK, RED, class_colours, distinct_rows
+from tracemill.report.ticks import fixed_ticks, whole_ticks
 from tracemill.report.time_axis import TimeAxis
 from tracemill.report.wording import number, percent, shortened, with_unit
 
@@ -47,12 +46,13 @@ def accuracy_axis(axes: Axes, classify: xr.Dataset) -> Entry:
 
 @figure(
     "Models beside chance",
-    "Each model's score on examples that it never trained on, with a 95% interval; the first is the "
-    "headline. On the right, one simple model refitted under shuffled labels shows what luck can do.",
+    "Each model's score on examples that it never trained on, with a 95% interval; the first is "
+    "the headline. On the right, one simple model refitted under shuffled labels shows what luck "
+    "can do.",
     needs=["model_accuracy", "chance"],
 )
 def models(classify: xr.Dataset) -> Figure:
-    names = [MODEL_NAMES.get(name, name) for name in classify["model"].values]
+    names = [MODEL_NAMES[name] for name in classify["model"].values]
     tested = "null_accuracy" in classify
     drawing, row = panels((3, 2) if tested else 1, height=1.7, left=room_for(names), legend=True)
     score, low, high = (
@@ -145,8 +145,8 @@ def confusion(classify: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
 
 @figure(
     "Trace, prediction and entropy",
-    "The raw signal, the true and predicted class of each example, and the entropy that differs most "
-    "between the classes, on one time axis. Errors are where the two coloured rows differ.",
+    "The raw signal, the true and predicted class of each example, and the entropy that differs "
+    "most between the classes, on one time axis. Errors are where the two coloured rows differ.",
     needs=["predicted", "start", "stop"],
     uses=["events", "signal"],
     where=lambda classify: "session" not in classify.coords,
@@ -173,8 +173,8 @@ def timeline(
         _trace(column[0], whole, signal)
     if "example_entropy" in classify:
         entropy = classify["example_entropy"]
-        fills = np.array([colours.get(label, GREY) for label in classify["label"][shown].values])
-        marks.cloud(column[-1], np.mean(across, axis=0), entropy[shown].values, fills)
+        inks = np.array([colours.get(label, GREY) for label in classify["label"][shown].values])
+        marks.cloud(column[-1], np.mean(across, axis=0), entropy[shown].values, inks)
         describe(column[-1], y="Entropy", title=entropy.attrs["long_name"])
     for axes in column:
         axis.apply(axes, labelled=axes is column[-1])

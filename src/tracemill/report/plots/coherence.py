@@ -12,13 +12,13 @@ from tracemill.report.layout import (
     colour_bar,
     describe,
     legend,
-    log_scale,
     panels,
     room_for,
 )
 from tracemill.report.records import figure
 from tracemill.report.sampling import log_thinned, mean_of_finite, spread
 from tracemill.report.style import BLUE, FAINT, RED
+from tracemill.report.ticks import log_scale
 from tracemill.report.wording import counted, hertz, number, percent
 
 MOST_CHANNELS = 12
@@ -27,8 +27,9 @@ MOST_CURVES = 10
 
 @figure(
     "Coherence",
-    "How consistently two channels keep their phase and amplitude relation, from 0 to 1. Unrelated "
-    "signals stay under the dashed level; a high floor at every frequency points to a shared reference.",
+    "How consistently two channels keep their phase and amplitude relation, from 0 to 1. "
+    "Unrelated signals stay under the dashed level; a high floor at every frequency points to a "
+    "shared reference.",
     needs=["coherence", "coherence_threshold"],
 )
 def coherence(spectra: xr.Dataset) -> Figure:

@@ -14,11 +14,8 @@ from tracemill.report.layout import (
     colour_bar,
     describe,
     legend,
-    log_scale,
-    name_ticks,
     panels,
     room_for,
-    whole_ticks,
 )
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, padded, stride, symmetric_range, value_range
@@ -35,6 +32,7 @@ from tracemill.report.style import (
     SIGNED,
     class_colours,
 )
+from tracemill.report.ticks import log_scale, name_ticks, whole_ticks
 from tracemill.report.time_axis import FEWEST_BINS, labels_at
 from tracemill.report.wording import percent, with_unit
 
@@ -81,8 +79,9 @@ def correlation(components: xr.Dataset) -> Figure:
 
 @figure(
     "Eigenvalues and scores",
-    "Components that stand above the null, from time-shifted channels, are shared between channels. "
-    "In the scores, separate clouds are states or artefacts that the leading components tell apart.",
+    "Components that stand above the null, from time-shifted channels, are shared between "
+    "channels. In the scores, separate clouds are states or artefacts that the leading components "
+    "tell apart.",
     needs=["pca_variance"],
     uses=["events"],
 )
@@ -122,9 +121,8 @@ def eigenvalues(components: xr.Dataset, events: xr.Dataset | None = None) -> Fig
             scores[:, 1],
             np.array([colours.get(label, plain) for label in labels]),
         )
-        describe(
-            row[-1], *(with_unit(f"PC {pc}", components["pca_score"]) for pc in (1, 2)), "Scores"
-        )
+        x, y = (with_unit(f"PC {pc}", components["pca_score"]) for pc in (1, 2))
+        describe(row[-1], x, y, "Scores")
         entries += [(label, colour, "o") for label, colour in colours.items()]
     legend(drawing, entries)
     return drawing
@@ -201,7 +199,8 @@ def sources(components: xr.Dataset) -> Figure:
 @figure(
     "Reconstruction from k components",
     "One channel rebuilt as the mean plus k principal components, over the original in grey, and "
-    "the error over all channels against k. Windows that the shared components explain badly are unusual.",
+    "the error over all channels against k. Windows that the shared components explain badly are "
+    "unusual.",
     needs=["reconstruction", "excerpt", "pca_error", "window_distance"],
 )
 def reconstruction(components: xr.Dataset) -> Figure:

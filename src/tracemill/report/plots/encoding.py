@@ -1,5 +1,7 @@
 """Figures of `encoding.nc` that show what in the stimulus drives each unit."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -12,18 +14,16 @@ from tracemill.report.layout import (
     WIDTH,
     colour_bar,
     describe,
-    fixed_ticks,
     grid,
-    name_ticks,
     outer_labels,
     panels,
     room_for,
-    whole_ticks,
 )
 from tracemill.report.plots.units import unit_name
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, padded, symmetric_range, value_range
 from tracemill.report.style import FAINT, GREY, INK, PALE, SIGNED, unit_colour
+from tracemill.report.ticks import fixed_ticks, name_ticks, whole_ticks
 from tracemill.report.wording import counted, duration, hundredths, with_unit
 
 MOST_AVERAGES, MOST_MODELS, MOST_FILTERS = 8, 4, 4
@@ -68,15 +68,16 @@ def _colour(encoding: xr.Dataset, row: int) -> str:
 
 @figure(
     "Spike-triggered average",
-    "The mean stimulus before a spike, within two standard errors; with several features, red is above "
-    "the stimulus's mean and blue below. A flat average may hide a cell that answers to both signs.",
+    "The mean stimulus before a spike, within two standard errors; with several features, red is "
+    "above the stimulus's mean and blue below. A flat average may hide a cell that answers to "
+    "both signs.",
     needs=["sta", "sta_error"],
 )
 def average(encoding: xr.Dataset) -> Figure:
     rows = driven_units(encoding, MOST_AVERAGES, "sta_peak_lag")
     lag, names = 1000 * encoding["lag"].values, encoding["feature"].values
     mean, several = encoding["stimulus_mean"].values, len(names) > 1
-    margins = (
+    margins: dict[str, Any] = (
         {"left": room_for(names), "right": COLOUR_BAR, "gap": 0.35} if several else {"gap": 0.6}
     )
     drawing, cells = grid(
@@ -105,10 +106,8 @@ def average(encoding: xr.Dataset) -> Figure:
             axes.set_ylim(
                 padded(value_range([*averages.ravel(), *(mean + error), *(mean - error)], 0), 0.12)
             )
-        describe(
-            axes,
-            title=f"{unit_name(encoding, row)}, {counted(encoding['sta_spikes'].values[row], 'spike')}",
-        )
+        spikes = counted(encoding["sta_spikes"].values[row], "spike")
+        describe(axes, title=f"{unit_name(encoding, row)}, {spikes}")
     outer_labels(
         cells,
         "Time from the spike (ms)",
@@ -121,8 +120,9 @@ def average(encoding: xr.Dataset) -> Figure:
 
 @figure(
     "Spike-triggered covariance",
-    "Eigenvalues outside the grey band, which time-shifted spikes stay within, belong to filters that excite "
-    "(above) or suppress (below). Where there is none, the leading one is shown for what it is: noise.",
+    "Eigenvalues outside the grey band, which time-shifted spikes stay within, belong to filters "
+    "that excite (above) or suppress (below). Where there is none, the leading one is shown for "
+    "what it is: noise.",
     needs=["stc_eigenvalue", "excitatory_filter", "suppressive_filter"],
 )
 def covariance(encoding: xr.Dataset) -> Figure:
@@ -181,8 +181,9 @@ def _filters(axes: Axes, encoding: xr.Dataset, row: int, kind: str) -> None:
 
 @figure(
     "From stimulus to firing",
-    "The stimulus along a unit's main filter, overall (grey) and before spikes; their ratio as a rate, "
-    "along one filter and two; and the spikes in two components, where two lobes mean ON and OFF.",
+    "The stimulus along a unit's main filter, overall (grey) and before spikes; their ratio as a "
+    "rate, along one filter and two; and the spikes in two components, where two lobes mean ON "
+    "and OFF.",
     needs=["prior_density", "spike_density", "nonlinearity"],
 )
 def model(encoding: xr.Dataset) -> Figure:
@@ -244,7 +245,7 @@ def _rates(axes: Axes, encoding: xr.Dataset, row: int) -> None:
 
 def _ensemble(axes: Axes, encoding: xr.Dataset, row: int) -> None:
     points, turn = encoding["ensemble"].values[row], np.linspace(0, 2 * np.pi, 60)
-    marks.dots(axes, *points.T, _colour(encoding, row), 2.2, alpha=0.6)
+    marks.dots(axes, points[:, 0], points[:, 1], _colour(encoding, row), 2.2, alpha=0.6)
     axes.plot(2 * np.cos(turn), 2 * np.sin(turn), "--", color=INK, linewidth=0.8)
     reach = max(1.1 * symmetric_range(points, 0.002)[1], 3)
     wide = reach * axes.bbox.width / axes.bbox.height

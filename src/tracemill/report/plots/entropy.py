@@ -8,19 +8,12 @@ from natsort import natsorted
 
 from tracemill.errors import NotApplicable
 from tracemill.report import marks
-from tracemill.report.layout import (
-    COLOUR_BAR,
-    colour_bar,
-    describe,
-    legend,
-    name_ticks,
-    panels,
-    room_for,
-)
+from tracemill.report.layout import COLOUR_BAR, colour_bar, describe, legend, panels, room_for
 from tracemill.report.plots.channels import mean_title, primary_rows
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, finite, mean_of_finite, padded, stride, value_range
 from tracemill.report.style import BLUE, INK, class_colours
+from tracemill.report.ticks import name_ticks
 from tracemill.report.time_axis import STRIP_PAD, TimeAxis
 from tracemill.report.wording import counted
 

@@ -9,21 +9,12 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageFilter
 
 from tracemill.report import marks
-from tracemill.report.layout import (
-    Entry,
-    describe,
-    grid,
-    legend,
-    log_scale,
-    outer_labels,
-    panels,
-    room_for,
-    whole_ticks,
-)
+from tracemill.report.layout import Entry, describe, grid, legend, outer_labels, panels, room_for
 from tracemill.report.plots.classify import accuracy_axis, roc_axes
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, stride
 from tracemill.report.style import BLUE, INK, RED, SKY, class_colours
+from tracemill.report.ticks import log_scale, whole_ticks
 from tracemill.report.wording import counted, labelled, number, percent, shortened, unit_text
 
 MOST_FEATURES, MOST_RANKED, MOST_POINTS = 4, 10, 2500
@@ -32,8 +23,9 @@ REGION_TINT, REGION_PIXELS = 0.27, (800, 300)
 
 @figure(
     "One feature at a time",
-    "The ROC curve of each of the strongest features, for the class of that colour against the rest; "
-    "the dot is the best threshold. Under the diagonal, the class has the lower values, which is as useful.",
+    "The ROC curve of each of the strongest features, for the class of that colour against the "
+    "rest; the dot is the best threshold. Under the diagonal, the class has the lower values, "
+    "which is as useful.",
     needs=["feature_fpr", "feature_threshold"],
     uses=["events"],
 )
@@ -108,7 +100,7 @@ def _ranking(classify: xr.Dataset, dim: str) -> Figure:
     marks.level(right, 100 * float(classify["chance"]), RED)
     (log_scale if kept[-1] > 10 else whole_ticks)(right.xaxis)
     right.set(xlim=(0.85, 1.12 * kept[-1]), ylim=(0, 105))
-    title = f"The score needs {counted(int(classify[f'{dim}s_needed']), dim)}"
+    title = f"The score needs {counted(classify[f'{dim}s_needed'], dim)}"
     describe(right, f"Best {dim}s used together", "Balanced accuracy (%)", title)
     legend(drawing, entries)
     return drawing
@@ -116,8 +108,8 @@ def _ranking(classify: xr.Dataset, dim: str) -> Figure:
 
 @figure(
     "Which channels matter",
-    "The held-out score of a shallow tree on one entropy, or one band power, of each channel. Where "
-    "the curve on the right levels off, further channels add nothing.",
+    "The held-out score of a shallow tree on one entropy, or one band power, of each channel. "
+    "Where the curve on the right levels off, further channels add nothing.",
     needs=["channel_rank", "channels_kept_accuracy"],
     where=lambda classify: classify.sizes["channel"] > 1,
 )
@@ -148,10 +140,11 @@ def pair(classify: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     drawing, (axes,) = panels(height=3.0, left=0.9, legend=True)
     tints = 1 - REGION_TINT * (1 - np.array([to_rgb(colour) for colour in colours.values()]))
     x, y, region = (classify[f"pair_{name}"].values for name in ("x", "y", "region"))
-    axes.imshow(np.uint8(255 * tints)[_smoothed(region)], extent=marks.cell_extent(x, y))
+    axes.imshow((255 * tints).astype(np.uint8)[_smoothed(region)], extent=marks.cell_extent(x, y))
     shown = stride(classify.sizes["pair_point"], MOST_POINTS)
     fills = np.array([colours[label] for label in classify["pair_label"][shown].values])
-    marks.cloud(axes, *classify["pair_value"].values[shown].T, fills)
+    points = classify["pair_value"].values[shown]
+    marks.cloud(axes, points[:, 0], points[:, 1], fills)
     axes.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
     labels = zip(classify["pair_feature"].values, classify["pair_unit"].values, strict=True)
     names = [labelled(shortened(name, 70), unit) for name, unit in labels]

@@ -7,11 +7,12 @@ from matplotlib.figure import Figure
 
 from tracemill.errors import NotApplicable
 from tracemill.report import marks
-from tracemill.report.layout import describe, legend, log_scale, panels, whole_ticks
+from tracemill.report.layout import describe, legend, panels
 from tracemill.report.plots.units import unit_entries, unit_name
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, log_thinned, stride, value_range
 from tracemill.report.style import GREY, class_colours, distinct_rows, unit_colour
+from tracemill.report.ticks import log_scale, whole_ticks
 from tracemill.report.wording import hertz, with_unit
 
 MOST_UNITS, MOST_CURVES, MOST_LABELS = 4, 6, 8
@@ -26,8 +27,8 @@ def _highest(merit: Array, most: int) -> Array:
 
 @figure(
     "Rasters and PSTHs",
-    "Each row of ticks is one trial, grouped by label, and below is the mean rate within its standard "
-    "error. With many units, those whose rate varies most for its error are shown.",
+    "Each row of ticks is one trial, grouped by label, and below is the mean rate within its "
+    "standard error. With many units, those whose rate varies most for its error are shown.",
     needs=["psth", "raster_time"],
     uses=["events"],
 )
@@ -78,8 +79,9 @@ def _raster(axes: Axes, encoding: xr.Dataset, row: int, colours: dict[str, str])
 
 @figure(
     "Spikes and the field",
-    "The mean field around a spike, and the coherence of spikes with the field. A peak over the dashed "
-    "level is locking to that rhythm, but a spike's own waveform also leaks in at high frequencies.",
+    "The mean field around a spike, and the coherence of spikes with the field. A peak over the "
+    "dashed level is locking to that rhythm, but a spike's own waveform also leaks in at high "
+    "frequencies.",
     needs=["spike_triggered_field"],
 )
 def field(encoding: xr.Dataset) -> Figure:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from tracemill.errors import NotApplicable
 from tracemill.report import marks
-from tracemill.report.layout import COLOUR_BAR, colour_bar, describe, legend, log_ticks, panels
+from tracemill.report.layout import COLOUR_BAR, colour_bar, describe, legend, panels
 from tracemill.report.plots.channels import mean_title
 from tracemill.report.records import figure
 from tracemill.report.sampling import (
@@ -19,6 +19,7 @@ from tracemill.report.sampling import (
     value_range,
 )
 from tracemill.report.style import BLUE, INK, MAGNITUDE, SIGNED
+from tracemill.report.ticks import log_ticks
 from tracemill.report.time_axis import COLUMNS, STRIP_PAD, TimeAxis
 from tracemill.report.wording import shortened, unit_text, with_unit
 
@@ -83,7 +84,8 @@ def amplitude(scalogram: xr.Dataset, events: xr.Dataset | None = None) -> Figure
 @figure(
     "Event-locked averages",
     "Averages over events and channels. Above, red is more power than in the baseline and blue "
-    "less. Below, bright means that the phase repeats from event to event; by chance it is about 1/√n.",
+    "less. Below, bright means that the phase repeats from event to event; by chance it is about "
+    "1/√n.",
     needs=["event_amplitude", "phase_coherence"],
 )
 def events(scalogram: xr.Dataset) -> Figure:

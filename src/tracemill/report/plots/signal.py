@@ -14,8 +14,6 @@ from tracemill.report.layout import (
     colour_bar,
     describe,
     legend,
-    log_scale,
-    name_ticks,
     panels,
     room_for,
 )
@@ -23,6 +21,7 @@ from tracemill.report.records import figure
 from tracemill.report.sampling import Array, finite, log_thinned, mean_of_finite, value_range
 from tracemill.report.stack import UNLIKE_ROWS, Stack
 from tracemill.report.style import BLACK, BLUE, GREY, INK, OLIVE, ORANGE, PALE, RED, WINE
+from tracemill.report.ticks import log_scale, name_ticks
 from tracemill.report.time_axis import FEWEST_BINS, TimeAxis
 from tracemill.report.wording import hertz, listed, shortened, with_unit
 
@@ -138,7 +137,7 @@ def _mark_stretches(axes: Axes, clock: TimeAxis, signal: xr.Dataset) -> list[Ent
 def quality(signal: xr.Dataset) -> Figure:
     names, bad = signal["channel"].values, signal["channel_bad"].values > 0
     marks.require_values(signal["noise"].values, "The segments are too short to measure noise.")
-    drawing, row = panels(2, height=1.7, legend=bad.any())
+    drawing, row = panels(2, height=1.7, legend=bool(bad.any()))
     for axes, name, title in zip(
         row, ("amplitude", "noise"), ("Robust SD", "Noise floor"), strict=True
     ):

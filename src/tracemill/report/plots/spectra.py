@@ -12,11 +12,7 @@ from tracemill.report.layout import (
     Entry,
     colour_bar,
     describe,
-    fixed_ticks,
     legend,
-    log_scale,
-    log_ticks,
-    name_ticks,
     panels,
     room_for,
 )
@@ -42,6 +38,7 @@ from tracemill.report.style import (
     class_colours,
     distinct_rows,
 )
+from tracemill.report.ticks import fixed_ticks, log_scale, log_ticks, name_ticks
 from tracemill.report.time_axis import STRIP_PAD, TimeAxis
 from tracemill.report.wording import hertz, percent, unit_text, with_unit
 
@@ -53,7 +50,8 @@ ROWS = 256
 @figure(
     "Power spectra",
     "On the left, one channel's density within its confidence band, over other channels in grey: "
-    "a peak that rises out of the band's width is real. On the right, each band's share of the power.",
+    "a peak that rises out of the band's width is real. On the right, each band's share of the "
+    "power.",
     needs=["psd", "psd_lower", "psd_upper", "mean_psd"],
 )
 def density(spectra: xr.Dataset) -> Figure:
@@ -158,7 +156,7 @@ def spectrogram(spectra: xr.Dataset, events: xr.Dataset | None = None) -> Figure
 
 
 def _frequency_rows(axes: Axes, frequency: Array, power: Array) -> Array:
-    """Average `power` onto rows of pixels, which are log-spaced if most of it would hide low down."""
+    """Average `power` onto rows of pixels, log-spaced if most of it would hide low down."""
     total = np.cumsum(np.nan_to_num(mean_of_finite(power[1:], 1)))
     if len(total) < ROWS // 2 or total[len(total) // 10] < total[-1] / 2:
         firsts = np.arange(len(frequency))[stride(len(frequency), ROWS)]

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from tracemill.errors import NotApplicable
 from tracemill.report import marks
-from tracemill.report.layout import describe, grid, legend, outer_labels, panels, whole_ticks
+from tracemill.report.layout import describe, grid, legend, outer_labels, panels
 from tracemill.report.plots.units import (
     MOST_OVERLAID,
     MOST_PANELS,
@@ -19,6 +19,7 @@ from tracemill.report.plots.units import (
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, padded, stride, value_range
 from tracemill.report.style import GREY, INK, unit_colour
+from tracemill.report.ticks import whole_ticks
 from tracemill.report.wording import percent, with_unit
 
 MOST_POINTS = 6000
@@ -71,8 +72,9 @@ def intervals(spikes: xr.Dataset) -> Figure:
 
 @figure(
     "Correlograms",
-    "A unit's own correlogram, in its colour, should dip to nothing at 0 ms. Grey ones are the most "
-    "alike pairs: a dip like that suggests one neuron split in two, and a sharp peak a duplicate.",
+    "A unit's own correlogram, in its colour, should dip to nothing at 0 ms. Grey ones are the "
+    "most alike pairs: a dip like that suggests one neuron split in two, and a sharp peak a "
+    "duplicate.",
     needs=["autocorrelogram"],
 )
 def correlograms(spikes: xr.Dataset) -> Figure:
@@ -98,8 +100,9 @@ def correlograms(spikes: xr.Dataset) -> Figure:
 
 @figure(
     "Stability over time",
-    "A stable unit keeps its amplitude, and on a probe its depth, where black is the drift that the "
-    "sorter followed. A band that fades or slides into another marks a unit that was lost or mixed.",
+    "A stable unit keeps its amplitude, and on a probe its depth, where black is the drift that "
+    "the sorter followed. A band that fades or slides into another marks a unit that was lost or "
+    "mixed.",
     needs=["binned_rate", "spike_time"],
 )
 def stability(spikes: xr.Dataset) -> Figure:

@@ -1,6 +1,7 @@
 """Figures of `spikes.nc` that show the trace and the waveforms."""
 
 from bisect import bisect
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -9,20 +10,13 @@ from matplotlib.figure import Figure
 
 from tracemill.errors import NotApplicable
 from tracemill.report import marks
-from tracemill.report.layout import (
-    describe,
-    grid,
-    legend,
-    name_ticks,
-    outer_labels,
-    panels,
-    room_for,
-)
+from tracemill.report.layout import describe, grid, legend, outer_labels, panels, room_for
 from tracemill.report.plots.units import leading_units, unit_entries, unit_title
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, padded, stride, value_range
 from tracemill.report.stack import Stack
 from tracemill.report.style import FAINT, GREY, INK, PALE, unit_colour
+from tracemill.report.ticks import name_ticks
 from tracemill.report.wording import counted, number, percent, with_unit
 
 MOST_SNIPPETS, MOST_POINTS = 300, 4000
@@ -33,8 +27,8 @@ MARKED_S = 0.0008
 
 @figure(
     "Spikes in the trace",
-    "The filtered trace around a typical spike. Each spike has a mark above it and takes its unit's "
-    "colour; a large deflection with no colour was missed.",
+    "The filtered trace around a typical spike. Each spike has a mark above it and takes its "
+    "unit's colour; a large deflection with no colour was missed.",
     needs=["excerpt", "n_spikes"],
 )
 def trace(spikes: xr.Dataset) -> Figure:
@@ -84,7 +78,7 @@ def _spikes_between(spikes: xr.Dataset, start: float, stop: float) -> tuple[Arra
     """Times and units, found by bisection so that the other spikes stay unread."""
     times = spikes["spike_time"].variable
     first, last = (
-        bisect(range(times.size), edge, key=lambda row: times[row].values) for edge in (start, stop)
+        bisect(range(times.size), edge, key=lambda row: float(times[row])) for edge in (start, stop)
     )
     return times[first:last].values, spikes["spike_unit"].variable[first:last].values
 
@@ -106,13 +100,14 @@ def _end_to_end(waveforms: Array) -> tuple[Array, Array]:
 
 
 def _draw_sites(
-    axes: Axes, spikes: xr.Dataset, waveforms: Array, colours: marks.Colours, **style: object
+    axes: Axes, spikes: xr.Dataset, waveforms: Array, colours: marks.Colours, **style: Any
 ) -> None:
     """Draw against time where there is one site, else site beside site."""
     if waveforms.shape[-1] == 1:
         marks.curves(axes, 1000 * spikes["lag"].values, waveforms[..., 0], colours, **style)
     else:
-        marks.curves(axes, *_end_to_end(waveforms), colours, **style)
+        x, y = _end_to_end(waveforms)
+        marks.curves(axes, x, y, colours, **style)
 
 
 def _name_sites(axes: Axes, spikes: xr.Dataset, names: Array, y: str = "", title: str = "") -> None:
@@ -269,7 +264,7 @@ def positions(spikes: xr.Dataset) -> Figure:
             places[:, 1],
             30 if len(places) < 60 else 12,
             faces,
-            edgecolors=colours,
+            edgecolors=list(colours),
             linewidths=0.9,
             zorder=3,
         )

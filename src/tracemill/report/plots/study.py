@@ -5,10 +5,11 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from tracemill.report import marks
-from tracemill.report.layout import describe, grid, is_lowest, legend, name_ticks, room_for
+from tracemill.report.layout import describe, grid, is_lowest, legend, room_for
 from tracemill.report.records import figure
 from tracemill.report.sampling import padded, value_range
 from tracemill.report.style import BLUE, GREY, ORANGE
+from tracemill.report.ticks import name_ticks
 
 MOST_PANELS = 12
 

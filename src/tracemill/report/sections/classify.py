@@ -61,7 +61,10 @@ def _feature_table(classify: xr.Dataset) -> Table:
             strict=True,
         )
     ]
-    reading = "The held-out score is of that class against the rest, with thresholds from the training folds."
+    reading = (
+        "The held-out score is of that class against the rest, with thresholds from the training "
+        "folds."
+    )
     return Table(
         "The strongest features", reading, ("Feature", "Rule", "AUC", "d′", "Held-out score"), rows
     )
@@ -104,7 +107,7 @@ def methods(classify: xr.Dataset) -> Iterator[str]:
     )
     classes = listed(classify["class_name"].values, last="or")
     yield (
-        f"In all, {counted(int(classify['n_examples']), 'example')} of "
+        f"In all, {counted(classify['n_examples'], 'example')} of "
         f"{duration(attrs['example_s'])} (median) were classified as {classes} by {model}, in "
         f"{int(classify['n_folds'])} folds ({attrs['split']}), with all scaling and selection "
         "inside the training folds. Balanced accuracy was counted over "

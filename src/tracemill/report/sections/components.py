@@ -8,13 +8,14 @@ import xarray as xr
 
 from tracemill.report.plots import components as plots
 from tracemill.report.records import Cell, Section, Table, Verdict, graded, number_cell
+from tracemill.report.sampling import Array
 from tracemill.report.wording import counted, hertz, listed, percent
 
 REVIEW_ARTEFACTS = 0.5
 """The share of the variance. Past it, results describe the artefacts more than the source."""
 
 
-def _artefacts(components: xr.Dataset) -> np.ndarray:
+def _artefacts(components: xr.Dataset) -> Array:
     return np.isin(components["ica_label"].values, list(plots.ARTEFACT_COLOURS))
 
 
@@ -23,7 +24,10 @@ def verdicts(components: xr.Dataset) -> Iterator[Verdict]:
         return
     removed = components["ica_removed"].values.astype(bool)
     if not int(components["ica_converged"]):
-        evidence = f"It did not converge in {int(components['ica_iterations'])} iterations, so its components are provisional."
+        evidence = (
+            f"It did not converge in {int(components['ica_iterations'])} iterations, so its "
+            "components are provisional."
+        )
         yield Verdict("review", "ICA", evidence)
     labelled = _artefacts(components)
     if labelled.any():
@@ -62,18 +66,23 @@ def tables(components: xr.Dataset) -> Iterator[Table]:
 def methods(components: xr.Dataset) -> Iterator[str]:
     attrs = components.attrs
     matrix = "correlation" if attrs["standardised"] else "covariance"
-    yield f"Principal components came from the {matrix} of {counted(int(components['n_channels']), 'channel')}."
+    yield (
+        f"Principal components came from the {matrix} of "
+        f"{counted(components['n_channels'], 'channel')}."
+    )
     if "ica_label" not in components:
         return
     passed = f", high-passed at {hertz(attrs['ica_highpass_hz'])}" * bool(attrs["ica_highpass_hz"])
     outcome = "converged after" if int(components["ica_converged"]) else "had not converged after"
     yield (
-        f"ICA (Picard-O) of {counted(components.sizes['ic'], 'component')} was fitted on {counted(attrs['ica_samples'], 'sample')}"
-        f"{passed}, and {outcome} {counted(int(components['ica_iterations']), 'iteration')}."
+        f"ICA (Picard-O) of {counted(components.sizes['ic'], 'component')} was fitted on "
+        f"{counted(attrs['ica_samples'], 'sample')}{passed}, and {outcome} "
+        f"{counted(components['ica_iterations'], 'iteration')}."
     )
     removed = components["ica_label"].values[components["ica_removed"].values.astype(bool)]
     if len(removed):
-        yield f"{counted(len(removed), 'component')} ({listed(dict.fromkeys(removed))}) {'was' if len(removed) == 1 else 'were'} removed before the spectral analyses."
+        which = counted(len(removed), "component was", "components were")
+        yield f"Before the later steps, {which} removed ({listed(dict.fromkeys(removed))})."
     else:
         yield "No component was removed."
 

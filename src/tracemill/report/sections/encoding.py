@@ -50,14 +50,20 @@ def methods(encoding: xr.Dataset) -> Iterator[str]:
     attrs = encoding.attrs
     if "sta" in encoding:
         measures = "average and covariance were" if "stc_eigenvalue" in encoding else "average was"
-        yield f"The spike-triggered {measures} taken over the {duration(attrs['before_s'])} before each spike."
+        yield (
+            f"The spike-triggered {measures} taken over the {duration(attrs['before_s'])} before "
+            "each spike."
+        )
     if "nonlinearity" in encoding:
         yield (
-            f"Filters were tested against {counted(attrs['shifts'], 'time shift')} of the spikes, and the "
-            "input-output function, from Bayes' rule, was scored on held-out time."
+            f"Filters were tested against {counted(attrs['shifts'], 'time shift')} of the spikes, "
+            "and the input-output function, from Bayes' rule, was scored on held-out time."
         )
     if "psth" in encoding:
-        yield f"PSTHs of {counted(int(encoding['n_trials']), 'trial')} used bins of {duration(attrs['psth_bin_s'])}."
+        yield (
+            f"PSTHs of {counted(encoding['n_trials'], 'trial')} used bins of "
+            f"{duration(attrs['psth_bin_s'])}."
+        )
     if "spike_field_coherence" in encoding:
         yield f"Spike-field coherence used Hann windows of {duration(attrs['field_window_s'])}."
 

@@ -13,10 +13,11 @@ def methods(entropy: xr.Dataset) -> Iterator[str]:
     averages, taper = int(entropy["n_averages"]), entropy.attrs["taper"]
     kind = "untapered periodogram" if taper == "none" else "Hann-tapered periodogram"
     yield (
-        f"Normalised spectral entropy was computed in windows of {duration(entropy.attrs['window_s'])}, "
-        f"each from {counted(averages, kind)}, in {counted(entropy.sizes['band'], 'band')} between "
-        f"{hertz(entropy['band_low_hz'].values.min())} and {hertz(entropy['band_high_hz'].values.max())} "
-        "and over the whole spectrum."
+        "Normalised spectral entropy was computed in windows of "
+        f"{duration(entropy.attrs['window_s'])}, each from {counted(averages, kind)}, in "
+        f"{counted(entropy.sizes['band'], 'band')} between "
+        f"{hertz(entropy['band_low_hz'].values.min())} and "
+        f"{hertz(entropy['band_high_hz'].values.max())} and over the whole spectrum."
     )
 
 

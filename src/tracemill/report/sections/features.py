@@ -26,7 +26,7 @@ def tables(features: xr.Dataset) -> Iterator[Table]:
 def methods(features: xr.Dataset) -> Iterator[str]:
     sets = used_settings(features, "features").get("sets", ())
     chosen = f" from the sets {listed(sets)}, as far as the session has them" * bool(sets)
-    yield f"Each example was described by {counted(int(features['n_features']), 'feature')}{chosen}."
+    yield f"Each example was described by {counted(features['n_features'], 'feature')}{chosen}."
 
 
 SECTION = Section("features", "Features", tables=tables, methods=methods)

@@ -13,13 +13,20 @@ def methods(scalogram: xr.Dataset) -> Iterator[str]:
     attrs, frequency = scalogram.attrs, scalogram["frequency"].values
     yield (
         f"Scalograms used the {attrs['wavelet']} wavelet at "
-        f"{counted(len(frequency), 'log-spaced frequency', 'log-spaced frequencies')} from {hertz(frequency[0])} "
-        f"to {hertz(frequency[-1])}, with amplitude taken as the RMS in bins of {duration(attrs['bin_s'])}."
+        f"{counted(len(frequency), 'log-spaced frequency', 'log-spaced frequencies')} from "
+        f"{hertz(frequency[0])} to {hertz(frequency[-1])}, with amplitude taken as the RMS in "
+        f"bins of {duration(attrs['bin_s'])}."
     )
     if "event_amplitude" in scalogram:
-        yield f"Event-locked averages ran from {number(-attrs['before_s'])} to {number(attrs['after_s'])} s."
+        yield (
+            f"Event-locked averages ran from {number(-attrs['before_s'])} to "
+            f"{number(attrs['after_s'])} s."
+        )
     if "event_change" in scalogram:
-        yield f"Their baseline was {number(attrs['baseline_start_s'])} to {number(attrs['baseline_stop_s'])} s."
+        yield (
+            f"Their baseline was {number(attrs['baseline_start_s'])} to "
+            f"{number(attrs['baseline_stop_s'])} s."
+        )
 
 
 SECTION = Section(

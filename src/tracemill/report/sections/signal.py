@@ -126,9 +126,9 @@ def notes(signal: xr.Dataset) -> Iterator[str]:
 def methods(signal: xr.Dataset) -> Iterator[str]:
     attrs, bad = signal.attrs, int(signal["n_bad_channels"])
     yield (
-        f"The recording had {counted(int(signal['n_channels']), 'channel')} sampled at "
+        f"The recording had {counted(signal['n_channels'], 'channel')} sampled at "
         f"{exact(attrs['raw_rate_hz'])} Hz, and lasted {duration(float(signal['duration_s']))}"
-        f" in {counted(int(signal['n_segments']), 'gap-free segment')}."
+        f" in {counted(signal['n_segments'], 'gap-free segment')}."
     )
     if attrs["resampling"] != "none":
         yield f"It was resampled {attrs['resampling']}."
@@ -137,7 +137,9 @@ def methods(signal: xr.Dataset) -> Iterator[str]:
     if attrs["reference"] != "none":
         yield f"It was re-referenced to {attrs['reference']}."
     if attrs["filter"] == attrs["reference"] == "none":
-        yield f"It was not {'otherwise ' * (attrs['resampling'] != 'none')}filtered or re-referenced."
+        yield (
+            f"It was not {'otherwise ' * (attrs['resampling'] != 'none')}filtered or re-referenced."
+        )
     if bad:
         yield f"{counted(bad, 'channel was', 'channels were')} marked as bad."
 

@@ -28,9 +28,10 @@ def methods(spectra: xr.Dataset) -> Iterator[str]:
         else f"{attrs['n_tapers']} Slepian tapers on"
     )
     yield (
-        f"Power spectra{' and magnitude-squared coherence' * ('coherence' in spectra)} were estimated by {method} "
-        f"windows of {duration(attrs['window_s'])} with {percent(attrs['overlap'])} overlap, and are given "
-        f"with {percent(attrs['confidence'])} confidence limits."
+        f"Power spectra{' and magnitude-squared coherence' * ('coherence' in spectra)} were "
+        f"estimated by {method} windows of {duration(attrs['window_s'])} with "
+        f"{percent(attrs['overlap'])} overlap, and are given with {percent(attrs['confidence'])} "
+        "confidence limits."
     )
     if "envelope" in spectra:
         bands = listed(spectra["envelope_band"].values)

@@ -56,8 +56,9 @@ def verdicts(spikes: xr.Dataset) -> Iterator[Verdict]:
     if "accuracy" in spikes:
         accuracy, spurious = float(spikes["accuracy"]), int(spikes["n_spurious"])
         evidence = (
-            f"Mean accuracy is {percent(accuracy)} over {counted(spikes.sizes['true_unit'], 'true unit')}, "
-            f"with {counted(spurious, 'spurious unit')}."
+            f"Mean accuracy is {percent(accuracy)} over "
+            f"{counted(spikes.sizes['true_unit'], 'true unit')}, with "
+            f"{counted(spurious, 'spurious unit')}."
         )
         yield Verdict(graded(False, accuracy < REVIEW_ACCURACY), "True spikes", evidence)
     if "drift" in spikes:
@@ -112,8 +113,9 @@ def methods(spikes: xr.Dataset) -> Iterator[str]:
         )
     threshold = f" of {exact(settings['threshold_sd'])} noise SDs" if settings else ""
     yield {
-        "matching": f"After whitening, peaks of either sign over a threshold{threshold} were clustered "
-        "on local principal components, and the clusters' templates were matched to the recording.",
+        "matching": f"After whitening, peaks of either sign over a threshold{threshold} were "
+        "clustered on local principal components, and the clusters' templates were matched to "
+        "the recording.",
         "classic": "Spike waveforms were projected on their principal components and clustered by "
         f"k-means, with k {'as set' if settings.get('n_units') else 'chosen from the data'}.",
         "given": "Spike times and their units were taken as given.",
@@ -121,7 +123,7 @@ def methods(spikes: xr.Dataset) -> Iterator[str]:
     if "drift" in spikes:
         yield "Drift was tracked from the spikes' positions."
     yield (
-        f"Of {counted(int(spikes['n_units']), 'unit')} with {counted(int(spikes['n_spikes']), 'spike')}, "
+        f"Of {counted(spikes['n_units'], 'unit')} with {counted(spikes['n_spikes'], 'spike')}, "
         f"{int(spikes['n_good'])} met the criteria for a good unit (refractory period "
         f"{exact(1000 * attrs['refractory_s'])} ms)."
     )
