@@ -38,7 +38,10 @@ def write_session_report(
     """
     labels = session_labels(artifacts.get("events"))
     if labels:
-        artifacts = {**artifacts, "events": artifacts["events"].assign_attrs({LABEL_ORDER: labels})}
+        artifacts = {
+            **artifacts,
+            "events": artifacts["events"].load().assign_attrs({LABEL_ORDER: labels}),
+        }
     present = [section for section in SECTIONS if section.step in artifacts]
     orders = [
         order
