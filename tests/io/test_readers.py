@@ -304,6 +304,7 @@ def test_a_truncated_file_is_refused(tmp_path, name):
         ({"dtype": "float"}, "not a sample type"),
         ({"rate_hz": None, "dtype": None}, "Fill `rate_hz`, `dtype`"),
         ({"channels": 20000}, "limit is 16,384"),
+        ({"rate_hz": "30.000"}, "could mean 30000 or 30.0000"),
         ({"gain": 0}, "erase the signal"),
         ({"stream": "lfp"}, "leave `stream` blank"),
         ({"rat_hz": 1}, "Did you mean 'rate_hz'"),

@@ -1,10 +1,11 @@
 """One row of the sheet, after its pattern has been expanded to one recording."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt, field_validator
 
 from tracemill.settings.section import Section
 from tracemill.settings.vocabulary import Kind, Layout
@@ -13,6 +14,8 @@ Topic = Literal["trace", "events", "stimulus", "spikes"]
 TrialLayout = Literal[
     "time,trial", "trial,channel,time", "trial,time,channel", "channel,time,trial"
 ]
+GROUPED_RATE = re.compile(r"[1-9]\d?\.\d{3}")
+"""How a spreadsheet with decimal commas shows 30 kHz, which must not be read as 30 Hz."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,14 @@ class Row(Section):
     """Which stream, where a file holds several. Blank: the one with the neural channels."""
     channel: Annotated[str | None, Feeds("trace")] = None
     """The channel's name, where each channel has its own file. Such rows lie side by side."""
+
+    @field_validator("rate_hz", mode="before")
+    @classmethod
+    def _refuse_grouped_thousands(cls, typed: object) -> object:
+        if isinstance(typed, str) and GROUPED_RATE.fullmatch(typed):
+            readings = f"{typed.replace('.', '')} or {typed}0"
+            raise ValueError(f"'{typed}' could mean {readings}. Write one of these.")
+        return typed
 
 
 def split_reference(reference: str) -> tuple[Path, str | None]:
