@@ -10,7 +10,7 @@ from scipy.special import chdtrc
 from tracemill.classify.splits import Split
 
 SUSPECTS = {
-    "trial_length": ("length", "s", 0.02),
+    "trial_length": ("length", "s", 0.05),
     "source_rate_hz": ("sampling rate", "Hz", 1e-4),
 }
 """Each one's name, unit, and the relative difference between classes that is worth naming."""
@@ -20,6 +20,9 @@ MIN_SHARE = 0.25
 
 CERTAIN_SHARE, MAX_P = 0.75, 0.01
 """Two classes that do not overlap at all reach this share, which is named whatever the p-value."""
+
+VISIBLE = "The score may reflect that and not the signal."
+HIDDEN = "All examples were cut to one length, so the models see only what goes with it."
 
 
 def explained_rank(values: NDArray[Any], labels: NDArray[Any]) -> float:
@@ -35,6 +38,8 @@ def find_confounds(examples: xr.Dataset, split: Split) -> dict[str, str]:
     """A note for each property that differs by class, by a Kruskal-Wallis test over trials."""
     first = np.unique(split.trial, return_index=True)[1]
     labels, found = split.labels[first], {}
+    lengths = examples["stop"].values - examples["start"].values
+    one_length = np.allclose(lengths, lengths[0], rtol=1e-3, atol=0)
     for variable, (name, unit, tolerance) in SUSPECTS.items():
         values = examples[variable].values[first].astype(np.float32)
         if np.isnan(values).any():
@@ -48,6 +53,6 @@ def find_confounds(examples: xr.Dataset, split: Split) -> dict[str, str]:
             found[name] = (
                 f"Confound: the classes differ in {name} ({means[low]:.6g} {unit} on average for "
                 f"'{split.classes[low]}', {means[high]:.6g} {unit} for '{split.classes[high]}'). "
-                "The score may reflect that and not the signal."
+                f"{HIDDEN if variable == 'trial_length' and one_length else VISIBLE}"
             )
     return found
