@@ -38,6 +38,15 @@ def test_labelled_takes_are_trials_and_only_their_own_time_counts():
     assert "skipped_coherence" in result.attrs
 
 
+def test_silent_trials_after_the_last_spike_count():
+    marks = [Event(onset, 0.5, "early" if onset < 5 else "late") for onset in range(10)]
+    result = compute_encoding(
+        SpikeTrains(np.arange(5) + 0.1), None, None, timeline(None, events=marks)
+    )
+    assert result.label_trials.values.tolist() == [5, 5]
+    np.testing.assert_array_equal(result.psth.sel(label="late"), 0)
+
+
 def test_a_rare_label_keeps_its_trials_among_very_many():
     marks = [Event(0.1 * index, 0, "frame" if index % 1000 else "tone") for index in range(8000)]
     spikes = SpikeTrains(np.arange(0, 800, 0.5))

@@ -118,10 +118,17 @@ def unrelated_cells(rng, count, kind):
 
 
 @pytest.mark.parametrize("kind", ["white", "smooth", "sparse"])
-def test_unrelated_bursty_spikes_give_no_filter(rng, kind):
-    result = encode(*unrelated_cells(rng, 5, kind))
+def test_unrelated_spikes_give_no_filter(rng, kind):
+    frames = unrelated_cells(rng, 1, kind)[1]
+    cells = [fire(np.full(len(frames), rate_hz), rng) for rate_hz in (2.0, 5.0, 10.0, 30.0, 80.0)]
+    result = encode(population(*cells), frames)
     assert result.n_driven_units == n_significant(result).sum() == 0
     assert result.bits_per_spike.mean() < 0.01
+
+
+def test_bursts_are_not_taken_for_filters(rng):
+    """At a rate of 0.3%, two of 40 cells would pass once in 150 runs."""
+    assert encode(*unrelated_cells(rng, 40, "smooth")).n_driven_units <= 1
 
 
 @pytest.mark.long
@@ -129,7 +136,7 @@ def test_unrelated_bursty_spikes_give_no_filter(rng, kind):
 @pytest.mark.parametrize("kind", ["white", "smooth", "sparse"])
 def test_false_filters_are_rare(kind, shifts):
     cells = (unrelated_cells(np.random.default_rng(seed), 40, kind) for seed in range(10))
-    assert np.mean([n_significant(encode(*cell, shifts=shifts)) > 0 for cell in cells]) < 0.015
+    assert np.mean([n_significant(encode(*cell, shifts=shifts)) > 0 for cell in cells]) < 0.01
 
 
 @pytest.mark.parametrize("rate_hz", [250, 1000, 20_000])

@@ -158,7 +158,7 @@ def _direction(point: _Point, history: deque[tuple[Floats, Floats]]) -> Floats:
 def _turn(move: Floats) -> Floats:
     """The rotation that a skew-symmetric matrix stands for, by Cayley's transform."""
     identity = np.eye(len(move))
-    return np.linalg.solve(identity - move / 2, identity + move / 2)
+    return np.asarray(np.linalg.solve(identity - move / 2, identity + move / 2), np.float64)
 
 
 def _evaluate(white: Samples, matrix: Floats, threads: int) -> _Point:

@@ -176,7 +176,7 @@ def _spectra(sources: Sources) -> tuple[Floats, Floats]:
     for piece in np.split(sources.values, sources.ends[:-1]):
         power, used = welch_sum(piece, rate_hz, taper, length)
         total, windows = total + power, windows + used[0]
-    return np.fft.rfftfreq(length, 1 / rate_hz), total / windows
+    return np.arange(length // 2 + 1, dtype=float) * rate_hz / length, total / windows
 
 
 def _mains_share(frequency: Floats, shares: Floats) -> Floats:

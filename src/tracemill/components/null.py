@@ -6,7 +6,7 @@ from scipy.special import stdtrit
 
 from tracemill.components.pca import Floats
 
-TAIL = 0.0003
+TAIL = 0.0001
 """The nominal chance of passing a bound. It is small because extreme eigenvalues are skewed."""
 
 

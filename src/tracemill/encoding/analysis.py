@@ -8,7 +8,7 @@ import xarray as xr
 from tracemill.encoding.field import field_variables
 from tracemill.encoding.psth import psth_variables
 from tracemill.encoding.stimulus import stimulus_variables
-from tracemill.encoding.units import observed_intervals, read_units
+from tracemill.encoding.units import read_units, recorded_intervals
 from tracemill.errors import NotApplicable
 from tracemill.quantities import metric, quantity, text
 from tracemill.recording import Recording
@@ -36,15 +36,13 @@ def compute_encoding(
     units = read_units(spikes)
     if events is None and field is not None:
         events = timeline(field)
-    segments = None
-    if events is not None:
-        segments = np.column_stack([events["segment_start"].values, events["segment_stop"].values])
-    observed = observed_intervals(units, segments)
+    recorded = recorded_intervals(units, events)
+    observed = np.array([units.extent_s]) if recorded is None else recorded
     analyses: dict[str, Callable[[], xr.Dataset]] = {
         "stimulus": lambda: stimulus_variables(
             units, stimulus, observed, chosen, seed=seed, threads=threads
         ),
-        "psth": lambda: psth_variables(units, events, observed, chosen),
+        "psth": lambda: psth_variables(units, events, recorded, chosen),
         "field": lambda: field_variables(units, field, chosen, threads),
     }
     parts, skipped = [], {}

@@ -86,7 +86,6 @@ def draw_shifts(count: int, rng: np.random.Generator) -> Floats:
 
 def null_bounds(statistics: Floats) -> Bounds:
     """From `shifted_statistics`, a row for each shift."""
-    length, lowest, highest = statistics.T
-    # Bursts give lengths and largest eigenvalues a long upper tail, which the root draws in.
-    roots = upper_bound(np.cbrt(np.column_stack([length, highest])))
-    return Bounds(roots[0] ** 3, -float(upper_bound(-lowest)), roots[1] ** 3)
+    # Departures from no effect have long upper tails, and their cube roots are close to normal.
+    length, fall, rise = upper_bound(np.cbrt(np.abs(statistics - np.array([0, 1, 1])))) ** 3
+    return Bounds(length, np.maximum(1 - fall, 0), 1 + rise)

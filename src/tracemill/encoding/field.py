@@ -87,7 +87,7 @@ def field_variables(
         {"field_lag": quantity("field_lag", lag_s, "s", "time from the spike")},
         {"field_window_s": length / field.rate_hz},
     )
-    coherence = _coherence(sums, np.fft.rfftfreq(length, 1 / field.rate_hz))
+    coherence = _coherence(sums, np.arange(hop + 1, dtype=float) * field.rate_hz / length)
     return result.merge(coherence, combine_attrs="no_conflicts")
 
 

@@ -148,7 +148,8 @@ def _stacked(fits: Sequence[Mapping[str, ArrayLike]], name: str) -> NDArray[np.f
     shape = np.max([array.shape for array in arrays.values()], axis=0).astype(int)
     whole = np.full((len(fits), *shape), np.nan, np.float32)
     for unit, array in arrays.items():
-        whole[(unit, *map(slice, array.shape))] = array
+        corner = tuple(slice(size) for size in array.shape)
+        whole[unit, ...][corner] = array
     return whole
 
 
@@ -171,10 +172,8 @@ def _assemble(fits: Sequence[Fit], lag_s: Floats) -> xr.Dataset:
     tests = ("sta_significant", "n_excitatory", "n_suppressive")
     driven = sum(any(fit.get(name, 0) for name in tests) for fit in fits)
     result["n_driven_units"] = metric(driven, "1", "units with a significant filter")
-    scores = [
-        fit.get(name, np.nan) for fit in fits for name in VARIABLES if name.startswith("bits")
-    ]
+    scores = [result[name].values for name in result.data_vars if str(name).startswith("bits")]
     if np.isfinite(scores).any():
-        best = float(np.nanmax(scores))  # type: ignore[arg-type]
+        best = float(np.nanmax(scores))
         result["best_bits_per_spike"] = metric(best, "bit", "the best model's held-out score")
     return result

@@ -44,7 +44,9 @@ def choose_filters(prior: Prior, ensemble: Ensemble, count: float) -> Floats:
             candidates.append((prior.regularised(pca.axes[rank], noise), width / count))
 
     def information(direction: Floats) -> float:
-        variance = 1.0 if covariance is None else max(direction @ covariance @ direction, 1e-3)
+        variance = (
+            1.0 if covariance is None else max(float(direction @ covariance @ direction), 1e-3)
+        )
         return float((direction @ ensemble.mean) ** 2 + variance - np.log(variance) - 1) / 2
 
     chosen = np.zeros((2, width))

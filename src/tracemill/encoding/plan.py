@@ -88,7 +88,7 @@ def plan_model(
     lags: Lags, n_features: int, counts: Floats, settings: EncodingSettings
 ) -> ModelPlan:
     """For units with these `counts` of spikes: first give up fine lags, and then features."""
-    n_units = max(np.count_nonzero(counts), 1)
+    n_units = max(int(np.count_nonzero(counts)), 1)
     affordable = min((EIGEN_WORK / n_units) ** (1 / 3), max(counts.max() / 4, EASY_WIDTH))
     limit = settings.max_dimensions or int(np.clip(affordable, *WIDTH_RANGE))
     coarse, kept = lags.at_most(max(limit // n_features, FEWEST_LAGS)), n_features

@@ -108,7 +108,7 @@ def window_covariance(windows: Windows) -> tuple[Floats, Floats]:
         leading = (values[first : first + len(mask)] * mask).T
         sums[:step] += leading.sum(axis=1, dtype=np.float64)
         later = np.lib.stride_tricks.sliding_window_view(values[first:], len(mask), axis=0)[:n_lags]
-        products[:step] += np.hstack(leading @ later.swapaxes(1, 2))
+        products[:step] += np.hstack(list(leading @ later.swapaxes(1, 2)))
     breaks = np.flatnonzero(np.diff(starts) > 1)
     sum_change, change = np.zeros(width - step), np.zeros((width - step, width - step))
     for sign, ends, kept in (

@@ -40,18 +40,21 @@ class Trials:
 
 
 def psth_variables(
-    units: Units, events: xr.Dataset | None, observed: Floats, settings: EncodingSettings
+    units: Units, events: xr.Dataset | None, recorded: Floats | None, settings: EncodingSettings
 ) -> xr.Dataset:
-    """Rates count only the recorded part of each trial, and are NaN where no trial was recorded."""
+    """Rates count only the recorded part of each trial, and are NaN where no trial was recorded.
+
+    `recorded` holds (start, stop) rows. With None, every trial counts in full.
+    """
     if events is None:
         raise NotApplicable("The session has no events.")
-    found = _trials(events, observed)
+    found = _trials(events, recorded)
     edges = _bin_edges(found, settings)
     overlap = np.minimum(found.limits_s[:, 1], found.onset_s + edges[-1]) > np.maximum(
         found.limits_s[:, 0], found.onset_s + edges[0]
     )
     if not overlap.any():
-        raise NotApplicable("No event or trial falls in the time of the spikes.")
+        raise NotApplicable("No event or trial falls within the recording.")
     found = found[np.flatnonzero(overlap)]
     trials = found[_balanced(found.label, MOST_TRIALS)]
     labels, owner, sizes = np.unique(trials.label, return_inverse=True, return_counts=True)
@@ -83,23 +86,17 @@ def psth_variables(
     return result
 
 
-def _trials(events: xr.Dataset, observed: Floats) -> Trials:
+def _trials(events: xr.Dataset, recorded: Floats | None) -> Trials:
     """The events; and the takes, if they are labelled or are all that there is."""
     onset_s, label = events["onset"].values, events["trial_type"].values.astype(str)
-    stretch = np.maximum(np.searchsorted(observed[:, 0], onset_s, "right") - 1, 0)
-    limits = observed[stretch]
+    segments = np.column_stack([events["segment_start"].values, events["segment_stop"].values])
     _, first = np.unique(events["take"].values, return_index=True)
-    starts, stops = events["segment_start"].values[first], events["segment_stop"].values[first]
+    starts, stops = segments[first].T
     names = events["label"].values.astype(str)[first]
     taken = (names != "" if len(onset_s) or (names != "").any() else names == "") & (len(first) > 1)
-    if len(first) > 1:
-        # Files follow each other on the session's clock, but one is no baseline for the next.
-        segment = np.maximum(
-            np.searchsorted(events["segment_start"].values, onset_s, "right") - 1, 0
-        )
-        limits = np.column_stack(
-            [events[f"segment_{end}"].values[segment] for end in ("start", "stop")]
-        )
+    # Files follow each other on the session's clock, but one is no baseline for the next.
+    stretches = np.array([[-np.inf, np.inf]]) if recorded is None else segments
+    limits = stretches[np.maximum(np.searchsorted(stretches[:, 0], onset_s, "right") - 1, 0)]
     if not len(onset_s) and not taken.any():
         raise NotApplicable("The session has no events or trials.")
     return Trials(
@@ -108,7 +105,7 @@ def _trials(events: xr.Dataset, observed: Floats) -> Trials:
         np.concatenate(
             [np.where(label == "", "event", label), np.where(names == "", "trial", names)[taken]]
         ),
-        np.concatenate([limits, np.column_stack([starts, stops])[taken]]),
+        np.concatenate([limits, segments[first][taken]]),
     )
 
 

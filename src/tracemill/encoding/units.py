@@ -23,6 +23,12 @@ class Units:
     trains: list[Floats]
     channels: list[str]
 
+    @property
+    def extent_s(self) -> tuple[float, float]:
+        """The times of the first and the last spike."""
+        trains = [train for train in self.trains if len(train)]
+        return min(train[0] for train in trains), max(train[-1] for train in trains)
+
 
 def read_units(spikes: xr.Dataset | SpikeTrains) -> Units:
     """Every unit that is not noise. Unsorted spikes are unit 0."""
@@ -53,18 +59,19 @@ def read_units(spikes: xr.Dataset | SpikeTrains) -> Units:
     return Units(ids[kept], names[kept].tolist(), trains, channels[kept].tolist())
 
 
-def observed_intervals(units: Units, segments: Floats | None) -> Floats:
-    """Ascending (start, stop) rows in seconds: the recording's `segments`, joined where they touch.
+def recorded_intervals(units: Units, events: xr.Dataset | None) -> Floats | None:
+    """Ascending (start, stop) rows in seconds: the recording's segments, joined where they touch.
 
-    With no recording, or one that the spikes outlast, it is the time from first to last spike.
+    None if there is no recording, or if the spikes outlast it.
     """
-    trains = [train for train in units.trains if len(train)]
-    if segments is not None and len(segments):
-        inside = sum(np.diff(np.searchsorted(train, segments)).sum() for train in trains)
-        if inside >= COVERED_SHARE * sum(map(len, trains)):
-            gap = ~np.isclose(segments[1:, 0], segments[:-1, 1], rtol=1e-12, atol=0)
-            return np.column_stack([segments[np.r_[True, gap], 0], segments[np.r_[gap, True], 1]])
-    return np.array([[min(train[0] for train in trains), max(train[-1] for train in trains)]])
+    if events is None or not events.sizes["segment"]:
+        return None
+    segments = np.column_stack([events["segment_start"].values, events["segment_stop"].values])
+    inside = sum(np.diff(np.searchsorted(train, segments)).sum() for train in units.trains)
+    if inside < COVERED_SHARE * sum(map(len, units.trains)):
+        return None
+    gap = ~np.isclose(segments[1:, 0], segments[:-1, 1], rtol=1e-12, atol=0)
+    return np.column_stack([segments[np.r_[True, gap], 0], segments[np.r_[gap, True], 1]])
 
 
 def _split(time_s: Floats, owner: NDArray[np.int64], ids: NDArray[np.int64]) -> list[Floats]:

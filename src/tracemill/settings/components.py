@@ -36,6 +36,8 @@ class ComponentsSettings(Section):
     Default: 1 Hz, or a hundredth of the rate if that is lower."""
     max_iterations: PositiveInt = 300
     """Steps after which ICA stops and is marked as not converged."""
-    remove: list[Annotated[NonNegativeInt | Label, BeforeValidator(_label_or_number)]] = Field([])
+    remove: list[Annotated[NonNegativeInt | Label, BeforeValidator(_label_or_number)]] = Field(
+        default=[]
+    )
     """Independent components to take out of the signal that later steps read: numbers from 0, or
     the labels `mains`, `heartbeat`, `eye` and `common reference`."""
