@@ -11,9 +11,9 @@ COMPONENTS = 6
 """Each cut looks at this many leading components of the rows that it divides."""
 
 SMALLEST_CLUSTER = 8
-PCA_ROWS = 1500
+PCA_ROWS = 1000
 
-SIGNIFICANT, FITTED_EXTRA = 3.7, 0.6
+SIGNIFICANT, FITTED_EXTRA = 3.7, 1.2
 """A valley's depth, in standard errors, that one mode seldom shows in any direction tried."""
 
 SHALLOWEST = 0.8

@@ -27,8 +27,8 @@ FURTHEST_UM = 100
 JUMP_COST_PER_UM = 0.01
 """The correlation that a bin must gain for each µm that it moves away from the one before."""
 
-STILL_UM = 3.0
-"""Drift over a smaller range than this is too small to change a waveform."""
+STILL_UM, JUMP_UM = 3.0, 8.0
+"""Drift over a range too small to change a waveform, and a step between bins that is sudden."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,13 @@ def estimate_drift(events: Events, layout: Layout, whitening: Floats) -> Drift |
     depth, size = _locate(events, layout.patch, layout.positions, np.linalg.inv(whitening))
     shift = _register(_rasters(bins, depth, size, events.weight))
     times = np.bincount(bins, events.time_s) / np.bincount(bins)
-    return Drift(times, shift - np.median(shift))
+    shift -= np.median(shift)
+    # Tissue that jumps is never at the places in between, so the step is drawn upright.
+    jumps = np.flatnonzero(np.abs(np.diff(shift)) > JUMP_UM)
+    sides = np.stack([jumps, jumps + 1], axis=1).ravel()
+    before = np.repeat(jumps + 1, 2)
+    moments = 0.99 * (times[before - 1] + times[before]) / 2 + 0.01 * times[sides]
+    return Drift(np.insert(times, before, moments), np.insert(shift, before, shift[sides]))
 
 
 def _time_bins(time_s: Series) -> NDArray[np.intp]:

@@ -7,10 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tracemill.spikes.sorter.shapes import Floats
+from tracemill.spikes.sorter.shapes import FEATURES, Floats
 
 LEAST_BYTES, BYTES_PER_CHANNEL = 100e6, 1e6
 """What a pass may hold: enough for a few hundred spikes of every unit on a long probe."""
+
+REFILL = 0.8
+"""The share of that which stays after thinning."""
+
+MOVED_AT_ONCE = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +37,7 @@ class Events:
     def __len__(self) -> int:
         return len(self.source)
 
-    def __getitem__(self, index: NDArray[Any]) -> Self:
+    def __getitem__(self, index: NDArray[Any] | slice) -> Self:
         return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
 
     @classmethod
@@ -62,28 +67,38 @@ def indices_by(label: NDArray[np.integer]) -> list[NDArray[np.intp]]:
     return np.split(order, np.flatnonzero(np.diff(label[order])) + 1) if len(label) else []
 
 
-def collect(batches: Iterable[Events], n_sources: int, n_channels: int) -> Events:
+def collect(batches: Iterable[Events], n_sources: int, patch: NDArray[np.intp]) -> Events:
     """Join the batches. If they are too many, the most prolific sources are thinned at random."""
-    budget = max(LEAST_BYTES, BYTES_PER_CHANNEL * n_channels)
-    kept: list[Events] = []
+    shape = patch.shape[1], FEATURES
+    capacity = int(max(LEAST_BYTES, BYTES_PER_CHANNEL * len(patch)) / (4 * np.prod(shape) + 40))
+    store = Events(
+        *np.empty((2, capacity), np.intp),
+        *np.empty((3, capacity)),
+        np.empty((capacity, *shape), "f4"),
+    )
     seen, share, held = np.zeros(n_sources), np.ones(n_sources), 0
     for batch in batches:
         seen += np.bincount(batch.source, minlength=n_sources)
-        kept.append(_thinned(batch, share))
-        held += kept[-1].features.nbytes
-        if held > budget:
-            room = 0.7 * sum(map(len, kept))
+        if held + len(batch) > capacity:
             caps = np.geomspace(1, seen.max(), 200)
-            cap = caps[np.searchsorted(np.minimum(seen, caps[:, None]).sum(axis=1)[1:], room)]
-            share = np.minimum(share, cap / np.maximum(seen, 1))
-            for index, part in enumerate(kept):
-                kept[index] = _thinned(part, share)
-            held = sum(part.features.nbytes for part in kept)
-    events = Events.join(kept)
-    events.weight[:] = 1 / share[events.source]
-    return events
+            totals = np.minimum(seen, caps[1:, None]).sum(axis=1)
+            share = np.minimum(
+                share, caps[np.searchsorted(totals, REFILL * capacity)] / seen.clip(1)
+            )
+            old, held = store[:held], 0
+            for start in range(0, len(old), MOVED_AT_ONCE):
+                held = _append(store, held, old[start : start + MOVED_AT_ONCE], share)
+        held = _append(store, held, batch, share)
+    store.weight[:held] = 1 / share[store.source[:held]]
+    return store[:held]
 
 
-def _thinned(events: Events, share: NDArray[np.float64]) -> Events:
-    keep = events.lot < share[events.source]
-    return events if keep.all() else events[keep]
+def _append(store: Events, held: int, events: Events, share: NDArray[np.float64]) -> int:
+    """Copy the events whose lot is under their source's share. Returns how many are then held."""
+    kept = np.flatnonzero(events.lot < share[events.source])[: len(store) - held]
+    for field in fields(store):
+        column = getattr(events, field.name)
+        getattr(store, field.name)[held : held + len(kept)] = (
+            column if len(kept) == len(events) else column[kept]
+        )
+    return held + len(kept)

@@ -24,8 +24,8 @@ PATCH = 48
 NEAREST = 12
 """The channels around a peak that tell units apart. Peaks on them compete for one spike."""
 
-FOOTPRINT_UM = 25.0
-"""A broad spike falls by a factor e over this distance."""
+FOOTPRINT_UM = 20.0
+"""A typical spike falls by a factor e over this distance."""
 
 COACTIVITY_S, ACTIVE_SD = 10.0, 3.5
 
@@ -62,11 +62,14 @@ def plan_layout(stream: WhiteStream, threshold_sd: float) -> Layout:
     order = np.argsort(apart, axis=1, kind="stable")
     if positions is None:
         adjacent = np.argsort(order, axis=1) < NEAREST
-        broad = np.full((1 if 1 < count <= 4 else 0, count), 1.0)
+        footprints = np.eye(count)
     else:
         adjacent = apart <= NEAR_UM
-        broad = np.exp(-apart / FOOTPRINT_UM)[: count * (adjacent.sum() > count)]
-    weights = np.concatenate([np.eye(count), broad @ whitener.matrix.T]).astype(np.float32)
+        footprints = np.exp(-apart / FOOTPRINT_UM)
+    if 1 < count <= 4:
+        # On a tetrode, a distant cell is seen equally by all the wires.
+        footprints = np.concatenate([footprints, np.ones((1, count))])
+    weights = (footprints @ whitener.matrix.T).astype(np.float32)
     shape = typical_spike(whitener.window_lags() / rate) @ whitener.window_filter()
     filters = make_filters(
         np.tile(np.arange(count), (len(weights), 1)),

@@ -22,6 +22,10 @@ from tracemill.spikes.sorter.shapes import Floats, cut_features
 from tracemill.spikes.sorter.stream import Piece, WhiteStream
 from tracemill.spikes.sorter.templates import Template, build_bank
 
+ROUNDS, SHORTEST_S = (0.4, 0.25, 1.0), 30.0
+"""The share of the recording that each round of learning sees, and the least. The early rounds
+need only find the clear units; the last finds the faint and rare ones."""
+
 STATES_PER_KNOT = 5
 """Templates are rebuilt for each fifth of the way between knots: about 1 µm of drift."""
 
@@ -100,28 +104,29 @@ class Model:
 
 def learn(stream: WhiteStream, settings: SorterSettings, seed: int) -> tuple[Model, Drift | None]:
     """The model of one group of channels, and its drift where that can be seen."""
-    spans = stream.spans(settings.learn_s)
-    stream.keep(spans)
+    duration_s = stream.recording.duration_s
+    first, *later = (
+        stream.spans(min(max(share * duration_s, SHORTEST_S), settings.learn_s)) for share in ROUNDS
+    )
+    stream.keep(later[-1])
     layout = plan_layout(stream, settings.threshold_sd)
-    moments = np.array([stream.recording.time_s(span.segment, span.start) for span in spans])
+    moments = np.array([stream.recording.time_s(span.segment, span.start) for span in later[-1]])
     course = Course.of_time(moments if settings.track_drift else moments[:1])
-    model = Model(stream, layout, course, [], _duration_s(stream, spans))
-    events, found = _survey(model, spans, seed)
+    model = Model(stream, layout, course, [], duration_s)
+    events, found = _survey(model, first, seed)
     whitening = stream.whitener.matrix
     drift = estimate_drift(events, layout, whitening) if settings.track_drift else None
     if drift and drift.matters and layout.positions is not None:
         model.course = Course.of_drift(drift.time_s, drift.shift_um, layout.positions, whitening)
         events = _rehomed(events, drift, layout.positions)
-    model = _improved(model, events, found, model.learnt_s)
-    for share in ROUNDS:
+    model = _improved(model, events, found, _duration_s(stream, first))
+    for spans in later:
+        if not model.templates and spans == first:
+            break
         del events
-        some = spans if share == 1 else stream.spans(max(share * _duration_s(stream, spans), 30))
-        events, found = _survey(model, some, seed)
-        model = _improved(model, events, found, _duration_s(stream, some))
+        events, found = _survey(model, spans, seed)
+        model = _improved(model, events, found, _duration_s(stream, spans))
     return model, drift
-
-
-ROUNDS = (0.3, 1)
 
 
 def _duration_s(stream: WhiteStream, spans: Sequence[Span]) -> float:
@@ -155,7 +160,7 @@ def _survey(model: Model, spans: Sequence[Span], seed: int) -> tuple[Events, Fou
             parts.append(found)
             yield events
 
-    events = collect(batches(), len(homes) + len(layout.patch), len(layout.patch))
+    events = collect(batches(), len(homes) + len(layout.patch), layout.patch)
     return events, Found.join(parts)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tracemill.recording import Recording
+from tracemill.recording import Channel, Recording
 
 NEAR_UM = 75.0
 """Sites further apart than this rarely both see a spike well above the noise."""
@@ -17,13 +17,18 @@ def channel_groups(recording: Recording, used: NDArray[np.bool_]) -> dict[str, N
     }
 
 
+def _place(channel: Channel) -> tuple[float, ...]:
+    """Across and along the probe. One coordinate alone is a depth."""
+    return (0.0, *(channel.position_um or (np.nan,))[:2])[-2:]
+
+
 def site_positions(recording: Recording) -> NDArray[np.float64] | None:
-    """Positions in µm shaped (channel, 2), or None unless every channel has its own."""
-    places = [channel.position_um for channel in recording.channels]
-    known = [(0.0, *place)[-2:] if len(place) == 1 else place[:2] for place in places if place]
-    if len(set(known)) < len(places):
+    """Positions in µm shaped (channel, 2), or None unless every channel has its own in its group."""
+    places = np.array([_place(channel) for channel in recording.channels], np.float64)
+    if not np.isfinite(places).all():
         return None
-    return np.array(known, np.float64)
+    groups = [channel.group for channel in recording.channels]
+    return places if len(set(zip(groups, map(tuple, places), strict=True))) == len(places) else None
 
 
 def distances(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.float64]:

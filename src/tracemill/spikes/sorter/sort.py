@@ -16,7 +16,7 @@ from tracemill.spikes.sorter.sites import centre_of_mass, channel_groups, site_p
 from tracemill.spikes.sorter.sorting import Sorting
 from tracemill.spikes.sorter.stream import WhiteStream
 from tracemill.spikes.sorter.templates import Template
-from tracemill.spikes.sorter.whitening import Whitener
+from tracemill.spikes.sorter.whitening import Whitener, whitening_order
 
 BEFORE_S, AFTER_S = 0.001, 0.002
 """The span of the templates that are handed back, around their largest extreme."""
@@ -57,7 +57,8 @@ def sort(
     rate = recording.rate_hz
     lags = np.arange(-round(BEFORE_S * rate), round(AFTER_S * rate) + 1)
     units, drifts = [], {}
-    for name, channels in groups.items():
+    for name, members in groups.items():
+        channels = members[whitening_order(recording.select(members))]
         stream = WhiteStream(band.select(channels), threads)
         model, drifts[name] = learn(stream, settings, seed)
         if not model.templates:

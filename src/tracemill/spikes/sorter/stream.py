@@ -74,12 +74,11 @@ class WhiteStream:
         share = min(seconds / self.recording.duration_s, 1)
         return spread_sample(spans, self.length, int(np.ceil(share * len(every))))
 
-    def keep(self, spans: Sequence[Span]) -> bool:
-        """Keep as many of these pieces as fit, once they have been read. Returns whether all do."""
+    def keep(self, spans: Sequence[Span]) -> None:
+        """Keep as many of these pieces as fit, once they have been read."""
         sizes = [(span.stop - span.start) // self.whitener.step + 2 * PADDING for span in spans]
         count = np.searchsorted(np.cumsum(sizes) * len(self.band.noise), KEPT_VALUES)
         self._promised = set(spans[:count])
-        return bool(count == len(spans))
 
     def map(self, work: Callable[[Piece], Result], spans: Sequence[Span]) -> Iterator[Result]:
         """`work` on the piece of each span, in order."""

@@ -12,11 +12,12 @@ import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tracemill.recording import Samples
+from tracemill.recording import Recording, Samples
 from tracemill.signal.biquads import zero_phase_gain
 from tracemill.signal.periodogram import hann
 from tracemill.spikes.sorter.band import MEDIAN_ABSOLUTE_SD, SpikeBand
 from tracemill.spikes.sorter.shapes import CENTRE, WINDOW, Floats, typical_spike
+from tracemill.spikes.sorter.sites import site_positions
 
 HIGHEST_WORKING_RATE_HZ = 21_000.0
 """Faster recordings are thinned by a whole factor: spikes hold next to nothing above 6 kHz."""
@@ -26,21 +27,28 @@ FILTER_HALF_S, SPECTRUM_WINDOW_S = 0.0008, 0.004
 QUIET_SD = 4.5
 """Noise is measured away from samples that are larger than this."""
 
-SPECTRUM_FLOOR, EIGENVALUE_FLOOR = 0.1, 0.01
-"""Shares of the usual noise power. Nothing weaker is raised further: it would be rounding error,
-or the direction that a common reference or two shorted sites have emptied."""
+SPECTRUM_FLOOR = 0.1
+"""A frequency with under this share of the usual noise was filtered out, and is not raised fully."""
+
+EIGENVALUE_FLOOR = 0.01
+"""A direction with under this share of the usual noise was emptied, by a common reference or by
+shorted sites, and is not raised at all."""
 
 ROLL_OFF = (0.34, 0.5)
 """Cycles per working sample between which the gain falls to zero, so that shifts are exact."""
 
-BLOCK = 32
+LOCAL_CHANNELS = 24
+"""A long probe is whitened in runs of this many channels, each against the runs on both sides."""
+
+BLOCK = 16
 PADDING = 2 * WINDOW
 """Zeros at each end of a white trace, so that no window near a segment's end leaves it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Whitener:
-    """Filter by the symmetric `taps`, keep every `step`th sample, and mix by `matrix`.
+    """Filter by the symmetric `taps`, keep every `step`th sample, and mix by `matrix`, which is zero
+    outside the rows and columns of `blocks`.
 
     `variance` is that of one white sample: it is set so that noise has unit variance along a
     spike's waveform.
@@ -49,6 +57,7 @@ class Whitener:
     step: int
     taps: Floats
     matrix: Floats
+    blocks: list[tuple[slice, slice]]
     variance: float
 
     def apply(self, values: Samples) -> Floats:
@@ -59,7 +68,9 @@ class Whitener:
             (len(self.matrix), (len(thinned) + 2 * PADDING + 31) // 32 * 32 + 16), "f4"
         )
         trace[:, :PADDING] = trace[:, PADDING + len(thinned) :] = 0
-        np.matmul(self.matrix, thinned.T, out=trace[:, PADDING : PADDING + len(thinned)])
+        for rows, columns in self.blocks:
+            out = trace[rows, PADDING : PADDING + len(thinned)]
+            np.matmul(self.matrix[rows, columns], thinned[:, columns].T, out=out)
         return trace
 
     def window_filter(self) -> Floats:
@@ -76,6 +87,17 @@ class Whitener:
         return np.arange(WINDOW * self.step) - CENTRE * self.step
 
 
+def whitening_order(recording: Recording) -> NDArray[np.intp]:
+    """The order in which channels must come: on a long probe, by depth."""
+    positions = _long_probe(recording)
+    depth = np.zeros(len(recording.channels)) if positions is None else positions[:, 1]
+    return np.argsort(depth, kind="stable")
+
+
+def _long_probe(recording: Recording) -> NDArray[np.float64] | None:
+    return site_positions(recording) if len(recording.channels) > 4 * LOCAL_CHANNELS else None
+
+
 def fit_whitener(band: SpikeBand, pieces: list[Samples]) -> Whitener:
     """Measure the noise on finite `pieces` of the band, each shaped (time, channel)."""
     rate = band.recording.rate_hz
@@ -83,8 +105,22 @@ def fit_whitener(band: SpikeBand, pieces: list[Samples]) -> Whitener:
     scaled = np.concatenate(pieces) / band.noise
     taps, variance = _temporal_filter(band, scaled, step)
     covariance = _noise_covariance(_filter_and_thin(scaled, taps, step))
-    matrix = np.sqrt(variance) * _power(covariance, -0.5) / band.noise
-    return Whitener(step, taps, matrix.astype(np.float32), variance)
+    count = len(covariance)
+    blocks = [(slice(0, count), slice(0, count))]
+    if _long_probe(band.recording) is not None:
+        blocks = [
+            (
+                slice(at, at + LOCAL_CHANNELS),
+                slice(max(at - LOCAL_CHANNELS, 0), at + 2 * LOCAL_CHANNELS),
+            )
+            for at in range(0, count, LOCAL_CHANNELS)
+        ]
+    matrix = np.zeros((count, count), np.float32)
+    for rows, columns in blocks:
+        local = _power(covariance[columns, columns], -0.5)
+        matrix[rows, columns] = local[rows.start - columns.start : rows.stop - columns.start]
+    matrix *= np.sqrt(variance) / band.noise
+    return Whitener(step, taps, matrix, blocks, variance)
 
 
 def _filter_and_thin(values: Samples, taps: Floats, step: int) -> Samples:
@@ -151,5 +187,7 @@ def _noise_covariance(rows: Samples) -> NDArray[np.float64]:
 
 def _power(covariance: NDArray[np.float64], exponent: float) -> NDArray[np.float64]:
     values, vectors = np.linalg.eigh(covariance)
-    floor = EIGENVALUE_FLOOR * max(np.median(values), EIGENVALUE_FLOOR * values[-1])
-    return vectors * np.maximum(values, floor) ** exponent @ vectors.T
+    usual = max(np.median(values), EIGENVALUE_FLOOR**2.5 * values[-1])
+    return (
+        vectors * np.where(values > EIGENVALUE_FLOOR * usual, values, usual) ** exponent @ vectors.T
+    )
