@@ -38,9 +38,9 @@ def headline_values(metrics: Mapping[str, Any]) -> Iterator[KeyNumber]:
 
 def outliers(values: NDArray[np.float64], headline: Headline) -> NDArray[np.bool_]:
     """Which sessions lie far from the median, both for the spread and in plain size."""
-    if headline.notable is None or len(values) < FEWEST_TO_COMPARE:
+    if len(values) < FEWEST_TO_COMPARE:
         return np.zeros(len(values), bool)
     median = np.median(values)
     distance = np.abs(values - median)
-    notable = headline.notable * (abs(median) if headline.relative else 1)
+    notable = headline.notable_from(float(median))
     return (distance > OUTLIER_SDS * SD_PER_MAD * np.median(distance)) & (distance >= notable)

@@ -16,6 +16,7 @@ from tracemill.report.gallery import draw_gallery
 from tracemill.report.pages import write_page
 from tracemill.report.plots import study
 from tracemill.report.records import Cell, Section, Table
+from tracemill.report.sampling import finite
 from tracemill.report.sections.classify import POOLED
 from tracemill.report.spreadsheet import write_spreadsheet
 from tracemill.report.standings import Column, Standing, rank_sessions
@@ -73,21 +74,29 @@ def _colour_key(standings: Sequence[Standing], pooled: xr.Dataset) -> dict[str, 
 def _across_sessions(standings: Sequence[Standing], columns: Sequence[Column]) -> xr.Dataset:
     """The key numbers that differ between the sessions, shaped (metric, session)."""
     finished = natsorted((one for one in standings if one.numbers), key=lambda one: one.name)
-    labels, values, unusual = [], [], []
+    rows = []
     for column in columns:
-        row = np.array(
-            [one.numbers[column].value if column in one.numbers else np.nan for one in finished]
-        )
-        if len(np.unique(row[np.isfinite(row)])) > 1:
-            label, unit = column[1].label, column[1].unit
-            labels.append(labelled(label, unit))
-            values.append(row * (100 if unit == "%" else 1))
-            unusual.append([column in one.unusual for one in finished])
-    if not labels:
+        headline, scale = column[1], 100 if column[1].unit == "%" else 1
+        keys = (one.numbers.get(column) for one in finished)
+        values = np.array([key.value if key else np.nan for key in keys])
+        if len(np.unique(finite(values))) > 1:
+            notable = headline.notable_from(float(np.nanmedian(values)))
+            unusual = [column in one.unusual for one in finished]
+            rows.append(
+                (labelled(headline.label, headline.unit), scale * values, unusual, scale * notable)
+            )
+    if not rows:
         return xr.Dataset()
-    dims = ("metric", "session")
+    labels, *variables = map(np.array, zip(*rows, strict=True))
+    dims = {
+        "value": ("metric", "session"),
+        "outlier": ("metric", "session"),
+        "notable": ("metric",),
+    }
     names = {"metric": labels, "session": [one.name for one in finished]}
-    return xr.Dataset({"value": (dims, values), "outlier": (dims, unusual)}, names)
+    return xr.Dataset(
+        {name: (dims[name], data) for name, data in zip(dims, variables, strict=True)}, names
+    )
 
 
 def _flat_metrics(standing: Standing) -> dict[str, object]:

@@ -28,17 +28,19 @@ class Verdict:
 class Headline:
     """A metric that opens a session's page and is a column of the study's table.
 
-    Where `notable` is set, sessions are compared on it: a session is an outlier only if it differs
-    from the median by at least this much. With `relative` that is a share of the median.
-    `unit` is for an axis, on which "%" turns a share into percent.
+    A session is an outlier only if it differs from the median by at least `notable`, which with
+    `relative` is a share of the median. `unit` is for an axis, where "%" turns shares into percent.
     """
 
     metric: str
     label: str
     show: Callable[[float], str] = number
-    notable: float | None = None
+    notable: float = 0.0
     relative: bool = False
     unit: str = ""
+
+    def notable_from(self, median: float) -> float:
+        return self.notable * (abs(median) if self.relative else 1)
 
 
 @dataclass(frozen=True)
@@ -77,10 +79,13 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table:
+    """With `folded`, the table is hidden behind those words until they are clicked."""
+
     title: str
     reading: str
     headings: Sequence[str]
     rows: Sequence[Sequence[Cell]]
+    folded: str = ""
 
 
 def number_cell(value: float, show: Callable[[float], str] = number) -> Cell:

@@ -9,6 +9,7 @@ import xarray as xr
 from tracemill.settings.vocabulary import UNKNOWN_UNIT
 
 MISSING = "–"
+ACRONYMS = ("ica", "psth", "stc")
 
 
 def number(value: float) -> str:
@@ -88,7 +89,7 @@ def shortened(name: object, limit: int = 14) -> str:
 
 def spoken(name: str) -> str:
     """An identifier as words that can open a sentence."""
-    words = name.replace("_", " ")
+    words = name.upper() if name in ACRONYMS else name.replace("_", " ")
     return words[:1].upper() + words[1:]
 
 

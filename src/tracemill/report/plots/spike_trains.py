@@ -9,7 +9,6 @@ from tracemill.errors import NotApplicable
 from tracemill.report import marks
 from tracemill.report.layout import describe, grid, legend, outer_labels, panels
 from tracemill.report.plots.units import (
-    MOST_OVERLAID,
     MOST_PANELS,
     leading_units,
     overlaid_units,
@@ -18,7 +17,7 @@ from tracemill.report.plots.units import (
 )
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, padded, stride, value_range
-from tracemill.report.style import GREY, INK, unit_colour
+from tracemill.report.style import GREY, INK, PALETTE, unit_colour
 from tracemill.report.ticks import whole_ticks
 from tracemill.report.wording import percent, with_unit
 
@@ -108,7 +107,7 @@ def correlograms(spikes: xr.Dataset) -> Figure:
 def stability(spikes: xr.Dataset) -> Figure:
     rows, binned = overlaid_units(spikes), spikes.sizes["time_bin"] > 1
     # With many units, a cloud of all their amplitudes would hide each one's course.
-    crowded = binned and spikes.sizes["unit"] > MOST_OVERLAID
+    crowded = binned and spikes.sizes["unit"] > len(PALETTE)
     amplitude = "binned_amplitude" if crowded else "spike_amplitude"
     measures = {amplitude: "Amplitude", "spike_depth": "Depth", "binned_rate" * binned: "Rate"}
     measures = {name: label for name, label in measures.items() if name in spikes}
@@ -132,5 +131,5 @@ def stability(spikes: xr.Dataset) -> Figure:
         axes.set_xlim(padded(value_range(np.append(time, bins), 0), 0.005))
         axes.xaxis.set_visible(axes is column[-1])
         describe(axes, "Time (s)", with_unit(label, spikes[name]))
-    legend(drawing, unit_entries(spikes, rows if binned else None))
+    legend(drawing, unit_entries(spikes, rows if crowded else None))
     return drawing

@@ -2,16 +2,19 @@
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tracemill.report import marks
 from tracemill.report.layout import describe, grid, is_lowest, legend, room_for
 from tracemill.report.records import figure
-from tracemill.report.sampling import padded, value_range
+from tracemill.report.sampling import Array, padded, value_range
 from tracemill.report.style import BLUE, GREY, ORANGE
-from tracemill.report.ticks import name_ticks
+from tracemill.report.ticks import log_scale, name_ticks
 
-MOST_PANELS = 12
+PANEL_INCHES = 2.4
+LOGARITHMIC_FROM = 30
+"""The ratio of the largest value to the smallest."""
 
 
 @figure(
@@ -21,30 +24,44 @@ MOST_PANELS = 12
     needs=["value"],
 )
 def metrics(study: xr.Dataset) -> Figure:
-    """`value` and `outlier` are shaped (metric, session), and each metric's name is its label."""
-    names, values, unusual = (study[name].values for name in ("session", "value", "outlier"))
-    labels = study["metric"].values[:MOST_PANELS]
+    """`value` and `outlier` are shaped (metric, session). No axis spans less than `notable`."""
+    names, labels = study["session"].values, study["metric"].values
     margin = room_for(names, 14)
+    upright = len(names) * (margin - 0.3) > PANEL_INCHES
     drawing, cells = grid(
-        len(labels), 3, height=1.15, gap=0.7, row_gap=0.45, bottom=margin - 0.15, legend=True
+        len(labels),
+        3,
+        height=1.15,
+        gap=0.7,
+        row_gap=0.45,
+        bottom=margin - 0.15 if upright else 0.35,
+        legend=True,
     )
-    at = np.arange(len(names))
-    for axes, label, row, odd in zip(cells, labels, values, unusual, strict=False):
-        size = float(np.clip(40 / np.sqrt(len(names)), 2.5, 6))
-        marks.dots(axes, at[~odd], row[~odd], BLUE, size)
-        marks.dots(axes, at[odd], row[odd], ORANGE, 6.5)
-        marks.level(axes, float(np.nanmedian(row)))
-        axes.set(
-            xlim=padded((-0.5, len(names) - 0.5), 0.02), ylim=padded(value_range(row, 0), 0.12)
-        )
-        describe(axes, title=label)
+    for row, axes in enumerate(cells):
+        _values(axes, *(study[name].values[row] for name in ("value", "outlier", "notable")))
+        describe(axes, title=labels[row])
         if is_lowest(axes, cells):
-            name_ticks(axes.xaxis, names, limit=14, upright=True)
+            name_ticks(axes.xaxis, names, limit=14, upright=upright)
         else:
             axes.set_xticks([])
     legend(
         drawing,
         [("session", BLUE, "o"), ("median", GREY, "--")]
-        + [("outlier", ORANGE, "o")] * bool(unusual.any()),
+        + [("outlier", ORANGE, "o")] * bool(study["outlier"].any()),
     )
     return drawing
+
+
+def _values(axes: Axes, values: Array, unusual: Array, notable: Array) -> None:
+    at, (low, high) = np.arange(len(values)), value_range(values, 0)
+    marks.dots(
+        axes, at[~unusual], values[~unusual], BLUE, float(np.clip(40 / np.sqrt(len(at)), 2.5, 6))
+    )
+    marks.dots(axes, at[unusual], values[unusual], ORANGE, 6.5)
+    marks.level(axes, float(np.nanmedian(values)))
+    axes.set_xlim(padded((-0.5, len(at) - 0.5), 0.02))
+    if high > LOGARITHMIC_FROM * low > 0:
+        log_scale(axes.yaxis)
+        axes.set_ylim(low / 2, high * 2)
+    else:
+        axes.set_ylim(padded((min(low, max(high - float(notable), 0)), high), 0.12))

@@ -19,8 +19,8 @@ def tables(features: xr.Dataset) -> Iterator[Table]:
         for name, variable in features.data_vars.variables.items()
         if "example" in variable.dims
     ]
-    reading = f"What the classifiers read, for each of {counted(examples, 'example')}."
-    yield Table("", reading, ("Feature", "Meaning", "Values"), rows)
+    summary = f"{counted(features['n_features'], 'feature')} of {counted(examples, 'example')}"
+    yield Table("", "", ("Feature", "Meaning", "Values"), rows, folded=summary)
 
 
 def methods(features: xr.Dataset) -> Iterator[str]:

@@ -116,7 +116,8 @@ def tables(signal: xr.Dataset) -> Iterator[Table]:
 
 
 def notes(signal: xr.Dataset) -> Iterator[str]:
-    if UNKNOWN_UNIT in signal["channel_unit"].values:
+    said = "unit is unknown" in signal.attrs.get("notes", "")
+    if UNKNOWN_UNIT in signal["channel_unit"].values and not said:
         yield (
             "The signal's unit is unknown, so amplitudes are in arbitrary units (a.u.). The "
             "sheet's gain and unit columns set it."

@@ -17,13 +17,17 @@ from tracemill.report.records import (
     measure_columns,
     used_settings,
 )
+from tracemill.report.sampling import finite
 from tracemill.report.style import unit_colour
-from tracemill.report.wording import counted, exact, number, percent
+from tracemill.report.wording import counted, duration, exact, number, percent
 
 REVIEW_ACCURACY = 0.8
 """The level from which comparisons of sorters count a unit as well detected."""
 REVIEW_DRIFT_UM = 40.0
 """Two rows of a dense probe. Past that, units leave the sites on which they were learnt."""
+
+SPIKES_CHECKED, FEWEST_STEPS, FINEST_GRID_S = 2000, 20, 0.0009
+"""A grid that is finer than the histograms' bins does not show in them."""
 
 QUALITY_MARKS = {"good": "pass", "multi": "review", "noise": "quiet"}
 COLUMNS = {
@@ -65,6 +69,19 @@ def verdicts(spikes: xr.Dataset) -> Iterator[Verdict]:
         moved = float(np.ptp(spikes["drift"].values, axis=0).max())
         evidence = f"Units moved {number(moved)} µm along the probe."
         yield Verdict(graded(False, moved > REVIEW_DRIFT_UM), "Drift", evidence)
+
+
+def notes(spikes: xr.Dataset) -> Iterator[str]:
+    steps = np.diff(np.unique(finite(spikes["spike_time"][:SPIKES_CHECKED].values)))
+    if (
+        len(steps) > FEWEST_STEPS
+        and (grid := steps.min()) > FINEST_GRID_S
+        and np.allclose(steps / grid, np.rint(steps / grid), atol=0.01)
+    ):
+        yield (
+            f"The spike times lie on a grid of {duration(grid)}, as counts in bins do. Intervals "
+            "and correlograms are therefore combs, and say little of the refractory period."
+        )
 
 
 def tables(spikes: xr.Dataset) -> Iterator[Table]:
@@ -149,6 +166,7 @@ SECTION = Section(
         spike_trains.stability,
     ),
     verdicts=verdicts,
+    notes=notes,
     tables=tables,
     methods=methods,
 )
