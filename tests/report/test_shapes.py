@@ -9,6 +9,7 @@ from report_sessions import analyse, noise, odd_session, write_session
 
 from tracemill.encoding.analysis import compute_encoding
 from tracemill.errors import NotApplicable
+from tracemill.io.session import analysed, read_recording
 from tracemill.recording import Event, Recording
 from tracemill.report.catalogue import SECTIONS, figure_names, plot
 from tracemill.report.chapters import fill_chapter
@@ -140,9 +141,8 @@ OTHERS = (
 )
 
 
-@pytest.mark.parametrize("session", [*QUICK, *(pytest.param(one, marks=long) for one in OTHERS)])
-def test_no_label_is_clipped_or_covered_and_no_panel_is_empty(session):
-    artifacts, faults = session(), {}
+def faults_of(artifacts):
+    faults = {}
     for section in SECTIONS:
         if (dataset := artifacts.get(section.step)) is None:
             continue
@@ -152,7 +152,12 @@ def test_no_label_is_clipped_or_covered_and_no_panel_is_empty(session):
                 faults[name] = figure_faults(plot(dataset, name, **artifacts))
             except NotApplicable as reason:
                 assert str(reason).endswith(".")
-    assert {name: found for name, found in faults.items() if found} == {}
+    return {name: found for name, found in faults.items() if found}
+
+
+@pytest.mark.parametrize("session", [*QUICK, *(pytest.param(one, marks=long) for one in OTHERS)])
+def test_no_label_is_clipped_or_covered_and_no_panel_is_empty(session):
+    assert faults_of(session()) == {}
 
 
 @long
@@ -168,4 +173,16 @@ def test_a_page_with_every_section_stays_small(tmp_path, channels, limit_mb):
     )
     assert not skipped
     write_session(tmp_path, artifacts)
+    assert (tmp_path / "report.html").stat().st_size < limit_mb * 1e6
+
+
+@pytest.mark.parametrize(
+    ("path", "limit_mb"),
+    [("eegmmidb/S001/S001R06.edf", 5), ("formats/spikeglx-np2/run-001_g0_imec0", 15)],
+)
+def test_real_recordings_give_small_and_whole_pages(data, tmp_path, path, limit_mb):
+    artifacts, skipped = analyse(analysed(read_recording(data / path)))
+    assert faults_of(artifacts) == {}
+    checks = write_session(tmp_path, artifacts, skipped)["report"]["checks"]
+    assert "Figures" not in [check["check"] for check in checks]
     assert (tmp_path / "report.html").stat().st_size < limit_mb * 1e6

@@ -8,8 +8,11 @@ from report_sessions import noise, odd_session
 
 from tracemill.recording import Recording
 from tracemill.report.catalogue import SECTIONS
+from tracemill.report.sections.spikes import notes as spike_notes
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal.preprocess import preprocess
+from tracemill.spikes.analysis import sort_spikes
+from tracemill.trains import SpikeTrains
 
 RATE_HZ = 250
 
@@ -80,3 +83,10 @@ def test_results(step, changes, check, level):
 def test_a_confound_needs_review():
     classify = odd_session()[0]["classify"].assign_attrs(confounds="length")
     assert levels("classify", classify)["Confound"] == "review"
+
+
+def test_binned_spikes_are_noted_and_others_are_not():
+    times = np.sort(np.random.default_rng(0).uniform(0, 60, 900))
+    binned, exact = (sort_spikes(None, given=SpikeTrains(at)) for at in (times.round(2), times))
+    assert "grid of 10 ms" in " ".join(spike_notes(binned))
+    assert not list(spike_notes(exact))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tracemill.report import marks
@@ -16,10 +17,10 @@ from tracemill.report.layout import (
     room_for,
 )
 from tracemill.report.records import figure
-from tracemill.report.sampling import log_thinned, mean_of_finite, spread
-from tracemill.report.style import BLUE, FAINT, RED
+from tracemill.report.sampling import Array, log_thinned, mean_of_finite, spread, stride
+from tracemill.report.style import BLUE, INK, ORANGE, PALE
 from tracemill.report.ticks import log_scale
-from tracemill.report.wording import counted, hertz, number, percent
+from tracemill.report.wording import counted, hertz, number, percent, shortened
 
 MOST_CHANNELS = 12
 MOST_CURVES = 10
@@ -27,20 +28,13 @@ MOST_CURVES = 10
 
 @figure(
     "Coherence",
-    "How consistently two channels keep their phase and amplitude relation, from 0 to 1. "
-    "Unrelated signals stay under the dashed level; a high floor at every frequency points to a "
-    "shared reference.",
+    "How consistently two channels keep their relation, from 0 to 1; unrelated signals stay under "
+    "the dashed level. A shared reference raises coherence, but not the imaginary coherency, "
+    "which needs a lag.",
     needs=["coherence", "coherence_threshold"],
 )
 def coherence(spectra: xr.Dataset) -> Figure:
-    names, frequency = spectra["channel_a"].values, spectra["frequency"].values
-    rows = spread(len(names), MOST_CHANNELS)
-    measured = spectra["coherence"].values
-    among = measured[np.ix_(rows, rows)]
-    pairs = among[np.triu_indices(len(rows), 1)]
-    marks.require_values(pairs[:, 1:], "No pair of the channels shown has signal.")
-    mean, threshold = mean_of_finite(pairs, 0), float(spectra["coherence_threshold"])
-    peak = 1 + int(np.nanargmax(mean[1:]))
+    names = spectra["channel_a"].values
     margin = room_for(names, 10)
     sizes = (2.2, 1) if len(names) > 2 else 1
     drawing, row = panels(
@@ -51,27 +45,41 @@ def coherence(spectra: xr.Dataset) -> Figure:
         right=COLOUR_BAR,
         bottom=max(BOTTOM, margin - 0.2),
     )
-    row[0].plot(*log_thinned(frequency, mean), color=BLUE)
-    entries: list[Entry] = [(f"{names[0]} with {names[1]}", BLUE)]
-    if len(pairs) > 1:
-        marks.curves(
-            row[0],
-            *log_thinned(frequency, pairs[spread(len(pairs), MOST_CURVES)]),
-            FAINT,
-            linewidths=0.5,
-            zorder=1,
-        )
-        entries = [(f"mean of {counted(len(pairs), 'pair')}", BLUE), ("single pairs", FAINT)]
-    marks.level(row[0], threshold, RED)
-    log_scale(row[0].xaxis)
-    row[0].set(xlim=(frequency[1], frequency[-1]), ylim=(0, 1.02))
-    describe(row[0], "Frequency (Hz)", "Coherence", f"Highest at {hertz(frequency[peak])}")
+    legend(drawing, _by_frequency(row[0], spectra))
     if len(names) > 2:
-        weights = (1 / frequency[1:] / np.sum(1 / frequency[1:])).astype(np.float32)
-        matrix = np.where(np.eye(len(names)), np.nan, measured[..., 1:] @ weights)
+        weights = 1 / spectra["frequency"].values[1:].astype(np.float32)
+        matrix = spectra["coherence"].values[..., 1:] @ (weights / weights.sum())
+        np.fill_diagonal(matrix, np.nan)
         colour_bar(row[1], marks.heat(row[1], matrix, (0, 1)), "Coherence")
         marks.name_matrix(row[1], names)
         describe(row[1], title="Each pair, mean of the octaves")
-    level = f"{percent(spectra.attrs['confidence'])} significance level, {number(threshold)}"
-    legend(drawing, [*entries, (level, RED, "--")])
     return drawing
+
+
+def _pairs(measure: xr.DataArray) -> Array:
+    """The curves of all pairs among a few evenly spaced channels."""
+    shown = stride(len(measure), MOST_CHANNELS)
+    among = measure.variable[shown].values[:, shown]
+    return among[np.triu_indices(len(among), 1)]
+
+
+def _by_frequency(axes: Axes, spectra: xr.Dataset) -> list[Entry]:
+    frequency, pairs = spectra["frequency"].values, _pairs(spectra["coherence"])
+    marks.require_values(pairs[:, 1:], "No pair of the channels shown has signal.")
+    mean, threshold = mean_of_finite(pairs, 0), float(spectra["coherence_threshold"])
+    lagged = mean_of_finite(np.abs(_pairs(spectra["imaginary_coherency"])), 0)
+    axes.plot(*log_thinned(frequency, lagged), color=ORANGE, linewidth=0.7)
+    axes.plot(*log_thinned(frequency, mean), color=BLUE)
+    names = [shortened(name) for name in spectra["channel_a"].values[:2]]
+    entries: list[Entry] = [(" with ".join(names), BLUE)]
+    if len(pairs) > 1:
+        few = log_thinned(frequency, pairs[spread(len(pairs), MOST_CURVES)])
+        marks.curves(axes, *few, PALE, linewidths=0.6, zorder=1)
+        entries = [(f"mean of {counted(len(pairs), 'pair')}", BLUE), ("single pairs", PALE)]
+    marks.level(axes, threshold, INK)
+    log_scale(axes.xaxis)
+    axes.set(xlim=(frequency[1], frequency[-1]), ylim=(0, 1.02))
+    peak = hertz(frequency[1 + np.nanargmax(mean[1:])])
+    describe(axes, "Frequency (Hz)", "Coherence", f"Highest at {peak}")
+    level = f"{percent(spectra.attrs['confidence'])} significance, {number(threshold)}"
+    return [*entries, ("|imaginary coherency|", ORANGE), (level, INK, "--")]

@@ -1,7 +1,5 @@
 """Figures of `encoding.nc` that show what in the stimulus drives each unit."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -11,6 +9,7 @@ from tracemill.errors import NotApplicable
 from tracemill.report import marks
 from tracemill.report.layout import (
     COLOUR_BAR,
+    RIGHT,
     WIDTH,
     colour_bar,
     describe,
@@ -68,54 +67,61 @@ def _colour(encoding: xr.Dataset, row: int) -> str:
 
 @figure(
     "Spike-triggered average",
-    "The mean stimulus before a spike, within two standard errors; with several features, red is "
-    "above the stimulus's mean and blue below. A flat average may hide a cell that answers to "
-    "both signs.",
+    "The mean stimulus before a spike: as a curve within two standard errors, its whitened shape "
+    "dotted, or as an image of several features. A flat one may hide a cell that answers to both "
+    "signs.",
     needs=["sta", "sta_error"],
 )
 def average(encoding: xr.Dataset) -> Figure:
     rows = driven_units(encoding, MOST_AVERAGES, "sta_peak_lag")
-    lag, names = 1000 * encoding["lag"].values, encoding["feature"].values
-    mean, several = encoding["stimulus_mean"].values, len(names) > 1
-    margins: dict[str, Any] = (
-        {"left": room_for(names), "right": COLOUR_BAR, "gap": 0.35} if several else {"gap": 0.6}
-    )
+    several = encoding.sizes["feature"] > 1
     drawing, cells = grid(
-        len(rows), height=1.5 if len(rows) > 2 else 2.0, row_gap=0.62, widest=WIDTH, **margins
+        len(rows),
+        height=1.5 if len(rows) > 2 else 2.0,
+        left=room_for(encoding["feature"].values if several else []),
+        right=COLOUR_BAR if several else RIGHT,
+        gap=0.35 if several else 0.6,
+        row_gap=0.62,
+        widest=WIDTH,
     )
-    averages = encoding["sta"][rows].values
-    spread = encoding["stimulus_sd"].values
-    scaled = (averages - mean) / np.where(spread > 0, spread, np.nan)
-    for axes, row, values, relative in zip(cells, rows, averages, scaled, strict=True):
-        if several:
-            extent = marks.cell_extent(lag, np.arange(len(names)))
-            image = marks.heat(axes, relative.T, symmetric_range(scaled), SIGNED, extent=extent)
-            name_ticks(axes.yaxis, names, most=12)
-            axes.yaxis.set_visible(axes.get_position().x0 == cells[0].get_position().x0)
-        else:
-            error = 2 * encoding["sta_error"].values[row, :, 0]
-            marks.shaded_curve(
-                axes,
-                lag,
-                values[:, 0],
-                values[:, 0] - error,
-                values[:, 0] + error,
-                colour=_colour(encoding, row),
-            )
-            marks.level(axes, mean[0])
-            axes.set_ylim(
-                padded(value_range([*averages.ravel(), *(mean + error), *(mean - error)], 0), 0.12)
-            )
+    (_average_images if several else _average_curves)(cells, encoding, rows)
+    for axes, row in zip(cells, rows, strict=True):
         spikes = counted(encoding["sta_spikes"].values[row], "spike")
         describe(axes, title=f"{unit_name(encoding, row)}, {spikes}")
-    outer_labels(
-        cells,
-        "Time from the spike (ms)",
-        "Feature" if several else with_unit("Stimulus", encoding["sta"]),
-    )
-    if several:
-        colour_bar(max(cells, key=lambda axes: axes.get_position().x0), image, "From the mean (SD)")
+    y = "Feature" if several else with_unit("Stimulus", encoding["sta"])
+    outer_labels(cells, "Time from the spike (ms)", y)
     return drawing
+
+
+def _average_curves(cells: list[Axes], encoding: xr.Dataset, rows: Array) -> None:
+    """On one scale, so that a flat average looks flat."""
+    lag, mean = 1000 * encoding["lag"].values, encoding["stimulus_mean"].values[0]
+    values, error = (encoding[name].values[rows, :, 0] for name in ("sta", "sta_error"))
+    low, high = values - 2 * error, values + 2 * error
+    for index, (axes, row) in enumerate(zip(cells, rows, strict=True)):
+        marks.shaded_curve(
+            axes, lag, values[index], low[index], high[index], colour=_colour(encoding, row)
+        )
+        marks.level(axes, mean)
+        if "sta_whitened" in encoding and encoding["sta_significant"].values[row] > 0:
+            whitened = encoding["sta_whitened"].values[row, :, 0]
+            scaled = whitened * np.abs(values[index] - mean).max() / np.abs(whitened).max()
+            axes.plot(
+                1000 * encoding["filter_lag"].values, mean + scaled, ":", color=INK, linewidth=1
+            )
+        axes.set_ylim(padded(value_range([values, low, high], 0), 0.08))
+
+
+def _average_images(cells: list[Axes], encoding: xr.Dataset, rows: Array) -> None:
+    names, spread = encoding["feature"].values, encoding["stimulus_sd"].values
+    away = encoding["sta"][rows].values - encoding["stimulus_mean"].values
+    scaled = away / np.where(spread > 0, spread, np.nan)
+    extent = marks.cell_extent(1000 * encoding["lag"].values, np.arange(len(names)))
+    for axes, values in zip(cells, scaled, strict=True):
+        image = marks.heat(axes, values.T, symmetric_range(scaled), SIGNED, extent=extent)
+        name_ticks(axes.yaxis, names, most=12)
+        axes.yaxis.set_visible(axes.get_position().x0 == cells[0].get_position().x0)
+    colour_bar(max(cells, key=lambda axes: axes.get_position().x0), image, "From the mean (SD)")
 
 
 @figure(
