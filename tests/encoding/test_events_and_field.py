@@ -120,6 +120,15 @@ def test_sorted_units_use_their_own_channel_and_noise_is_left_out(locked):
     assert at_rhythm[0] < 0.05 and np.isnan(at_rhythm[1]) and at_rhythm[2] > 0.3
 
 
+def test_a_units_own_waveform_is_not_its_peak_of_coherence(locked):
+    samples, counts = locked
+    leaky = samples[:, 1] + 8 * np.diff(counts, 2, prepend=0, append=0)
+    field = Recording.from_arrays(leaky, 500, kind="spikes")
+    result = compute_encoding(spikes_of(counts), None, field=field)
+    assert result.spike_field_coherence.idxmax("frequency") > 100
+    assert result.peak_coherence_hz <= 100
+
+
 def test_spikes_alone_are_not_applicable():
     with pytest.raises(NotApplicable, match="no stimulus"):
         compute_encoding(SpikeTrains(np.arange(9.0)), None)

@@ -30,6 +30,9 @@ WINDOWS_A_PIECE = (4, 256)
 OVERLAP_CORRELATION = 1 / 36
 """The squared correlation of half-overlapping Hann windows, which lowers their effective number."""
 
+LEAK_HZ = 100.0
+"""In a recording of spikes, a unit's own waveform makes it coherent with the field above this."""
+
 LEVEL = 0.05
 """The chance that unrelated spikes pass the coherence threshold at one frequency."""
 
@@ -87,7 +90,9 @@ def field_variables(
         {"field_lag": quantity("field_lag", lag_s, "s", "time from the spike")},
         {"field_window_s": length / field.rate_hz},
     )
-    coherence = _coherence(sums, np.arange(hop + 1, dtype=float) * field.rate_hz / length)
+    frequency = np.arange(hop + 1, dtype=float) * field.rate_hz / length
+    highest_hz = max(LEAK_HZ, frequency[1]) if field.kind == "spikes" else frequency[-1]
+    coherence = _coherence(sums, frequency, highest_hz)
     return result.merge(coherence, combine_attrs="no_conflicts")
 
 
@@ -160,7 +165,8 @@ def _triggered_sum(trace: Samples, samples: Indices, reach: int) -> tuple[Floats
     return total, count
 
 
-def _coherence(sums: _Sums, frequency: Floats) -> xr.Dataset:
+def _coherence(sums: _Sums, frequency: Floats, highest_hz: float) -> xr.Dataset:
+    """Peaks are sought up to `highest_hz`."""
     cross, field_power, spike_power = sums.spectra
     windows = np.where(sums.windows > 1, sums.windows, np.nan)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -173,7 +179,7 @@ def _coherence(sums: _Sums, frequency: Floats) -> xr.Dataset:
         return xr.Dataset(attrs={"skipped_coherence": reason})
     effective = windows / (1 + 2 * OVERLAP_CORRELATION * (windows - 1) / windows)
     threshold = 1 - LEVEL ** (1 / (effective - 1))
-    height = np.nan_to_num(coherence, nan=-1)
+    height = np.nan_to_num(coherence[:, frequency <= highest_hz], nan=-1)
     peak_hz = np.where(known, frequency[height.argmax(axis=1)], np.nan)
     best, dims = height.max(axis=1).argmax(), ("unit", "frequency")
     return xr.Dataset(
