@@ -103,7 +103,12 @@ def test_an_unknown_column_is_refused_with_the_nearest(sheet):
 def test_a_sheet_saved_by_a_spreadsheet_equals_the_clean_one(sheet, encoding):
     row = {"session": "007", "path": "a.npy", "kind": "field", "rate_hz": "173.61", "unit": "µV"}
     clean = sheet(["a.npy"], [row])
-    lines = ["My study;;;;", ";;;;", "Session;PATH;Kind;Rate_Hz;Unit", "007;a.npy;Field;173,61;µV"]
-    saved = "\r\n".join([*lines, ";;;;"])
+    lines = [
+        "My study;;;;;",
+        ";;;;;",
+        "Session;PATH;Kind;Rate_Hz;Unit;Remarks",
+        "007;a.npy;Field;173,61;µV;good day",
+    ]
+    saved = "\r\n".join([*lines, ";;;;;"])
     layout.SHEET.write_bytes(saved.encode(encoding))
     assert read_sheet(layout.SHEET)["007"].rows == clean["007"].rows

@@ -23,6 +23,8 @@ MAX_MATCHES = 200_000
 MAX_NAME_LENGTH = 100
 UNSAFE = re.compile(r"[^\w .+()-]|^[ .+(-]|[ .]$")
 """What some file system, shell or scheduler would take badly in a folder's name."""
+REMARKS = re.compile(r"(note|comment|remark).*")
+"""Columns for people to read. Any other unknown column may be a misspelt gain or group."""
 
 FEEDS = {
     name: mark
@@ -67,8 +69,10 @@ def _lines(path: Path) -> list[tuple[int, dict[str, str]]]:
             "Go to the study's folder, or start one with `tracemill init RAW_DIR`."
         )
     table = read_table(path, expect=Row.model_fields)
+    table = table.drop(columns=[name for name in table.columns if REMARKS.fullmatch(name)])
     problems = [
-        f"{path}: unknown column '{name}'. {suggestion(name, Row.model_fields)}"
+        f"{path}: unknown column '{name}'. {suggestion(name, Row.model_fields)} "
+        "Start a column's name with `note` to have it ignored."
         for name in table.columns
         if name not in Row.model_fields
     ]
@@ -81,6 +85,7 @@ def _lines(path: Path) -> list[tuple[int, dict[str, str]]]:
     return [
         (line, {name: value for name, value in cells.items() if value})
         for line, cells in table.to_dict("index").items()
+        if any(cells.values())
     ]
 
 
