@@ -46,6 +46,20 @@ def test_tetrodes_are_sorted_apart():
         assert (spikes.unit_site.sel(unit=spikes.true_match) // 8).values.T.tolist() == [[0, 1]] * 8
 
 
+def test_given_onsets_on_a_probe_go_to_the_block_of_their_own_peak():
+    made = simulate_extracellular(32, 6, 12, firing_hz=25, amplitudes_uv=(80, 160))
+    onsets = SpikeTrains(made.spikes.time_s - 0.0005)
+    assert sort_spikes(made.recording, given=onsets, truth=made.spikes).accuracy > 0.8
+
+
+def test_a_window_full_of_other_spikes_is_kept_and_does_not_spoil_the_sort():
+    made = two_cells(rate_hz=10000)
+    settings = SpikesSettings(before_ms=30, after_ms=40)
+    spikes = sort_spikes(made.recording, settings, SpikeTrains(made.spikes.time_s), made.spikes)
+    assert spikes.lag.values[[0, -1]] == pytest.approx([-0.03, 0.04])
+    assert spikes.accuracy > 0.99
+
+
 @pytest.mark.parametrize("k", [1, 2, 5])
 def test_a_given_k_is_obeyed(k):
     made = two_cells(seconds=8)

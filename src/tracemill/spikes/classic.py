@@ -27,12 +27,16 @@ from tracemill.spikes.windows import (
 
 BLOCK_SITES = 8
 """PCA over many more sites than see one spike is mostly noise, so probes are sorted in blocks."""
+CLUSTERED_S = 0.005
+"""Beyond this, and one period of the high-pass, a snippet holds only noise and other spikes."""
+TIMED_SPIKES = 200
 TRAINING_SPIKES = 5000
 TRAINING_VALUES = 1 << 24
 SMALLEST_SHARE = 0.02
 """A mode with fewer of the spikes than this is taken for overlaps, and gets no centre."""
 RESTARTS = 10
-STEPS = 25
+STEPS, STEPS_FROM_MODES = 25, 1
+"""The modes are where centres belong: more steps pull those of small clusters into large ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +73,16 @@ def fit_clusters(
     kept = kept[sizes[kept] >= min(SMALLEST_SHARE * len(rows), sizes.max())]
     reach = min(round(DEAD_TIME_S * rate_hz), snippets.shape[1] // 3)
     unit, shift = join_repeats([snippets[modes == mode] for mode in kept], pca, reach)
-    if settings.n_units in (None, len(set(unit))):
+    from_modes = settings.n_units in (None, len(set(unit)))
+    steps = STEPS_FROM_MODES if from_modes else STEPS
+    if from_modes:
         starts = [np.array([np.median(scores[modes == mode], axis=0) for mode in kept])]
     else:
         starts = _random_starts(scores, settings.n_units or 1, np.random.default_rng(seed))
         unit, shift = np.arange(len(starts[0])), np.zeros(len(starts[0]), np.intp)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "One of the clusters is empty")  # it gives no unit
-        fits = [kmeans2(scores, start, STEPS, minit="matrix")[0] for start in starts]
+        fits = [kmeans2(scores, start, steps, minit="matrix")[0] for start in starts]
     centres = min(fits, key=lambda fit: np.sum(vq(scores, fit)[1] ** 2))
     nearest = vq(scores, centres)[0]
     used = np.unique(nearest)
@@ -94,6 +100,8 @@ def sort_classic(
     threads: int = 1,
 ) -> tuple[Places, Indices]:
     """The given or detected spikes, and a cluster for each. Some numbers may go unused."""
+    reach_s = max(CLUSTERED_S, 1 / band.band_hz[0])
+    lags = lags[np.abs(lags) <= round(reach_s * band.recording.rate_hz)]
     sites = _site_blocks(band)
     places, block = _assign_blocks(band, given, lags, sites, settings.threshold_sd, threads)
     each = min(TRAINING_SPIKES, TRAINING_VALUES // (len(lags) * sites.size) + 100)
@@ -179,9 +187,14 @@ def _assign_blocks(
         return given, np.zeros(len(given.sample), np.intp)
     weight = np.divide(1, band.noise, out=np.zeros_like(band.noise), where=band.used)
 
-    def largest(stretch: Stretch) -> Indices:
-        sizes = np.abs(stretch.values) * weight
-        return np.array([sizes[rows].max(axis=0).argmax() for rows in stretch.rows])
+    def sizes(stretch: Stretch) -> Samples:
+        return np.abs(stretch.values) * weight
 
-    channels = map_stretches(largest, band, given, lags, threads=threads)
-    return given, owner[np.concatenate([np.empty(0, np.intp), *channels])]
+    # Somewhere on a probe another spike is always near, so look only where the given ones peak.
+    few = given.take(sample_spikes(given, np.zeros_like(given.sample), 1, TIMED_SPIKES))
+    profiles = map_stretches(lambda part: sizes(part).max(axis=1)[part.rows], band, few, lags)
+    peak = lags[[np.concatenate(list(profiles)).mean(axis=0).argmax()]]
+    channels = map_stretches(
+        lambda part: sizes(part).argmax(axis=1)[part.rows[:, 0]], band, given, peak, threads=threads
+    )
+    return given, owner[np.concatenate(list(channels))]
