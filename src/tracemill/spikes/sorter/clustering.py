@@ -26,6 +26,9 @@ BINS = 128
 WINDOWS = np.array([3, 5, 8, 12, 18, 26])
 """Density is counted in windows of these numbers of bins, so no one bandwidth must be right."""
 
+NARROW_EXTRA = 0.35 * np.maximum(np.log2(12 / WINDOWS), 0)
+"""Narrow windows have more places in which to be empty by chance."""
+
 CENTRES = 5
 """The lines between this many k-means centres are tried as directions."""
 
@@ -38,16 +41,17 @@ class Valley(NamedTuple):
     depth: float
 
 
-def cluster_unimodal(rows: NDArray[Any]) -> NDArray[np.int64]:
+def cluster_unimodal(rows: NDArray[Any], leading: float = SIGNIFICANT) -> NDArray[np.int64]:
     """Labels from 0 for finite `rows` shaped (n, d), such that each cluster has one mode.
 
-    The result depends neither on the rows' scale nor on a random seed.
+    `leading` is the depth that a valley needs along the first two components. Lower it where
+    wrong cuts can be merged again. The result depends neither on the rows' scale nor on a random seed.
     """
     labels = np.zeros(len(rows), np.int64)
     pending, count = [np.arange(len(rows))], 0
     while pending:
         members = pending.pop()
-        upper = bisect(rows[members])
+        upper = _bisect(rows[members], leading)
         if upper is None:
             labels[members] = count
             count += 1
@@ -56,7 +60,7 @@ def cluster_unimodal(rows: NDArray[Any]) -> NDArray[np.int64]:
     return labels
 
 
-def bisect(rows: NDArray[Any]) -> NDArray[np.bool_] | None:
+def _bisect(rows: NDArray[Any], leading: float) -> NDArray[np.bool_] | None:
     """The rows on one side of the clearest valley, or None if there is one mode."""
     if len(rows) < 2 * SMALLEST_CLUSTER:
         return None
@@ -67,7 +71,9 @@ def bisect(rows: NDArray[Any]) -> NDArray[np.bool_] | None:
         projections = _directions(scores[core]) @ scores.T
         # Lines between centres were fitted to these very rows, which deepens chance valleys.
         fitted = np.arange(len(projections)) >= scores.shape[1]
-        valley = deepest_valley(projections[:, core], SIGNIFICANT + FITTED_EXTRA * fitted)
+        needed = SIGNIFICANT + FITTED_EXTRA * fitted
+        needed[: min(2, scores.shape[1])] = leading
+        valley = deepest_valley(projections[:, core], needed)
         if valley.depth:
             return projections[valley.direction] > valley.cut
         # A few far outliers can take all the components, so look again without them.
@@ -93,7 +99,7 @@ def deepest_valley(projections: NDArray[Any], significant: ArrayLike) -> Valley:
     peak = np.maximum(np.minimum(left, right), 1)
     # The square root of a count has a variance of a quarter, whatever its mean.
     depth = np.sqrt(2) * (np.sqrt(peak + 3 / 8) - np.sqrt(counts + 3 / 8))
-    needed = np.reshape(significant, (-1, 1, 1))
+    needed = np.reshape(significant, (-1, 1, 1)) + NARROW_EXTRA[:, None]
     real = (depth >= needed) & (counts <= SHALLOWEST * peak) & (peak >= SMALLEST_CLUSTER)
     if not real.any():
         return Valley(0, 0.0, 0.0)

@@ -24,7 +24,7 @@ PATCH = 48
 NEAREST = 12
 """The channels around a peak that tell units apart. Peaks on them compete for one spike."""
 
-FOOTPRINT_UM = 20.0
+FOOTPRINT_UM = 26.0
 """A typical spike falls by a factor e over this distance."""
 
 COACTIVITY_S, ACTIVE_SD = 10.0, 3.5
@@ -44,10 +44,16 @@ class Layout:
     homes: NDArray[np.intp]
     dead: int
 
-    def find_peaks(self, piece: Piece) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """The channel and position of the largest crest of either sign in each neighbourhood."""
+    def find_peaks(
+        self, piece: Piece, share: float = 1.0
+    ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The channel and position of the largest crest of either sign in each neighbourhood.
+
+        A crest must pass this `share` of the threshold.
+        """
+        filters = self.filters._replace(threshold=self.filters.threshold * np.float32(share))
         tiles = all_tiles(piece.trace, len(self.homes))
-        crests = scan(piece.trace, self.filters, tiles, either_sign=True)
+        crests = scan(piece.trace, filters, tiles, either_sign=True)
         home, position = self.homes[crests["row"]], crests["position"].astype(np.intp)
         kept = largest_nearby(home, position, crests["size"], self.adjacent, self.dead * PHASES)
         kept = kept[piece.owns(position[kept])]

@@ -26,6 +26,9 @@ ROUNDS, SHORTEST_S = (0.4, 0.25, 1.0), 30.0
 """The share of the recording that each round of learning sees, and the least. The early rounds
 need only find the clear units; the last finds the faint and rare ones."""
 
+RESIDUAL_SHARE = 0.88
+"""Once the clear units are subtracted, peaks are sought at this share of the threshold."""
+
 STATES_PER_KNOT = 5
 """Templates are rebuilt for each fifth of the way between knots: about 1 µm of drift."""
 
@@ -141,7 +144,7 @@ def _survey(model: Model, spans: Sequence[Span], seed: int) -> tuple[Events, Fou
     def survey(piece: Piece) -> tuple[Events, Found]:
         found = model.match(piece)
         unit = found.spikes["unit"]
-        peak_home, peak_position = layout.find_peaks(piece)
+        peak_home, peak_position = layout.find_peaks(piece, RESIDUAL_SHARE if len(homes) else 1.0)
         home = np.concatenate([homes[unit], peak_home])
         position = np.concatenate([found.spikes["position"], peak_position])
         features = cut_features(piece.trace, position, layout.patch[home])

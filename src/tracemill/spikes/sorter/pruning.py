@@ -11,7 +11,7 @@ from tracemill.spikes.sorter.scanning import Filters
 from tracemill.spikes.sorter.shapes import WINDOW
 from tracemill.spikes.sorter.whitening import PADDING
 
-LEAST_GAIN = 4.5
+LEAST_GAIN = 3.5
 """The median gain of a unit's spikes. Chance matches in noise have a median near 1.4."""
 
 SELF_GAIN = 100.0

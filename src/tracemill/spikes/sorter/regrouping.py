@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.spikes.sorter.band import MEDIAN_ABSOLUTE_SD
 from tracemill.spikes.sorter.clustering import cluster_unimodal, deepest_valley
 from tracemill.spikes.sorter.course import Course
 from tracemill.spikes.sorter.events import Events, indices_by
@@ -16,6 +17,9 @@ from tracemill.spikes.sorter.templates import Template, fit_template
 
 FEWEST_SPIKES = 10
 
+FAINTEST_SD = 4.0
+"""Peaks of one shape have a mean above the threshold. A smaller mean is of a jumble."""
+
 ROW_LENGTH = 60
 """The numbers that describe a spike for clustering: a few for each of the nearest channels."""
 
@@ -24,12 +28,18 @@ MERGE_FEATURES = 12
 ALIKE, SAME = 0.7, 0.92
 """Cosines between templates: worth a test, and enough alone where no test is possible."""
 
-APART = 2.8
-"""A valley this many standard errors deep keeps two clusters apart. It is less than a split needs,
-because only one direction is tried."""
+APART = 2.5
+"""The depth, in standard errors, of a valley that parts two clusters along their main direction."""
+
+SCALED_APART = (-3.0, 0.0, 3.0), (APART, 3.4, 4.5)
+"""That depth, by refractory evidence, for clusters that differ in size alone, as the spikes of one
+neuron often do."""
 
 LEAST_GAP_SD = 2.6
 """Noise fills the valley between clusters that are closer than this, so one seen there is chance."""
+
+CLEAR_GAP = 4.5
+"""Clusters this many of their own deviations apart are two, even if too small to show a valley."""
 
 REFRACTORY_S, SHOULDER_S = (0.001, 0.0025), (0.01, 0.1)
 """Lags that one neuron avoids, past those that detection hides; and lags that show the chance."""
@@ -84,6 +94,7 @@ class Regrouper:
 
     def merge(self, clusters: Sequence[Cluster]) -> list[Cluster]:
         """Each cluster, from the largest down, joins the most alike larger one that it fits."""
+        clusters = [one for one in clusters if one.template.energy >= FAINTEST_SD**2]
         clusters = sorted(clusters, key=lambda one: -one.template.count)
         footprint = np.zeros((len(clusters), len(self.patch)), np.float32)
         for row, (_, template) in zip(footprint, clusters, strict=True):
@@ -108,7 +119,7 @@ class Regrouper:
         return self.course.weights(self.course.state(events.time_s))
 
     def _split(self, events: Events, near: Floats, whole: Cluster | None = None) -> list[Cluster]:
-        parts = indices_by(cluster_unimodal(_rows(near, near.shape[1])))
+        parts = indices_by(cluster_unimodal(_rows(near), APART))
         if whole and len(parts) == 1:
             return [whole]
         return [self.cluster(events[part]) for part in parts if len(part) >= FEWEST_SPIKES]
@@ -130,14 +141,19 @@ class Regrouper:
         ):
             return None
         if evidence < needed:
-            one_mode = self._one_mode(large, moved, small.template)
+            size = np.sqrt(large.template.energy * small.template.energy)
+            scaled = 2 * (1 - cosine) * size < LEAST_GAP_SD**2
+            depth = np.interp(evidence, *SCALED_APART) if scaled else APART
+            one_mode = self._one_mode(large, moved, small.template, float(depth))
             if not (distance < 2 * (1 - SAME) if one_mode is None else one_mode):
                 return None
         if abs(shift) > POOLED_SHIFT * PHASES:
             return large
         return self.cluster(Events.join([large.events, moved]))
 
-    def _one_mode(self, large: Cluster, moved: Events, other: Template) -> bool | None:
+    def _one_mode(
+        self, large: Cluster, moved: Events, other: Template, depth: float
+    ) -> bool | None:
         """Whether the two have no valley between them. None if they never share a state."""
         counts = np.stack([large.template.occupancy, other.occupancy])
         shared = np.all(counts > 0.25 * counts.max(axis=1, keepdims=True), axis=0)
@@ -167,9 +183,12 @@ class Regrouper:
         low, high = np.median(along[1]), np.median(along[0])
         if high - low < LEAST_GAP_SD * np.linalg.norm(means[0] - means[1]):
             return True
+        scatter = [np.median(np.abs(side - np.median(side))) / MEDIAN_ABSOLUTE_SD for side in along]
+        if high - low > CLEAR_GAP * np.sqrt(np.mean(np.square(scatter))):
+            return False
         both = np.concatenate(along)
         between = both[np.abs(both - (low + high) / 2) < 1.5 * (high - low)]
-        return not deepest_valley(between[None], APART).depth
+        return not deepest_valley(between[None], depth).depth
 
 
 def _one_neuron_evidence(first: Events, second: Events) -> float:
@@ -187,10 +206,10 @@ def _one_neuron_evidence(first: Events, second: Events) -> float:
     return float(seen * np.log(REFRACTORY_LEAK) + expected * (1 - REFRACTORY_LEAK))
 
 
-def _rows(near: Floats, n_sites: int) -> Floats:
+def _rows(near: Floats) -> Floats:
     """Each spike on the few waveforms that matter most to these spikes."""
     main = near[:: 1 + len(near) // 500, :4].reshape(-1, FEATURES)
-    shapes = np.linalg.eigh(main.T @ main)[1][:, ::-1][:, : min(ROW_LENGTH // n_sites, 12)]
+    shapes = np.linalg.eigh(main.T @ main)[1][:, ::-1][:, : min(ROW_LENGTH // near.shape[1], 12)]
     return (near.reshape(-1, FEATURES) @ shapes).reshape(len(near), -1)
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tracemill.spikes.sorter.band import MEDIAN_ABSOLUTE_SD
 from tracemill.spikes.sorter.course import Course
 from tracemill.spikes.sorter.events import Events
 from tracemill.spikes.sorter.layout import NEAREST
@@ -85,7 +84,8 @@ def fit_template(events: Events, patch: NDArray[np.intp], course: Course) -> Tem
     expected = share @ clean[:, :NEAREST, :10].reshape(len(clean), -1)
     energy = np.sum(expected**2, axis=1) + 1
     amplitude = np.sum(near * expected, axis=1) / energy
-    scatter = np.median(np.abs(amplitude - np.median(amplitude))) / MEDIAN_ABSOLUTE_SD
+    # The upper side alone shows the spread, because detection cuts off the lower.
+    scatter = np.ptp(np.quantile(amplitude, (0.5, 0.933))) / 1.5
     spread = np.sqrt(np.clip(scatter**2 - 1 / energy.mean(), *np.square(SPREAD)))
     return Template(channels, clean, knots[occupancy.argmax()], occupancy, float(spread))
 
