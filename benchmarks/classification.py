@@ -2,8 +2,8 @@
 
 MiniRocket gets the very examples and folds that the workflow chose, padded with zeros to one
 length. It is tried with and without scaling each example, and the better score counts. Its
-transform runs once for all folds, which is the cheapest way to use it.
-Tracemill's time is the whole features step plus the default model's fits and predictions.
+transform runs once for all folds, which is the cheapest way to use it. Tracemill's time is
+the whole features step plus the default model's fits and predictions.
 
 The recipe was developed on fsdd, muse, eegmmidb and hydraulic, and fixed before bonn and esc10
 were first run. `--cache DIR` keeps MiniRocket's results, which take minutes.
