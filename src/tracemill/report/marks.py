@@ -14,8 +14,14 @@ from tracemill.errors import NotApplicable
 from tracemill.report.layout import Entry
 from tracemill.report.sampling import Array, finite, log_thinned, padded, value_range
 from tracemill.report.style import GREY, INK, MAGNITUDE, PALE, RED
-from tracemill.report.ticks import CHARACTER, inches, log_scale, name_ticks, text_width, whole_ticks
-from tracemill.report.wording import counted, shortened
+from tracemill.report.ticks import (
+    crowd,
+    inches,
+    log_scale,
+    name_ticks,
+    whole_ticks,
+)
+from tracemill.report.wording import counted
 
 Colours = str | Sequence[str] | Array
 
@@ -102,8 +108,7 @@ def name_matrix(axes: Axes, names: ArrayLike, limit: int = 10) -> None:
     labels = np.asarray(names)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     name_ticks(axes.yaxis, labels, limit=limit)
-    widest = max(text_width(shortened(label, limit)) for label in labels)
-    upright = len(labels) * (widest + 1.5 * CHARACTER) > inches(axes.xaxis)
+    upright = crowd(labels, limit, inches(axes.xaxis))
     name_ticks(axes.xaxis, labels, limit=limit, upright=upright)
 
 

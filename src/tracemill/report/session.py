@@ -42,20 +42,7 @@ def write_session_report(
             **artifacts,
             "events": artifacts["events"].load().assign_attrs({LABEL_ORDER: labels}),
         }
-    present = [section for section in SECTIONS if section.step in artifacts]
-    orders = [
-        order
-        for section in present
-        for order in orders_of(section, artifacts[section.step], artifacts)
-    ]
-    pictures = draw_gallery(orders, folder / "figures", settings, threads)
-    chapters = [
-        fill_chapter(section, artifacts[section.step], pictures)
-        if section in present
-        else Chapter(section.step, section.title, skipped=skipped[section.step])
-        for section in SECTIONS
-        if section in present or section.step in skipped
-    ]
+    chapters = _chapters(folder, artifacts, skipped, settings, threads)
     verdicts = [located for chapter in chapters for located in chapter.located_verdicts]
     verdicts.sort(key=lambda item: LEVELS.index(item[1].level))
     overall = worst(verdict.level for _, verdict in verdicts)
@@ -74,10 +61,30 @@ def write_session_report(
     return {
         "verdict": overall,
         "checks": [{"step": step, **asdict(verdict)} for step, verdict in verdicts],
-        "figures": sum(bool(picture.files) for picture in pictures),
+        "figures": sum(len(chapter.pictures) for chapter in chapters),
         "kind": artifacts["signal"].attrs["kind"] if "signal" in artifacts else "",
         "labels": labels[:MOST_LABELS],
     }
+
+
+def _chapters(
+    folder: Path,
+    artifacts: Mapping[str, xr.Dataset],
+    skipped: Mapping[str, str],
+    settings: ReportSettings,
+    threads: int,
+) -> list[Chapter]:
+    """Draw the figures, and fill in a chapter for each step that ran or was skipped."""
+    present = [section for section in SECTIONS if section.step in artifacts]
+    orders = [order for one in present for order in orders_of(one, artifacts[one.step], artifacts)]
+    pictures = draw_gallery(orders, folder / "figures", settings, threads)
+    return [
+        fill_chapter(section, artifacts[section.step], pictures)
+        if section in present
+        else Chapter(section.step, section.title, skipped=skipped[section.step])
+        for section in SECTIONS
+        if section in present or section.step in skipped
+    ]
 
 
 def _settings_used(artifacts: Mapping[str, xr.Dataset]) -> dict[str, Any]:

@@ -142,9 +142,19 @@ def name_ticks(
     labels = [shortened(name, limit) for name in np.asarray(names)]
     at = np.arange(len(labels)) if places is None else np.asarray(places)
     side_by_side = _is_horizontal(axis) and not upright
-    needed = max(map(text_width, labels)) + 1.5 * CHARACTER if side_by_side else TEXT_LINE
+    needed = _pitch(labels) if side_by_side else TEXT_LINE
     step = max(int(np.ceil(len(labels) * needed / inches(axis))), -(-len(labels) // most))
     step = next((each for each in ROUND_STEPS if each >= step), step)
     if upright:
         axis.set_tick_params(labelrotation=90)
     fixed_ticks(axis, at[::step], labels[::step])
+
+
+def crowd(names: ArrayLike, limit: int, width: float) -> bool:
+    """Whether these names would not all fit side by side."""
+    labels = [shortened(name, limit) for name in np.asarray(names)]
+    return len(labels) * _pitch(labels) > width
+
+
+def _pitch(labels: Sequence[str]) -> float:
+    return max(map(text_width, labels)) + 1.5 * CHARACTER

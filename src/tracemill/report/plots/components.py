@@ -18,7 +18,7 @@ from tracemill.report.layout import (
     room_for,
 )
 from tracemill.report.records import figure
-from tracemill.report.sampling import Array, padded, stride, symmetric_range, value_range
+from tracemill.report.sampling import Array, decibels, padded, stride, symmetric_range, value_range
 from tracemill.report.stack import Stack
 from tracemill.report.style import (
     BLUE,
@@ -38,6 +38,7 @@ from tracemill.report.wording import percent, with_unit
 
 MOST_LOADINGS, MOST_SOURCES, MOST_SCORES = 10, 12, 3000
 REBUILT_SAMPLES = 400
+SPECTRUM_DB = 40
 ARTEFACT_COLOURS = {"mains": ORANGE, "heartbeat": RED, "eye": GREEN, "common reference": PINK}
 
 
@@ -159,41 +160,32 @@ def sources(components: xr.Dataset) -> Figure:
     left.set_xlim(time[0], time[-1])
     marks.name_rows(left, names, 32)
     describe(left, "Time (s)", title="Sources, each on its own scale")
-    patterns = components["ica_mixing"].values[:, rows].T
-    patterns = np.where(
-        components["channel_used"].values,
-        patterns / np.abs(patterns).max(axis=1, keepdims=True),
-        np.nan,
-    )
-    marks.heat(
-        middle,
-        patterns[::-1],
-        (-1, 1),
-        SIGNED,
-        extent=(-0.5, patterns.shape[1] - 0.5, 0.5 - len(rows), 0.5),
-    )
-    name_ticks(middle.xaxis, components["channel"].values, limit=8)
-    describe(middle, "Channel", title="Pattern (red +, blue −)")
-    frequency = components["frequency"].values[1:]
-    level = np.log10(
-        np.maximum(
-            psd := components["ica_psd"].values[rows, 1:], 1e-4 * psd.max(axis=1, keepdims=True)
-        )
-    )
-    marks.curves(
-        right,
-        frequency,
-        (level - level.max(axis=1, keepdims=True)) / 4.5 + 0.45 - np.arange(len(rows))[:, None],
-        colours,
-        linewidths=0.8,
-    )
-    log_scale(right.xaxis)
-    right.set_xlim(frequency[0], frequency[-1])
-    describe(right, "Frequency (Hz)", title="Spectrum, top 40 dB")
+    _patterns(middle, components, rows)
+    _source_spectra(right, components, rows, colours)
     for axes in (middle, right):
         axes.set(ylim=left.get_ylim(), yticks=[])
         axes.spines["left"].set_visible(False)
     return drawing
+
+
+def _patterns(axes: Axes, components: xr.Dataset, rows: Array) -> None:
+    mixing = components["ica_mixing"].values[:, rows].T
+    scaled = mixing / np.abs(mixing).max(axis=1, keepdims=True)
+    scaled = np.where(components["channel_used"].values, scaled, np.nan)
+    extent = (-0.5, mixing.shape[1] - 0.5, 0.5 - len(rows), 0.5)
+    marks.heat(axes, scaled[::-1], (-1, 1), SIGNED, extent=extent)
+    name_ticks(axes.xaxis, components["channel"].values, limit=8)
+    describe(axes, "Channel", title="Pattern (red +, blue −)")
+
+
+def _source_spectra(axes: Axes, components: xr.Dataset, rows: Array, colours: list[str]) -> None:
+    frequency, psd = components["frequency"].values[1:], components["ica_psd"].values[rows, 1:]
+    level = np.fmax(decibels(psd / psd.max(axis=1, keepdims=True)), -SPECTRUM_DB)
+    heights = 0.45 + 0.9 * level / SPECTRUM_DB - np.arange(len(rows))[:, None]
+    marks.curves(axes, frequency, heights, colours, linewidths=0.8)
+    log_scale(axes.xaxis)
+    axes.set_xlim(frequency[0], frequency[-1])
+    describe(axes, "Frequency (Hz)", title=f"Spectrum, top {SPECTRUM_DB} dB")
 
 
 @figure(

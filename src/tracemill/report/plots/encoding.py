@@ -127,8 +127,8 @@ def _average_images(cells: list[Axes], encoding: xr.Dataset, rows: Array) -> Non
 @figure(
     "Spike-triggered covariance",
     "Eigenvalues outside the grey band, which time-shifted spikes stay within, belong to filters "
-    "that excite (above) or suppress (below). Where there is none, the leading one is shown for "
-    "what it is: noise.",
+    "that excite (above) or suppress (below). Where none is significant, the leading one is drawn "
+    "faint.",
     needs=["stc_eigenvalue", "excitatory_filter", "suppressive_filter"],
 )
 def covariance(encoding: xr.Dataset) -> Figure:

@@ -8,16 +8,25 @@ from natsort import natsorted
 
 from tracemill.errors import NotApplicable
 from tracemill.report import marks
-from tracemill.report.layout import COLOUR_BAR, colour_bar, describe, legend, panels, room_for
+from tracemill.report.layout import (
+    BOTTOM,
+    COLOUR_BAR,
+    colour_bar,
+    describe,
+    legend,
+    panels,
+    room_for,
+)
 from tracemill.report.plots.channels import mean_title, primary_rows
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, finite, mean_of_finite, padded, stride, value_range
 from tracemill.report.style import BLUE, INK, class_colours
-from tracemill.report.ticks import name_ticks
+from tracemill.report.ticks import crowd, name_ticks
 from tracemill.report.time_axis import STRIP_PAD, TimeAxis
 from tracemill.report.wording import counted
 
 MOST_CHANNELS, MOST_LABELS = 16, 12
+BANDS_INCHES = 5.7
 MOST_VALUES, WINDOW_LIMITS = 1 << 21, (500, 10_000)
 """How much is read. Past that, every nth window stands for its neighbours."""
 
@@ -83,12 +92,9 @@ def distributions(entropy: xr.Dataset, events: xr.Dataset | None = None) -> Figu
     present = natsorted(set(labels[np.isfinite(total)].tolist()) - {""})[:MOST_LABELS]
     colours = class_colours(present, events) or {"": BLUE}
     names = entropy["band"].values
-    drawing, (left, right) = panels(
-        (5, 2),
-        height=2.0,
-        legend=bool(present),
-        bottom=room_for(names) + 0.05 if len(names) > 7 else 0.48,
-    )
+    upright = crowd(names, 12, BANDS_INCHES)
+    bottom = room_for(names) + 0.05 if upright else BOTTOM
+    drawing, (left, right) = panels((5, 2), height=2.0, legend=bool(present), bottom=bottom)
     edges = np.linspace(
         *value_range(total, 0), int(np.clip(np.sqrt(len(total) / len(colours)) * 1.5, 6, 30))
     )
@@ -111,7 +117,7 @@ def distributions(entropy: xr.Dataset, events: xr.Dataset | None = None) -> Figu
             linewidth=1.1,
         )
     left.set_xlim(-0.6, len(names) - 0.4)
-    name_ticks(left.xaxis, names, upright=len(names) > 7, most=32)
+    name_ticks(left.xaxis, names, upright=upright, most=32)
     describe(left, "Band", "Entropy", title)
     right.set(xlim=padded((edges[0], edges[-1])), ylim=(0, None))
     describe(
@@ -121,11 +127,11 @@ def distributions(entropy: xr.Dataset, events: xr.Dataset | None = None) -> Figu
     return drawing
 
 
-def _quartiles(axes: Axes, at: Array, values: Array, colour: str, crowd: int) -> None:
+def _quartiles(axes: Axes, at: Array, values: Array, colour: str, n_labels: int) -> None:
     known = [finite(column) for column in values.T]
     low, median, high = np.array(
         [np.quantile(each, [0.25, 0.5, 0.75]) if len(each) else [np.nan] * 3 for each in known]
     ).T
-    size = float(np.clip(260 / (len(at) * crowd), 2.5, 5.5))
+    size = float(np.clip(260 / (len(at) * n_labels), 2.5, 5.5))
     marks.curves(axes, at[:, None], np.column_stack([low, high]), colour, linewidths=size / 3)
     marks.dots(axes, at, median, colour, size)

@@ -10,7 +10,7 @@ from tracemill.report.layout import describe, grid, is_lowest, legend, room_for
 from tracemill.report.records import figure
 from tracemill.report.sampling import Array, padded, value_range
 from tracemill.report.style import BLUE, GREY, ORANGE
-from tracemill.report.ticks import log_scale, name_ticks
+from tracemill.report.ticks import crowd, log_scale, name_ticks
 
 PANEL_INCHES = 2.4
 LOGARITHMIC_FROM = 30
@@ -27,7 +27,7 @@ def metrics(study: xr.Dataset) -> Figure:
     """`value` and `outlier` are shaped (metric, session). No axis spans less than `notable`."""
     names, labels = study["session"].values, study["metric"].values
     margin = room_for(names, 14)
-    upright = len(names) * (margin - 0.3) > PANEL_INCHES
+    upright = crowd(names, 14, PANEL_INCHES)
     drawing, cells = grid(
         len(labels),
         3,
