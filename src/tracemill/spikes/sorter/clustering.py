@@ -41,17 +41,20 @@ class Valley(NamedTuple):
     depth: float
 
 
-def cluster_unimodal(rows: NDArray[Any], leading: float = SIGNIFICANT) -> NDArray[np.int64]:
+def cluster_unimodal(
+    rows: NDArray[Any], leading: float = SIGNIFICANT, noise: float = 0.0
+) -> NDArray[np.int64]:
     """Labels from 0 for finite `rows` shaped (n, d), such that each cluster has one mode.
 
-    `leading` is the depth that a valley needs along the first two components. Lower it where
-    wrong cuts can be merged again. The result depends neither on the rows' scale nor on a random seed.
+    `leading` is the depth that a valley needs along the first two components: lower it where wrong
+    cuts can be merged again. Rows that vary no more than white noise of variance `noise` are not
+    searched. The result depends neither on the rows' scale nor on a random seed.
     """
     labels = np.zeros(len(rows), np.int64)
     pending, count = [np.arange(len(rows))], 0
     while pending:
         members = pending.pop()
-        upper = _bisect(rows[members], leading)
+        upper = _bisect(rows[members], leading, noise)
         if upper is None:
             labels[members] = count
             count += 1
@@ -60,14 +63,18 @@ def cluster_unimodal(rows: NDArray[Any], leading: float = SIGNIFICANT) -> NDArra
     return labels
 
 
-def _bisect(rows: NDArray[Any], leading: float) -> NDArray[np.bool_] | None:
+def _bisect(rows: NDArray[Any], leading: float, noise: float) -> NDArray[np.bool_] | None:
     """The rows on one side of the clearest valley, or None if there is one mode."""
     if len(rows) < 2 * SMALLEST_CLUSTER:
         return None
     core = np.ones(len(rows), bool)
     for _ in range(2):
         sample = rows[core][:: 1 + len(rows) // PCA_ROWS]
-        scores = fit_pca(sample, COMPONENTS).project(rows)
+        pca = fit_pca(sample, COMPONENTS)
+        # The largest variance that a sample of white noise shows, after Marchenko and Pastur.
+        if pca.variance[0] <= noise * (1 + np.sqrt(sample.shape[1] / len(sample))) ** 2:
+            break
+        scores = pca.project(rows)
         projections = _directions(scores[core]) @ scores.T
         # Lines between centres were fitted to these very rows, which deepens chance valleys.
         fitted = np.arange(len(projections)) >= scores.shape[1]

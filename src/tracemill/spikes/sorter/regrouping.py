@@ -20,16 +20,20 @@ FEWEST_SPIKES = 10
 FAINTEST_SD = 4.0
 """Peaks of one shape have a mean above the threshold. A smaller mean is of a jumble."""
 
-ROW_LENGTH = 60
+ROW_LENGTH = 48
 """The numbers that describe a spike for clustering: a few for each of the nearest channels."""
 
+NOISE_VARIANCE = 1.3
+"""A margin over the unit variance of white noise. Two clusters with a valley vary far more."""
+
 MERGE_FEATURES = 12
+"""Clusters are compared on this many features of each site; the rest hold little but noise."""
 
 ALIKE, SAME = 0.7, 0.92
 """Cosines between templates: worth a test, and enough alone where no test is possible."""
 
 APART = 2.5
-"""The depth, in standard errors, of a valley that parts two clusters along their main direction."""
+"""The depth, in standard errors, of a valley that parts clusters along their main direction."""
 
 SCALED_APART = (-3.0, 0.0, 3.0), (APART, 3.4, 4.5)
 """That depth, by refractory evidence, for clusters that differ in size alone, as the spikes of one
@@ -119,7 +123,7 @@ class Regrouper:
         return self.course.weights(self.course.state(events.time_s))
 
     def _split(self, events: Events, near: Floats, whole: Cluster | None = None) -> list[Cluster]:
-        parts = indices_by(cluster_unimodal(_rows(near), APART))
+        parts = indices_by(cluster_unimodal(_rows(near), APART, NOISE_VARIANCE))
         if whole and len(parts) == 1:
             return [whole]
         return [self.cluster(events[part]) for part in parts if len(part) >= FEWEST_SPIKES]

@@ -11,7 +11,7 @@ from tracemill.recording import Samples, Span
 from tracemill.signal.chunks import CHUNK_VALUES, Chunk, iter_chunks, parallel_map, spread_sample
 from tracemill.spikes.sorter.band import SpikeBand
 from tracemill.spikes.sorter.shapes import CENTRE, PHASES, WINDOW, Floats
-from tracemill.spikes.sorter.whitening import PADDING, fit_whitener
+from tracemill.spikes.sorter.whitening import PADDING, fit_whitener, padded_length
 
 Result = TypeVar("Result")
 
@@ -20,7 +20,7 @@ PIECE_S = (0.25, 2.0)
 
 NOISE_PIECES, NOISE_PIECE_S = 40, 0.05
 
-KEPT_VALUES = 60_000_000
+KEPT_VALUES = 64_000_000
 """White values that are kept between passes, as 16-bit integers."""
 
 LEVELS_PER_SD = 32
@@ -65,7 +65,7 @@ class WhiteStream:
         self.length = int(wanted) // step * step
         self.margin = (band.margin // step + 1 + WINDOW) * step
         self._kept: dict[Span, NDArray[np.int16]] = {}
-        self._promised: set[Span] = set()
+        self._room: dict[Span, NDArray[np.int16]] = {}
 
     def spans(self, seconds: float = np.inf) -> list[Span]:
         """Pieces that are spread over the recording and last about `seconds` together."""
@@ -76,9 +76,13 @@ class WhiteStream:
 
     def keep(self, spans: Sequence[Span]) -> None:
         """Keep as many of these pieces as fit, once they have been read."""
-        sizes = [(span.stop - span.start) // self.whitener.step + 2 * PADDING for span in spans]
-        count = np.searchsorted(np.cumsum(sizes) * len(self.band.noise), KEPT_VALUES)
-        self._promised = set(spans[:count])
+        n_channels, step = len(self.band.noise), self.whitener.step
+        widths = [(span.stop - span.start + 2 * self.margin) // step for span in spans]
+        ends = np.cumsum([n_channels * padded_length(width + 1) for width in widths])
+        ends = ends[ends <= KEPT_VALUES]
+        # One allocation gets large pages from the system, which many small ones would not.
+        room = np.split(np.empty(ends.max(initial=0), np.int16), ends)[:-1]
+        self._room = dict(zip(spans, room, strict=False))
 
     def map(self, work: Callable[[Piece], Result], spans: Sequence[Span]) -> Iterator[Result]:
         """`work` on the piece of each span, in order."""
@@ -99,12 +103,16 @@ class WhiteStream:
             span, trace = item, np.multiply(self._kept[item], 1 / LEVELS_PER_SD, dtype=np.float32)
         else:
             span, trace = item.span, self.whitener.apply(self._finite(item))
-            if span in self._promised:
-                levels = trace * LEVELS_PER_SD
-                self._kept[span] = np.rint(
-                    levels.clip(-32767, 32767, out=levels), out=levels
-                ).astype(np.int16)
+            if span in self._room:
+                self._kept[span] = _store(trace, self._room[span])
         step = self.whitener.step
         origin = max(span.start - self.margin, 0) + (CENTRE - PADDING) * step
         middle_s = float(self.recording.time_s(span.segment, (span.start + span.stop) / 2))
         return Piece(span, trace, origin, step, middle_s)
+
+
+def _store(trace: Floats, room: NDArray[np.int16]) -> NDArray[np.int16]:
+    levels = trace * np.float32(LEVELS_PER_SD)
+    stored = room[: trace.size].reshape(trace.shape)
+    np.rint(levels.clip(-32767, 32767, out=levels), out=stored, casting="unsafe")
+    return stored

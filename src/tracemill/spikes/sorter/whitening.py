@@ -63,10 +63,7 @@ class Whitener:
     def apply(self, values: Samples) -> Floats:
         """The white trace (channel, time) of finite values, between two PADDINGs."""
         thinned = _filter_and_thin(values, self.taps, self.step)
-        # Rows a multiple of 4 kB apart would compete for the same cache sets.
-        trace = np.empty(
-            (len(self.matrix), (len(thinned) + 2 * PADDING + 31) // 32 * 32 + 16), "f4"
-        )
+        trace = np.empty((len(self.matrix), padded_length(len(thinned))), np.float32)
         trace[:, :PADDING] = trace[:, PADDING + len(thinned) :] = 0
         for rows, columns in self.blocks:
             out = trace[rows, PADDING : PADDING + len(thinned)]
@@ -85,6 +82,11 @@ class Whitener:
     def window_lags(self) -> NDArray[np.intp]:
         """The lag of each of those samples from the window's centre."""
         return np.arange(WINDOW * self.step) - CENTRE * self.step
+
+
+def padded_length(n_samples: int) -> int:
+    """The length of a white trace: an odd number of cache lines, so that rows use different sets."""
+    return (n_samples + 2 * PADDING + 31) // 32 * 32 + 16
 
 
 def whitening_order(recording: Recording) -> NDArray[np.intp]:
