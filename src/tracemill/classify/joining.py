@@ -59,11 +59,11 @@ def join_sessions(
     total, kept = sum(f.sizes["example"] for f in sessions.values()), sum(map(len, rows.values()))
     if kept < total:
         notes.append(f"{kept} of the sessions' {total} examples were pooled, spread evenly.")
+    # Session by session, since only so many files stay open and reopening one is slow.
+    parts = [{n: _aligned(f, n, axes, rows[key]) for n in names} for key, f in sessions.items()]
     variables = {
         name: xr.Variable(
-            first[name].dims,
-            np.concatenate([_aligned(f, name, axes, rows[key]) for key, f in sessions.items()]),
-            first[name].attrs,
+            first[name].dims, np.concatenate([part.pop(name) for part in parts]), first[name].attrs
         )
         for name in names
     }

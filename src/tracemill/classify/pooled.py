@@ -40,7 +40,11 @@ def evaluate_pooled(
     Of several unrelated sets of labels, the one with the most sessions is classified.
     """
     settings = settings or ClassifySettings()
-    sessions = {name: found for name, found in features_by_session.items() if "channel" in found}
+    sessions = {
+        name: features.assign_coords(features.coords.to_dataset().load().coords)
+        for name, features in features_by_session.items()
+        if "channel" in features
+    }
     families = _families(_labellings(sessions, settings))
     if not families:
         raise NotApplicable("No sessions with channels in common have two classes between them.")
