@@ -10,17 +10,17 @@ from tracemill.settings.section import Section
 class SorterSettings(Section):
     """The part of `spikes` that the default sorter reads."""
 
-    highpass_hz: float = Field(150.0, gt=0)
+    highpass_hz: float = Field(default=150.0, gt=0)
     """Lower edge of the spike band."""
 
-    lowpass_hz: float = Field(6000.0, gt=0)
+    lowpass_hz: float = Field(default=6000.0, gt=0)
     """Upper edge of the spike band. It is lowered to 45% of the rate where that is less."""
 
-    threshold_sd: float = Field(5.0, ge=3)
+    threshold_sd: float = Field(default=5.0, ge=3)
     """How many noise standard deviations a peak of either sign must reach to be clustered.
     Template matching then finds smaller spikes of the units that these peaks reveal."""
 
-    learn_s: float = Field(300.0, gt=0)
+    learn_s: float = Field(default=300.0, gt=0)
     """Templates are learnt on at most this much of the recording, in pieces spread over all of
     it. Raise it to find units that rarely fire."""
 

@@ -71,11 +71,11 @@ def collect(batches: Iterable[Events], n_sources: int, patch: NDArray[np.intp]) 
     """Join the batches. If they are too many, the most prolific sources are thinned at random."""
     shape = patch.shape[1], FEATURES
     capacity = int(max(LEAST_BYTES, BYTES_PER_CHANNEL * len(patch)) / (4 * np.prod(shape) + 40))
-    store = Events(
-        *np.empty((2, capacity), np.intp),
-        *np.empty((3, capacity)),
-        np.empty((capacity, *shape), "f4"),
+    (source, home), (time_s, lot, weight) = (
+        np.empty((2, capacity), np.intp),
+        np.empty((3, capacity)),
     )
+    store = Events(source, home, time_s, lot, weight, np.empty((capacity, *shape), np.float32))
     seen, share, held = np.zeros(n_sources), np.ones(n_sources), 0
     for batch in batches:
         seen += np.bincount(batch.source, minlength=n_sources)

@@ -1,8 +1,7 @@
 """Learning one group's templates on a sample: cluster the peaks, then match and cluster again."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +12,13 @@ from tracemill.signal.chunks import parallel_map
 from tracemill.spikes.sorter.course import Course
 from tracemill.spikes.sorter.drift import Drift, estimate_drift
 from tracemill.spikes.sorter.events import Events, collect, indices_by
-from tracemill.spikes.sorter.layout import Layout, plan_layout
-from tracemill.spikes.sorter.matching import SPIKE, Bank, Spikes, match
-from tracemill.spikes.sorter.pruning import find_overlaps, is_convincing, is_echo
+from tracemill.spikes.sorter.layout import plan_layout
+from tracemill.spikes.sorter.model import Found, Model
+from tracemill.spikes.sorter.pruning import find_overlaps, is_echo
 from tracemill.spikes.sorter.regrouping import FEWEST_SPIKES, Cluster, Regrouper
-from tracemill.spikes.sorter.scanning import Filters
-from tracemill.spikes.sorter.shapes import Floats, cut_features
+from tracemill.spikes.sorter.shapes import cut_features
 from tracemill.spikes.sorter.stream import Piece, WhiteStream
-from tracemill.spikes.sorter.templates import Template, build_bank
+from tracemill.spikes.sorter.templates import Template
 
 ROUNDS, SHORTEST_S = (0.4, 0.25, 1.0), 30.0
 """The share of the recording that each round of learning sees, and the least. The early rounds
@@ -28,81 +26,6 @@ need only find the clear units; the last finds the faint and rare ones."""
 
 RESIDUAL_SHARE = 0.88
 """Once the clear units are subtracted, peaks are sought at this share of the threshold."""
-
-STATES_PER_KNOT = 5
-"""Templates are rebuilt for each fifth of the way between knots: about 1 µm of drift."""
-
-BANK_SITES = 20_000
-"""Banks are kept for reuse up to this many sites in all (2 kB each)."""
-
-
-@dataclass(frozen=True, eq=False)
-class Found:
-    """Matched spikes in time order, with their segment, sample (between whole ones) and time."""
-
-    spikes: Spikes
-    segment: NDArray[np.intp]
-    sample: NDArray[np.float64]
-    time_s: NDArray[np.float64]
-
-    @staticmethod
-    def join(parts: Sequence["Found"]) -> "Found":
-        return Found(
-            *(
-                np.concatenate(column)
-                for column in zip(*(vars(part).values() for part in parts), strict=True)
-            )
-        )
-
-
-class Model:
-    """Templates that were counted in `learnt_s` of a stream, ready to be matched to its pieces."""
-
-    def __init__(
-        self,
-        stream: WhiteStream,
-        layout: Layout,
-        course: Course,
-        templates: Sequence[Template],
-        learnt_s: float,
-    ) -> None:
-        self.stream, self.layout, self.course = stream, layout, course
-        self.templates, self.learnt_s = templates, learnt_s
-        sites = len(templates) * layout.patch.shape[1]
-        self.bank = lru_cache(2 + BANK_SITES // max(sites, 1))(self._bank)
-
-    def _bank(self, state: float) -> tuple[Bank, Filters, Floats]:
-        whitener = self.stream.whitener
-        samples = self.learnt_s * self.stream.recording.rate_hz / whitener.step
-        weights = self.course.weights(state)
-        return build_bank(self.templates, weights, samples, self.layout.dead, whitener.variance)
-
-    def bank_at(self, time_s: float) -> tuple[Bank, Filters, Floats]:
-        return self.bank(
-            round(float(self.course.state(time_s)) * STATES_PER_KNOT) / STATES_PER_KNOT
-        )
-
-    def match(self, piece: Piece) -> Found:
-        """The piece's own spikes. Its trace becomes the residual."""
-        spikes = np.empty(0, SPIKE)
-        if self.templates:
-            spikes = match(piece.trace, *self.bank_at(piece.middle_s)[:2])
-        spikes = spikes[piece.owns(spikes["position"])]
-        sample, segment = piece.sample(spikes["position"]), piece.span.segment
-        time_s = self.stream.recording.time_s(segment, sample)
-        return Found(spikes, np.full(len(spikes), segment), sample, time_s)
-
-    def units(self, found: Found, duration_s: float) -> list[int]:
-        """The templates whose spikes are neither chance matches nor echoes of larger ones."""
-        unit, energy = found.spikes["unit"], np.array([one.energy for one in self.templates])
-        return [
-            int(unit[own[0]])
-            for own in indices_by(unit)
-            if is_convincing(found.spikes["gain"][own])
-            and not is_echo(
-                found.time_s[own], found.time_s, unit, energy > energy[unit[own[0]]], duration_s
-            )
-        ]
 
 
 def learn(stream: WhiteStream, settings: SorterSettings, seed: int) -> tuple[Model, Drift | None]:

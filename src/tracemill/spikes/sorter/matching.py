@@ -41,14 +41,16 @@ SPIKE = np.dtype(
 Spikes = NDArray[Any]
 Spike = Any
 
-kernel = njit(cache=True, nogil=True, fastmath=True, _nrt=False, error_model="numpy")
+# Counting references (`_nrt`) would cost more than the smallest kernels do.
+kernel = njit(cache=True, nogil=True, fastmath=True, _nrt=False, error_model="numpy")  # type: ignore[call-overload]
 
 
 class Bank(NamedTuple):
     """Templates laid out for matching.
 
     `waves` (unit, phase, site, WINDOW) lie on the first `n_sites` of `channels`, strongest first,
-    and have the squared norm `energy`. `stiffness` is one over the variance of a unit's
+    and have the squared norm `energy`, of which `core_energy` is on the CORE sites.
+    `stiffness` is one over the variance of a unit's
     amplitudes, and `cost` the gain that a spike must make up. `rivals` (unit, unit) marks the
     templates that overlap enough to be confused. A unit cannot fire twice in `dead` samples.
     """

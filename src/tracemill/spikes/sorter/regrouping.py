@@ -16,6 +16,7 @@ from tracemill.spikes.sorter.shapes import FEATURES, PHASES, Floats, feature_del
 from tracemill.spikes.sorter.templates import Template, fit_template
 
 FEWEST_SPIKES = 10
+"""Fewer spikes than this give no usable template."""
 
 FAINTEST_SD = 4.0
 """Peaks of one shape have a mean above the threshold. A smaller mean is of a jumble."""
@@ -40,7 +41,7 @@ SCALED_APART = (-3.0, 0.0, 3.0), (APART, 3.4, 4.5)
 neuron often do."""
 
 LEAST_GAP_SD = 2.6
-"""Noise fills the valley between clusters that are closer than this, so one seen there is chance."""
+"""Noise fills the valley between clusters closer than this, so one seen there is chance."""
 
 CLEAR_GAP = 4.5
 """Clusters this many of their own deviations apart are two, even if too small to show a valley."""
@@ -72,6 +73,8 @@ class Cluster(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Regrouper:
+    """Makes clusters on the channels' `patch`es, with templates that follow `course`."""
+
     patch: NDArray[np.intp]
     course: Course
 
@@ -107,7 +110,9 @@ class Regrouper:
         overlap = footprint @ footprint.T
         kept: dict[int, Cluster] = {}
         for index, small in enumerate(clusters):
-            hosts = [host for host in np.flatnonzero(overlap[index] > ALIKE) if host in kept]
+            hosts = [
+                host for host in np.flatnonzero(overlap[index] > ALIKE).tolist() if host in kept
+            ]
             likeness = [(*_compare(kept[host].template, small.template), host) for host in hosts]
             for cosine, distance, shift, host in sorted(likeness, key=lambda one: one[1])[:3]:
                 if cosine > ALIKE and (
@@ -131,6 +136,7 @@ class Regrouper:
     def _merged(
         self, large: Cluster, small: Cluster, cosine: float, distance: float, shift: int
     ) -> Cluster | None:
+        """The two as one cluster, or None if they are two. `_compare` gives the other arguments."""
         moved = small.events.around(large.events.home[0], self.patch)
         if shift:
             delay = feature_delays(SHIFT_REACH)[SHIFT_REACH * PHASES + shift]

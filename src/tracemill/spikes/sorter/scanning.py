@@ -19,6 +19,9 @@ TILE = 256
 
 CREST = np.dtype([("row", "i4"), ("position", "i4"), ("size", "f4")])
 
+# The kernels allocate nothing, so numba need not count references, which would slow every call.
+kernel = njit(cache=True, nogil=True, fastmath={"contract"}, _nrt=False)  # type: ignore[call-overload]
+
 
 class Filters(NamedTuple):
     """For each row: `channels` and `weights` (SITES, unused weights zero and last), `taps`, and
@@ -58,7 +61,7 @@ def scan(trace: Floats, filters: Filters, tiles: NDArray[np.bool_], either_sign:
     return crests[: _scan(trace, filters, tiles, -1.0 if either_sign else 1.0, work, crests)]
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"}, _nrt=False)
+@kernel
 def _scan(
     trace: Floats,
     filters: Filters,
@@ -97,7 +100,7 @@ def _scan(
     return count
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"}, _nrt=False)
+@kernel
 def _mix(
     trace: Floats, channels: NDArray[np.intp], weights: Floats, start: int, out: Floats
 ) -> None:
@@ -113,7 +116,7 @@ def _mix(
             out[time] += wa * a[time] + wb * b[time] + wc * c[time] + wd * d[time]
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"}, _nrt=False)
+@kernel
 def _convolve(mixed: Floats, taps: Floats, mirror: float, threshold: float, out: Floats) -> bool:
     """Filter into `out`, rectified if `mirror` is -1, and tell whether any passes `threshold`."""
     passed = False

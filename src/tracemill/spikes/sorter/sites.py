@@ -23,7 +23,7 @@ def _place(channel: Channel) -> tuple[float, ...]:
 
 
 def site_positions(recording: Recording) -> NDArray[np.float64] | None:
-    """Positions in µm shaped (channel, 2), or None unless every channel has its own in its group."""
+    """Positions in µm shaped (channel, 2), or None if any is missing or shared in its group."""
     places = np.array([_place(channel) for channel in recording.channels], np.float64)
     if not np.isfinite(places).all():
         return None

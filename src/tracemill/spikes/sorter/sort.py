@@ -10,7 +10,8 @@ from tracemill.recording import Recording
 from tracemill.settings.sorter import SorterSettings
 from tracemill.spikes.sorter.band import SpikeBand, spike_band
 from tracemill.spikes.sorter.drift import Drift
-from tracemill.spikes.sorter.learning import Found, learn
+from tracemill.spikes.sorter.learning import learn
+from tracemill.spikes.sorter.model import Found
 from tracemill.spikes.sorter.shapes import Floats, basis
 from tracemill.spikes.sorter.sites import centre_of_mass, channel_groups, site_positions
 from tracemill.spikes.sorter.sorting import Sorting

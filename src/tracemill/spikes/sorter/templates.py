@@ -23,8 +23,8 @@ SPREAD = (0.04, 0.3)
 FAINT_ENERGY, FAINT_SHARE = 0.6, 0.004
 """A site is left out of matching if its energy is under both this and this share of the whole."""
 
-RIVAL_OVERLAP, RIVAL_PUSH_SD = 0.3, 3.0
-"""Units are rivals if their footprints are this alike, or one can move the other's score this far."""
+RIVAL_OVERLAP, RIVAL_PUSH_SD = 0.3, 6.0
+"""Units are rivals if their footprints are this alike, or one can push the other this far."""
 
 EAGERNESS = 1.5
 """Gain given to every spike. A faint unit's rate is counted too low, and a spike with odds a little
@@ -67,7 +67,7 @@ class Template:
 
 
 def fit_template(events: Events, patch: NDArray[np.intp], course: Course) -> Template:
-    """The template of events that share a home. Those that fit badly, mostly overlaps, are left out."""
+    """The template of events that share a home. Misfits, mostly overlaps, are left out."""
     channels = patch[events.home[0]]
     share = course.weights(course.state(events.time_s))
     near = events.features[:, :NEAREST, :10].reshape(len(events), -1)
@@ -140,7 +140,7 @@ def build_bank(
     spare = (0, -order.shape[1] % CORE)
     sparse = np.pad(features[unit, order], ((0, 0), spare, (0, 0)))
     sites = np.pad(channels[unit, order], ((0, 0), spare), "edge")
-    core_energy = np.sum(sparse[:, :CORE] ** 2, axis=(1, 2), dtype=np.float64)
+    core_energy = np.einsum("usk->u", sparse[:, :CORE] ** 2, dtype=np.float64)
     waves = sparse[:, None] @ phase_bases().transpose(0, 2, 1).copy()
     flat = waves.reshape(len(templates), PHASES, -1)
     flat *= np.sqrt(energy[:, None] / np.vecdot(flat, flat)).astype(np.float32)[..., None]
@@ -151,9 +151,7 @@ def build_bank(
     footprint = np.zeros((len(templates), channels.max() + 1), np.float32)
     footprint[unit, channels] = np.sqrt(power / energy[:, None])
     overlap, norm = footprint @ footprint.T, np.sqrt(energy)
-    rivals = (overlap > RIVAL_OVERLAP) | (
-        overlap * np.maximum.outer(norm, norm) > RIVAL_PUSH_SD * 2
-    )
+    rivals = (overlap > RIVAL_OVERLAP) | (overlap * np.maximum.outer(norm, norm) > RIVAL_PUSH_SD)
     bank = Bank(waves, sites, n_sites, energy, core_energy, stiffness, cost, rivals, dead, variance)
     return bank, _rank_one(sparse @ basis()[:, FIRST_TAP : FIRST_TAP + TAPS], sites), features
 

@@ -28,7 +28,7 @@ QUIET_SD = 4.5
 """Noise is measured away from samples that are larger than this."""
 
 SPECTRUM_FLOOR = 0.1
-"""A frequency with under this share of the usual noise was filtered out, and is not raised fully."""
+"""A frequency with under this share of the usual noise was filtered out, and stays weak."""
 
 EIGENVALUE_FLOOR = 0.01
 """A direction with under this share of the usual noise was emptied, by a common reference or by
@@ -47,9 +47,9 @@ PADDING = 2 * WINDOW
 
 @dataclass(frozen=True, eq=False)
 class Whitener:
-    """Filter by the symmetric `taps`, keep every `step`th sample, and mix by `matrix`, which is zero
-    outside the rows and columns of `blocks`.
+    """Filter by the symmetric `taps`, keep every `step`th sample, and mix by `matrix`.
 
+    The matrix is zero outside the rows and columns of `blocks`.
     `variance` is that of one white sample: it is set so that noise has unit variance along a
     spike's waveform.
     """
@@ -85,7 +85,7 @@ class Whitener:
 
 
 def padded_length(n_samples: int) -> int:
-    """The length of a white trace: an odd number of cache lines, so that rows use different sets."""
+    """The length of a white trace: an odd number of cache lines, so that rows do not collide."""
     return (n_samples + 2 * PADDING + 31) // 32 * 32 + 16
 
 
