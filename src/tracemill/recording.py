@@ -1,17 +1,22 @@
 """The one data model: a lazy recording, made of gap-free segments on one clock."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tracemill.errors import InputError
+from tracemill.settings.section import suggestion
 from tracemill.settings.vocabulary import UNKNOWN_UNIT, Kind, Role
 
 Samples = NDArray[np.float32]
 """Physical values, shaped (time, channel)."""
+
+GATHERED_VALUES = 1 << 22
+"""Values loaded at once to take a few channels from, however long the stretch that is wanted."""
 
 
 @dataclass(frozen=True)
@@ -102,10 +107,19 @@ class Segment:
 
     def select(self, channels: NDArray[np.intp]) -> "Segment":
         return replace(
-            self,
-            load=lambda start, stop: self.load(start, stop).take(channels, axis=1),
-            scale=self.scale.select(channels),
+            self, load=partial(self._gather, channels), scale=self.scale.select(channels)
         )
+
+    def _gather(self, channels: NDArray[np.intp], start: int, stop: int) -> NDArray[Any]:
+        """Channels are stored together, so a few of many are taken out piece by piece."""
+        length = max(GATHERED_VALUES // len(self.scale.gain), 1)
+        is_run = len(channels) > 0 and (np.diff(channels) == 1).all()
+        pieces = []
+        for first in range(start, max(stop, start + 1), length):
+            stored = self.load(first, min(first + length, stop))
+            kept = stored[:, channels[0] : channels[-1] + 1] if is_run else stored.take(channels, 1)
+            pieces.append(np.ascontiguousarray(kept))
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
 class Span(NamedTuple):
@@ -175,6 +189,16 @@ class Recording:
         return sum(segment.n_samples for segment in self.segments)
 
     @property
+    def starts_s(self) -> NDArray[np.float64]:
+        """The time of each segment's first sample."""
+        return np.array([segment.start_s for segment in self.segments], np.float64)
+
+    @property
+    def first_samples(self) -> NDArray[np.intp]:
+        """The number of each segment's first sample, with all segments laid end to end."""
+        return np.cumsum([0, *(segment.n_samples for segment in self.segments)])[:-1]
+
+    @property
     def duration_s(self) -> float:
         """Recorded time, without the gaps."""
         return self.n_samples / self.rate_hz
@@ -194,6 +218,17 @@ class Recording:
         good = [index for index, channel in enumerate(self.channels) if not channel.bad]
         neural = [index for index in good if self.channels[index].role == "neural"]
         return np.array(neural or good or range(len(self.channels)), dtype=np.intp)
+
+    def indices_of(
+        self, names: Iterable[str], setting: str, keywords: Sequence[str] = ()
+    ) -> NDArray[np.intp]:
+        """The indices of the channels that a setting names. It may take `keywords` instead."""
+        known, wanted = self.names, dict.fromkeys(names)
+        for name in wanted:
+            if name not in known:
+                hint = suggestion(name, [*known, *keywords])
+                raise InputError(f"{setting}: there is no channel '{name}'. {hint}")
+        return np.array([known.index(name) for name in wanted], np.intp)
 
     def select(self, channels: ArrayLike) -> Self:
         """The same recording with only the channels at these indices."""
@@ -219,14 +254,22 @@ class Recording:
             for index, segment in enumerate(self.segments)
         ]
 
-    def time_s(self, segment: int, sample: ArrayLike) -> NDArray[np.float64]:
-        """The time of a segment's samples on the recording's clock."""
-        return self.segments[segment].start_s + np.asarray(sample, np.float64) / self.rate_hz
+    def time_s(self, segment: int | NDArray[np.integer], sample: ArrayLike) -> NDArray[np.float64]:
+        """The time of samples on the recording's clock: all of one segment, or each of its own."""
+        elapsed_s = np.asarray(sample, np.float64) / self.rate_hz
+        if isinstance(segment, np.ndarray):
+            return self.starts_s[segment] + elapsed_s
+        return self.segments[segment].start_s + elapsed_s
+
+    def counted_time_s(self, number: NDArray[Any]) -> NDArray[np.float64]:
+        """The time of samples that are numbered through all segments, and so skip the gaps."""
+        firsts = self.first_samples
+        segment = np.maximum(np.searchsorted(firsts, number, "right") - 1, 0)
+        return self.time_s(segment, number - firsts[segment])
 
     def locate(self, time_s: ArrayLike) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
         """The segment and nearest sample of each time. The segment is -1 outside the recording."""
-        times = np.asarray(time_s, np.float64)
-        starts = np.array([segment.start_s for segment in self.segments])
+        times, starts = np.asarray(time_s, np.float64), self.starts_s
         lengths = np.array([segment.n_samples for segment in self.segments])
         segment = np.maximum(np.searchsorted(starts, times + 0.5 / self.rate_hz, "right") - 1, 0)
         sample = np.rint((times - starts[segment]) * self.rate_hz).astype(np.int64)

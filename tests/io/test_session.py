@@ -1,5 +1,6 @@
 """Several files as one session, with their events, labels, spikes, stimuli and probes."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -240,6 +241,33 @@ def test_spikes_count_from_their_own_rows_first_sample():
     assert read_spikes(rows, recording, "true_spikes") is None
 
 
+def phy(name, numbers):
+    Path(name).mkdir()
+    np.save(f"{name}/spike_times.npy", numbers)
+    np.save(f"{name}/spike_clusters.npy", np.zeros(len(numbers), int))
+    written(f"{name}/params.py", "sample_rate = 100.0")
+    return name
+
+
+def test_a_phy_folder_skips_pauses_and_runs_through_the_files_that_name_it():
+    paused = edf("a.edf", "A", onsets=[0, 1, 2, 3, 4, 25, 26, 27, 28, 29])
+    shared, own = phy("shared", [100, 600, 1200]), phy("own", [50])
+    rows, recording = session(
+        {"path": paused, "spikes": shared},
+        {"path": edf("b.edf", "A"), "spikes": f"{shared}/params.py"},
+        {"path": edf("c.edf", "A"), "spikes": own},
+    )
+    np.testing.assert_allclose(read_spikes(rows, recording).time_s, [1, 26, 32, 40.5])
+
+
+def test_a_column_of_counts_is_chosen_by_its_header_and_never_guessed():
+    table = written("n.csv", "Cell A,Cell B\n1,0\n0,0\n0,2\n")
+    row = {"spike_counts": f"{table}:Cell B", "stimulus_rate_hz": 10}
+    assert read_spikes(*session(row)).time_s.tolist() == [0.2, 0.2]
+    with pytest.raises(InputError, match="no column 'Cell C'"):
+        read_spikes(*session(row | {"spike_counts": f"{table}:Cell C"}))
+
+
 def test_spikes_in_another_unit_are_refused_until_it_is_named():
     row = {
         "path": edf("a.edf", "A"),
@@ -285,10 +313,18 @@ def test_a_stimulus_does_not_take_the_rate_of_the_trace_beside_it():
 
 
 def test_a_few_channels_of_many_are_read_in_small_pieces(monkeypatch):
-    monkeypatch.setattr("tracemill.signal.chunks.CHUNK_VALUES", 64)
+    monkeypatch.setattr("tracemill.recording.GATHERED_VALUES", 256)
     recording = session({"path": edf("a.edf", "ABCD")})[1]
+    (stored,), lengths = recording.segments, []
+
+    def load(start, stop):
+        lengths.append(stop - start)
+        return stored.load(start, stop)
+
+    watched = Recording(recording.channels, 100, (replace(stored, load=load),))
     for chosen in ([1, 2], [3, 0]):
-        np.testing.assert_array_equal(samples(recording.select(chosen)), NOISE[:, chosen])
+        np.testing.assert_array_equal(samples(watched.select(chosen)), NOISE[:, chosen])
+    assert max(lengths) == 64
 
 
 def test_a_stimulus_starts_with_its_row_and_ends_with_it():
@@ -349,3 +385,16 @@ def test_companions_belong_to_their_recording():
     assert list(map(str, sample_files(Path("a.eeg")))) == names[:3]
     assert list(map(str, sample_files(Path(spikeglx[0])))) == spikeglx
     assert event_files(Path("b.wav")) == [Path("b-events.txt")]
+    table = Path(written("n_events.tsv", ""))
+    assert event_files(Path("n")) == [table]
+
+
+def test_headers_that_lie_apart_from_the_samples_are_among_their_files():
+    folder = Path("node/experiment1/recording1")
+    folder.mkdir(parents=True)
+    for main, names in (
+        (folder, [f"{folder}/structure.oebin", "node/settings.xml"]),
+        (Path("a_data.xdat"), ["a_data.xdat", "a.xdat.json", "a_timestamps.xdat"]),
+    ):
+        files = [Path(written(name, "")) for name in names]
+        assert sample_files(main) == files

@@ -12,7 +12,7 @@ from tracemill.io.failures import reading
 from tracemill.io.files import reader_of
 from tracemill.io.limits import MAX_EVENTS, refuse_past
 from tracemill.io.numbers import SECONDS_IN, decimal_mark, seconds_per_unit, to_numbers
-from tracemill.io.tables import read_table, require_file
+from tracemill.io.tables import chosen_column, read_table, require_file
 from tracemill.io.variables import holds_variables, read_arrays
 from tracemill.recording import Event
 
@@ -90,9 +90,7 @@ def _unit_s(column: str, onset: str, path: Path) -> float:
 
 
 def _labels(table: pd.DataFrame, selected: str | None, path: Path) -> list[str]:
-    if selected and selected.lower() not in table:
-        raise InputError(f"{path} has no column '{selected}'. Choose from: {', '.join(table)}.")
-    for name in (selected.lower(),) if selected else (*LABELS, *LESSER_LABELS):
+    for name in (chosen_column(table, selected, path),) if selected else (*LABELS, *LESSER_LABELS):
         if name in table and not table[name].isin(("", "n/a")).all():
             return [cell if cell not in ("", "n/a") else UNLABELLED for cell in table[name]]
     return [UNLABELLED] * len(table)

@@ -62,7 +62,7 @@ def _own_events(recording: Recording, replaced: set[int]) -> list[Event]:
         digital = [i for i, channel in enumerate(recording.channels) if channel.role == "digital"]
         triggers = (recording.select(digital),) if digital else ()
     events = [*recording.events, *digital_events(triggers)]
-    starts = [segment.start_s for segment in recording.segments]
+    starts = recording.starts_s.tolist()
     return [
         event
         for event in events

@@ -70,6 +70,8 @@ SPIKEGLX_NAME = re.compile(r"(?P<run>.+)\.(?P<stream>imec\d*\.(ap|lf)|nidq|obx\d
 BIDS_NAME = re.compile(r"(?P<entities>sub-.+)_(eeg|ieeg|meg|emg|ecephys)")
 BIDS_DEPTH = 4
 """Folders from a BIDS recording's own up to the root, through which tables are inherited."""
+SETTINGS_DEPTH = 2
+"""Open Ephys keeps `settings.xml` at most this many folders above a recording."""
 
 
 def is_hidden(path: Path) -> bool:
@@ -188,6 +190,25 @@ def spikeglx_streams(path: Path) -> dict[str, Path]:
     return streams
 
 
+def open_ephys_settings(folder: Path) -> list[Path]:
+    """The `settings.xml` files in and above a recording's folder, the nearest first."""
+    folders = [folder, *list(folder.parents)[:SETTINGS_DEPTH]]
+    return [up / "settings.xml" for up in folders if (up / "settings.xml").is_file()]
+
+
+def neuronexus_header(path: Path) -> Path:
+    return path.with_name(path.name.removesuffix("_data.xdat") + ".xdat.json")
+
+
+def neuralynx_events(path: Path) -> list[Path]:
+    return files_ending(path if path.is_dir() else path.parent, ".nev")
+
+
+def phy_folder(path: Path) -> Path | None:
+    """The Phy folder that a column of spikes names, by itself or by its `params.py`."""
+    return path if path.is_dir() else path.parent if path.name == "params.py" else None
+
+
 def _parts(path: Path) -> Iterator[Path]:
     """Files beside a main file that may belong to its recording. They need not exist."""
     suffix = path.suffix.lower()
@@ -197,6 +218,9 @@ def _parts(path: Path) -> Iterator[Path]:
             yield from (other, other.with_suffix(".meta"))
     elif suffix == ".dat" and path.with_suffix(".xml").exists():
         yield from (path.with_suffix(end) for end in (".lfp", ".eeg"))
+    elif suffix == ".xdat":
+        yield neuronexus_header(path)
+        yield path.with_name(path.name.removesuffix("_data.xdat") + "_timestamps.xdat")
     elif suffix == ".fif":
         yield from path.parent.glob(f"{glob.escape(path.stem)}-[0-9]*.fif")
     elif suffix == ".vhdr" and path.is_file():
@@ -216,7 +240,8 @@ def sample_files(path: Path) -> list[Path]:
             return list(dict.fromkeys(found)) or files_under(path)
         if _folder_reader(path) == "neuralynx":
             return files_ending(path, ".ncs")
-        return files_under(path)
+        above = open_ephys_settings(path)[:1] if _folder_reader(path) == "OpenEphysBinary" else []
+        return list(dict.fromkeys([*files_under(path), *above]))
     sidecars = [*_parts(path), *bids_table(path, "channels")]
     if reader_of(path) == "neuroscope":
         sidecars.append(path.with_suffix(".xml"))
@@ -230,7 +255,7 @@ def event_files(path: Path) -> list[Path]:
     path = main_path(path)
     reader = reader_of(path)
     if reader == "neuralynx":
-        return files_ending(path if path.is_dir() else path.parent, ".nev")
+        return [*neuralynx_events(path), *event_tables(path)]
     if path.is_dir() and not reader:
         return [file for main in recordings_in(path) for file in event_files(main)]
     return event_tables(path)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tracemill.errors import InputError
 from tracemill.io.files import main_path
-from tracemill.io.tables import column_name, read_table
+from tracemill.io.tables import chosen_column, column_name, read_table
 from tracemill.io.variables import holds_variables, read_arrays
 from tracemill.recording import Recording, Segment
 from tracemill.settings.sheet import Row, split_reference
@@ -64,13 +64,11 @@ def _read(path: Path, selected: str | None, n_takes: int) -> pd.DataFrame:
         for tag, names in HEADERS.items()
         if (present := [name for name in names if name in table])
     }
-    if wanted in table:
-        found["label"] = table[wanted]
-    elif wanted.isdigit() and 0 < int(wanted) <= table.shape[1]:
-        found["label"] = table.iloc[:, int(wanted) - 1]
-    elif not wanted and table.shape[1] == 1:
+    if wanted:
+        found["label"] = table[chosen_column(table, wanted, path)]
+    elif table.shape[1] == 1:
         found = found or {"label": table.iloc[:, 0]}
-    elif wanted or not found.keys() & set(TAGS):
+    elif not found.keys() & set(TAGS):
         raise InputError(
             f"{path} has the columns {', '.join(table.columns[:12])}. "
             f"Choose the one with the labels, as in {path.name}:{table.columns[-1]}."

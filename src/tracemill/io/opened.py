@@ -2,14 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Self
-
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from tracemill.recording import Channel, Event, Recording, Segment
-from tracemill.signal.chunks import chunk_length
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,30 +16,6 @@ class Opened(Recording):
 
     triggers: tuple[Recording, ...] = ()
     stored_channels: tuple[Channel, ...] = ()
-
-    def select(self, channels: ArrayLike) -> Self:
-        """Files hold all their channels together, so a few of many are gathered piece by piece."""
-        selected = super().select(channels)
-        if selected is self:
-            return self
-        indices, length = np.asarray(channels, np.intp), 4 * chunk_length(self)
-        segments = tuple(
-            replace(narrow, load=partial(_gather, wide, indices, length))
-            for wide, narrow in zip(self.segments, selected.segments, strict=True)
-        )
-        return replace(selected, segments=segments)
-
-
-def _gather(
-    segment: Segment, indices: NDArray[np.intp], length: int, start: int, stop: int
-) -> NDArray[Any]:
-    is_run = len(indices) > 0 and (np.diff(indices) == 1).all()
-    pieces = []
-    for first in range(start, max(stop, start + 1), length):
-        stored = segment.load(first, min(first + length, stop))
-        kept = stored[:, indices[0] : indices[-1] + 1] if is_run else stored.take(indices, axis=1)
-        pieces.append(np.ascontiguousarray(kept))
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
 def from_zero(opened: Opened) -> Opened:

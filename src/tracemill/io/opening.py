@@ -175,6 +175,4 @@ def _triggers(streams: Streams, settings: ChannelSettings) -> tuple[Recording, .
         )
         for stream in streams.values()
     ]
-    return tuple(
-        replace(Opened(**vars(stream)).select(found), events=()) for stream, found in lines if found
-    )
+    return tuple(replace(stream.select(found), events=()) for stream, found in lines if found)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tracemill.errors import InputError
@@ -18,6 +19,14 @@ class Placement(NamedTuple):
     start_s: float = 0.0
     stretch: float = 1.0
     segments: tuple[Segment, ...] = ()
+
+    def part_of(self, recording: Recording) -> Recording:
+        """The row's segments on its own clock. A row with none refers to the whole session."""
+        segments = tuple(
+            replace(segment, start_s=(segment.start_s - self.start_s) / self.stretch)
+            for segment in self.segments or recording.segments
+        )
+        return replace(recording, segments=segments, rate_hz=recording.rate_hz * self.stretch)
 
 
 def recordings_of(rows: Sequence[Row]) -> list[list[int]]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tracemill.errors import InputError
 from tracemill.io.clock import required_rate
+from tracemill.io.files import phy_folder
 from tracemill.io.opened import end_of
 from tracemill.io.readers.arrays import stated_rate, trace_names
 from tracemill.io.roles import standard_unit
@@ -35,8 +36,9 @@ def read_spikes(
     listed = distinct_rows(rows, column)
     stimulus = read_stimulus(rows, recording) if counted or (listed and not recording) else None
     placed = placements(rows, recording or stimulus)
+    sources = _joined_by_phy(rows, column, listed, placed) if recording else listed
     found = {
-        index: listed_spikes(rows[index], column, recording, placed[index]) for index in listed
+        index: listed_spikes(rows[index], column, recording, placed[index]) for index in sources
     }
     if column == "spikes" and recording:
         for index in set(distinct_rows(rows, "path")) - {*listed, *counted}:
@@ -61,6 +63,22 @@ def read_spikes(
             )
         )
     return _merged(parts) if parts else None
+
+
+def _joined_by_phy(
+    rows: Sequence[Row], column: str, listed: list[int], placed: list[Placement]
+) -> list[int]:
+    """The rows to read. A Phy folder holds all the rows that name it, end to end.
+
+    The first of those stands for them, and its entry in `placed` takes over their segments.
+    """
+    firsts: dict[Path | int, int] = {}
+    for index in listed:
+        folder = phy_folder(split_reference(getattr(rows[index], column))[0])
+        if (first := firsts.setdefault(folder or index, index)) != index:
+            segments = placed[first].segments + placed[index].segments
+            placed[first] = placed[first]._replace(segments=segments)
+    return list(firsts.values())
 
 
 def _on_session_clock(

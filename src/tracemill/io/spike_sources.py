@@ -1,5 +1,6 @@
 """The forms in which one row's spikes are stored."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,12 @@ from numpy.typing import NDArray
 from tracemill.errors import InputError
 from tracemill.io.clock import required_rate
 from tracemill.io.event_tables import seconds, time_column
+from tracemill.io.files import phy_folder
 from tracemill.io.numbers import seconds_per_unit, to_numbers
 from tracemill.io.readers.arrays import SPIKE_TIMES_NAME, find_name, time_name, trace_names
 from tracemill.io.rows import Placement
 from tracemill.io.stored import as_vector, is_vector
-from tracemill.io.tables import read_table
+from tracemill.io.tables import chosen_column, read_table
 from tracemill.io.variables import (
     choose,
     holds_variables,
@@ -37,10 +39,10 @@ def listed_spikes(
 ) -> SpikeTrains:
     """Seconds from the row's first sample, in any order, from a table, arrays or a Phy folder."""
     path, selected = split_reference(getattr(row, column))
-    if path.is_dir() or path.name == "params.py":
+    if folder := phy_folder(path):
         from tracemill.io.phy import read_phy
 
-        return read_phy(path if path.is_dir() else path.parent)
+        return read_phy(folder, recording and placement.part_of(recording))
     trains, unit = _from_arrays(path, selected) if holds_variables(path) else _from_table(path)
     times = _in_seconds(trains.time_s, unit or row.spike_time_unit, row, recording, placement, path)
     return SpikeTrains(times, trains.unit, names=trains.names)
@@ -81,12 +83,8 @@ def _in_seconds(
         return times / 1e3 if unit == "ms" else times
     if not (recording and placement.segments):
         return times / required_rate(row.rate_hz, path)
-    own_hz = placement.segments[0].source_rate_hz or recording.rate_hz
-    samples = times * recording.rate_hz * placement.stretch / own_hz
-    firsts = np.cumsum([0, *(segment.n_samples for segment in placement.segments[:-1])])
-    starts = np.array([segment.start_s for segment in placement.segments]) - placement.start_s
-    owner = np.maximum(np.searchsorted(firsts, samples, "right") - 1, 0)
-    return (starts[owner] + (samples - firsts[owner]) / recording.rate_hz) / placement.stretch
+    own = placement.part_of(recording)
+    return own.counted_time_s(times * own.rate_hz / (own.segments[0].source_rate_hz or own.rate_hz))
 
 
 def _finite(times: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -157,7 +155,7 @@ def spike_counts(row: Row, bins: Recording | None, index: int) -> SpikeTrains:
     The array is bins by units, or trials by bins. A spike lies at its bin's time stamp.
     """
     path, selected = split_reference(row.spike_counts or "")
-    segments = [segment for segment in bins.segments if segment.row == index] if bins else []
+    segments = tuple(segment for segment in bins.segments if segment.row == index) if bins else ()
     lengths = [segment.n_samples for segment in segments]
     counts = np.hstack([_by_unit(array, lengths, path) for array in _count_arrays(path, selected)])
     if not ((counts >= 0) & (counts <= MOST_SPIKES_IN_A_BIN) & (counts == np.rint(counts))).all():
@@ -170,10 +168,7 @@ def spike_counts(row: Row, bins: Recording | None, index: int) -> SpikeTrains:
     if not (bins and segments):
         rate_hz = required_rate(row.stimulus_rate_hz or row.rate_hz, path, "stimulus_rate_hz")
         return SpikeTrains((row.stimulus_start_s or 0.0) + places / rate_hz, units)
-    firsts = np.cumsum([0, *lengths[:-1]])
-    owner = np.searchsorted(firsts, places, "right") - 1
-    starts = np.array([segment.start_s for segment in segments])
-    return SpikeTrains(starts[owner] + (places - firsts[owner]) / bins.rate_hz, units)
+    return SpikeTrains(replace(bins, segments=segments).counted_time_s(places), units)
 
 
 def _count_arrays(path: Path, selected: str | None) -> list[NDArray[np.float64]]:
@@ -182,7 +177,7 @@ def _count_arrays(path: Path, selected: str | None) -> list[NDArray[np.float64]]
     table = read_table(path, header=None)
     if any(cell[:1].isalpha() for cell in table.iloc[0]):
         table = read_table(path)
-    names = [selected.lower()] if selected and selected.lower() in table else table.columns
+    names = [chosen_column(table, selected, path)] if selected else table.columns
     return [np.column_stack([to_numbers(table[name], path) for name in names])]
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from tracemill.errors import InputError
 from tracemill.io.limits import MAX_TABLE_BYTES, refuse_past
+from tracemill.settings.section import suggestion
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """What spreadsheets and editors write. Left to choose freely, the detector mixes up code pages."""
@@ -124,6 +125,16 @@ def read_table(
     cells = [row + [""] * (width - len(row)) for row in rows.values()]
     table = pd.DataFrame(cells, index=list(rows), columns=names, dtype=object)
     return _named_columns(table, path)
+
+
+def chosen_column(table: pd.DataFrame, selected: str, path: Path) -> str:
+    """The column that `table.csv:name` selects, by its header or by its number from 1."""
+    name = column_name(selected)
+    if name in table:
+        return name
+    if name.isdecimal() and 0 < int(name) <= table.shape[1]:
+        return str(table.columns[int(name) - 1])
+    raise InputError(f"{path} has no column '{selected}'. {suggestion(name, table.columns)}")
 
 
 def _find_start(lines: list[str], expect: Collection[str], comment: str) -> tuple[int, str, bool]:

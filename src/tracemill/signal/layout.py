@@ -29,18 +29,13 @@ class Store(Protocol):
     def __setitem__(self, key: Any, values: Any, /) -> None: ...
 
 
-def first_rows(recording: Recording) -> NDArray[np.intp]:
-    """The row of a store at which each segment starts."""
-    return np.cumsum([0, *(segment.n_samples for segment in recording.segments)])[:-1]
-
-
 def on_store(recording: Recording, store: Store, columns: slice = slice(None)) -> Recording:
     """The recording with its samples read from `store`, and only the channels in `columns`."""
     channels = recording.channels[columns]
     physical = Scale.uniform(len(channels))
     segments = tuple(
         replace(segment, load=_loader(store, first, segment.n_samples, columns), scale=physical)
-        for segment, first in zip(recording.segments, first_rows(recording).tolist(), strict=True)
+        for segment, first in zip(recording.segments, recording.first_samples.tolist(), strict=True)
     )
     return replace(recording, channels=channels, segments=segments)
 
@@ -67,8 +62,8 @@ def segment_type(recording: Recording) -> type[np.signedinteger]:
 
 def iter_axes(recording: Recording) -> Iterator[tuple[slice, NDArray[Any], NDArray[Any]]]:
     """Blocks of rows, with the time and the segment of each row."""
-    bounds = np.array([*first_rows(recording), recording.n_samples])
-    starts = np.array([segment.start_s for segment in recording.segments])
+    bounds = np.array([*recording.first_samples, recording.n_samples])
+    starts = recording.starts_s
     indices = np.arange(len(starts), dtype=segment_type(recording))
     for first in range(0, bounds[-1], CHUNK_VALUES // 8):
         last = min(first + CHUNK_VALUES // 8, bounds[-1])
@@ -138,9 +133,7 @@ def restore_recording(dataset: xr.Dataset, store: Store) -> Recording:
     channels = _restore_channels(variables)
     rate_hz, physical = float(attrs["rate_hz"]), Scale.uniform(len(channels))
     columns = {field: variables[name] for name, (field, *_) in SEGMENT_COLUMNS.items()}
-    columns |= {
-        "source_rate_hz": variables["segment_source_rate"],
-    }
+    columns["source_rate_hz"] = variables["segment_source_rate"]
     segments, first = [], 0
     for row in zip(*(column.values.tolist() for column in columns.values()), strict=True):
         fields = dict(zip(columns, row, strict=True))

@@ -16,7 +16,7 @@ from tracemill.signal.chunks import (
     iter_chunks,
     parallel_map,
 )
-from tracemill.signal.layout import Store, first_rows, on_store
+from tracemill.signal.layout import Store, on_store
 from tracemill.signal.resample import Resampler
 from tracemill.signal.survey import Survey, Windows
 
@@ -135,7 +135,7 @@ def rewrite(
     threads: int,
 ) -> None:
     """Replace the stored samples by `process(values, lead, trail)`, chunk by chunk."""
-    rows, width = first_rows(recording), block_width(recording, margin)
+    rows, width = recording.first_samples, block_width(recording, margin)
 
     def work(chunks: list[Chunk]) -> tuple[int, Samples]:
         segment, start, _ = chunks[0].span

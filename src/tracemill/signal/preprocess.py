@@ -15,7 +15,6 @@ from tracemill.signal.filters import Filter, design_filter
 from tracemill.signal.layout import (
     Store,
     describe_recording,
-    first_rows,
     iter_axes,
     long_variables,
     on_store,
@@ -24,7 +23,7 @@ from tracemill.signal.layout import (
 )
 from tracemill.signal.passes import read_raw, rewrite
 from tracemill.signal.quality import assess_quality
-from tracemill.signal.reference import channel_indices, choose_reference
+from tracemill.signal.reference import choose_reference
 from tracemill.signal.resample import FLAT_SHARE, Resampler, resampled, resampler
 from tracemill.signal.response import describe_response
 from tracemill.signal.screening import PIECE_SAMPLES, screening_spans
@@ -80,9 +79,10 @@ def plan_preprocessing(raw: Recording, settings: PreprocessSettings | None = Non
     settings = settings or PreprocessSettings()
     if not raw.channels or not raw.n_samples:
         raise NotApplicable("The recording holds no samples.")
-    for name in ("reference", "bad_channels", "good_channels"):
-        if isinstance(names := getattr(settings, name), tuple):
-            channel_indices(raw, names, name)
+    if isinstance(settings.reference, tuple):
+        raw.indices_of(settings.reference, "preprocess.reference", ("none", "mean", "median"))
+    for name in ("bad_channels", "good_channels"):
+        raw.indices_of(getattr(settings, name), f"preprocess.{name}")
     usual_hz = raw.rate_hz if raw.kind == "generic" else min(raw.rate_hz, FIELD_RATE_HZ)
     shape = resampled(raw, settings.rate_hz or usual_hz)
     filter_ = design_filter(settings, shape.rate_hz, raw.rate_hz)
@@ -99,7 +99,7 @@ def run_plan(plan: Plan, store: Store, threads: int = 1) -> xr.Dataset:
     screened = Tap(screening_spans(raw), np.arange(len(raw.channels)))
     excerpt, windows = preview.excerpt_tap(raw), preview.spectrum_tap(raw)
     taps = (screened, excerpt, windows)
-    survey = read_raw(raw, plan.change, store, first_rows(plan.shape), taps, threads)
+    survey = read_raw(raw, plan.change, store, plan.shape.first_samples, taps, threads)
     quality = assess_quality(raw, survey, screened.pieces, plan.settings)
     marked = zip(plan.shape.channels, quality["channel_bad"].values, strict=True)
     channels = tuple(replace(channel, bad=bool(bad)) for channel, bad in marked)

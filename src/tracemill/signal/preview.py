@@ -14,6 +14,7 @@ from tracemill.recording import Recording, Samples, Span
 from tracemill.signal.chunks import Tap, spread_sample
 from tracemill.signal.mains import describe_mains, measure_line
 from tracemill.signal.periodogram import hann, welch_sum
+from tracemill.signal.sampling import evenly_spaced, usual_length
 from tracemill.signal.survey import Survey
 
 SHOWN_CHANNELS = 16
@@ -30,31 +31,24 @@ LINEAR_BINS = 1000
 """A spectrum keeps this many bins as they are, and averages higher ones in bands of 0.2%."""
 
 
-def evenly_spaced(indices: NDArray[np.intp], most: int) -> NDArray[np.intp]:
-    """At most `most` of the indices, the first and last among them."""
-    return indices[np.linspace(0, len(indices) - 1, min(most, len(indices))).round().astype(int)]
-
-
 def excerpt_tap(raw: Recording) -> Tap:
     """The middle of the longest segment."""
     index, _, count = max(raw.spans(), key=lambda span: span.stop)
     wanted = max(round(EXCERPT_S * raw.rate_hz), FEWEST_EXCERPT_SAMPLES)
     length = min(wanted, MOST_EXCERPT_SAMPLES, count)
     span = Span(index, (count - length) // 2, (count + length) // 2)
-    return Tap([span], evenly_spaced(np.arange(len(raw.channels)), SHOWN_CHANNELS))
+    return Tap([span], evenly_spaced(len(raw.channels), SHOWN_CHANNELS))
 
 
 def spectrum_tap(raw: Recording) -> Tap:
     """Windows of one length, spread evenly. The segments that hold most of the data set it."""
-    lengths = np.sort([segment.n_samples for segment in raw.segments])
-    usual = lengths[np.searchsorted(np.cumsum(lengths), raw.n_samples / 4)]
     wanted = max(round(SPECTRUM_WINDOW_S * raw.rate_hz), FEWEST_WINDOW_SAMPLES)
-    length = min(scipy.fft.next_fast_len(wanted, real=True), int(usual))
+    length = min(scipy.fft.next_fast_len(wanted, real=True), usual_length(raw.spans(), 0.25))
     whole = [
         Span(index, count % length // 2, count % length // 2 + count // length * length)
         for index, _, count in raw.spans()
     ]
-    channels = evenly_spaced(raw.primary, SHOWN_CHANNELS)
+    channels = raw.primary[evenly_spaced(len(raw.primary), SHOWN_CHANNELS)]
     count = min(max(SPECTRUM_VALUES // (length * len(channels)), FEWEST_WINDOWS), MOST_WINDOWS)
     return Tap(spread_sample(whole, length, count), channels)
 

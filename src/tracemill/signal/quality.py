@@ -11,8 +11,8 @@ from tracemill.quantities import metric, quantity, text
 from tracemill.recording import Recording, Samples
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal.converter import bits_used, describe_converter
-from tracemill.signal.reference import channel_indices
-from tracemill.signal.screening import Screening, screen_pieces, valid_median
+from tracemill.signal.robust import valid_median
+from tracemill.signal.screening import Screening, screen_pieces
 from tracemill.signal.survey import Survey
 
 MOSTLY = 0.5
@@ -49,7 +49,7 @@ def assess_quality(
     shares = {name: count.sum(axis=0) / recording.n_samples for name, count in counts.items()}
     status, bad, evidence = _verdicts(recording, survey, screening, shares)
     for setting, verdict in (("good_channels", "good"), ("bad_channels", "marked")):
-        named = channel_indices(recording, getattr(settings, setting), setting)
+        named = recording.indices_of(getattr(settings, setting), f"preprocess.{setting}")
         status[named], bad[named] = verdict, verdict != "good"
         evidence[named] = f"listed in preprocess.{setting}"
     # Silence in a sound and a sensor at rest are flat without being faults.

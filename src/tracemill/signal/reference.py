@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from tracemill.errors import InputError
 from tracemill.recording import Recording, Samples
-from tracemill.settings.section import suggestion
-from tracemill.signal.screening import valid_median
+from tracemill.signal.robust import valid_median
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,21 +39,9 @@ class Reference:
         return np.subtract(values, common.astype(np.float32)[:, None], out=values, where=where)
 
 
-def channel_indices(recording: Recording, names: tuple[str, ...], setting: str) -> NDArray[np.intp]:
-    """The indices of the channels that a `preprocess` setting names."""
-    known = recording.names
-    for name in names:
-        if name not in known:
-            choices = [*known, "none", "mean", "median"] if setting == "reference" else known
-            raise InputError(
-                f"preprocess.{setting}: there is no channel '{name}'. {suggestion(name, choices)}"
-            )
-    return np.array([known.index(name) for name in dict.fromkeys(names)], np.intp)
-
-
 def with_bad_channels(recording: Recording, names: tuple[str, ...]) -> Recording:
     """The recording with the channels of `preprocess.bad_channels` marked."""
-    marked = channel_indices(recording, names, "bad_channels")
+    marked = recording.indices_of(names, "preprocess.bad_channels")
     channels = (
         replace(channel, bad=True) if index in marked else channel
         for index, channel in enumerate(recording.channels)
@@ -79,7 +66,7 @@ def choose_reference(
             )
         description = f"the {choice} of {len(sources)} good channels"
     else:
-        sources = channel_indices(recording, choice, "reference")
+        sources = recording.indices_of(choice, "preprocess.reference")
         if faulty := [channels[i].name for i in sources if channels[i].bad and not flat[i]]:
             raise InputError(
                 f"preprocess.reference names '{faulty[0]}', a bad channel that would spoil all the "

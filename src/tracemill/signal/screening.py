@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tracemill.recording import Recording, Samples, Span
 from tracemill.signal.chunks import iter_chunks, spread_sample
 from tracemill.signal.periodogram import hann, tapered_fft
+from tracemill.signal.robust import MAD_PER_SD, valid_median
 
 PIECES, PIECE_SAMPLES = 32, 512
 """The sample: enough pieces that a few artefacts do not move their median."""
@@ -33,8 +34,6 @@ DEAD_AMPLITUDE, DEAD_NOISE = 0.02, 0.1
 FEWEST_PEERS, FEWEST_LOUD_PEERS = 3, 8
 """With fewer comparable channels, nothing says which is the odd one out. A handful of leads may
 lie in very different places, so amplitude alone counts only in an array."""
-
-MAD_PER_SIGMA = 0.6745
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +106,7 @@ def _levels(traces: Sequence[Samples], n_channels: int) -> tuple[NDArray[Any], N
         live = (np.abs(steps) > 0).any(axis=1)
         noises[live, index] = valid_median(np.abs(np.diff(steps)))[live] / 6**0.5
         amplitudes[live, index] = valid_median(np.abs(rows - valid_median(rows)[:, None]))[live]
-    return valid_median(noises) / MAD_PER_SIGMA, valid_median(amplitudes) / MAD_PER_SIGMA
+    return valid_median(noises) / MAD_PER_SD, valid_median(amplitudes) / MAD_PER_SD
 
 
 def _families(recording: Recording) -> list[NDArray[np.bool_]]:
@@ -141,16 +140,3 @@ def _likeness(
         steps /= np.where(sizes > 0, sizes, 1)
         best.append(np.abs(steps[suspect] @ steps[ordinary].T).max(axis=1, initial=0))
     return np.median(best, axis=0)
-
-
-def valid_median(rows: NDArray[Any]) -> NDArray[Any]:
-    """The median of each row's values that are not NaN, else NaN.
-
-    NumPy sorts with vector instructions, which is several times faster than its `nanmedian`.
-    """
-    ordered = np.sort(rows, axis=1)
-    count = np.full(len(rows), rows.shape[1])
-    gappy = np.isnan(ordered[:, -1])
-    count[gappy] -= np.isnan(ordered[gappy]).sum(axis=1)
-    index = np.arange(len(rows))
-    return (ordered[index, (count - 1) // 2] + ordered[index, count // 2]) / 2

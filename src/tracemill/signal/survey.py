@@ -70,8 +70,7 @@ class Survey:
         self.segment = np.repeat(np.arange(len(lengths)), counts)
         offsets = (np.arange(counts.sum()) - self._first_bin[self.segment]) * self._bin
         self.n_samples = np.minimum(lengths[self.segment] - offsets, self._bin)
-        origins = np.array([segment.start_s for segment in recording.segments])
-        self.start_s = origins[self.segment] + offsets / recording.rate_hz
+        self.start_s = recording.time_s(self.segment, offsets)
         self.stop_s = self.start_s + self.n_samples / recording.rate_hz
         shape = (len(self.segment), len(recording.channels))
         self.low, self.high, self.least_spread, self.most_spread = np.full(

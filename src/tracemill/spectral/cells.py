@@ -62,8 +62,7 @@ class CellBins:
         self.begin = (np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]) * length
         self.span_length = (stop - start)[owner]
         self.end = np.minimum(self.begin + length, self.span_length)
-        origins = np.array([each.start_s for each in recording.segments])
-        origin_s = (origins[segment] + start / recording.rate_hz)[owner]
+        origin_s = recording.time_s(segment, start)[owner]
         start_s, stop_s = (origin_s + at / recording.rate_hz for at in (self.begin, self.end))
         self.bins = group_in_time(owner, start_s, stop_s, at_most or len(owner))
 

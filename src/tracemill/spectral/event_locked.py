@@ -14,7 +14,8 @@ from tracemill.quantities import quantity, text
 from tracemill.recording import Recording, Span
 from tracemill.settings.scalogram import ScalogramSettings
 from tracemill.signal.chunks import parallel_map
-from tracemill.spectral.channels import choose_channels, chosen_coordinate, evenly_spaced
+from tracemill.signal.sampling import evenly_spaced
+from tracemill.spectral.channels import affordable_channels, chosen_coordinate
 from tracemill.spectral.estimator import to_phasors
 from tracemill.spectral.filter_bank import Filter, FilterBank
 from tracemill.spectral.label_spectra import commonest
@@ -68,7 +69,7 @@ def event_locked(
             f"No label has two events with {before / rate_hz:g} s of signal before them and "
             f"{after / rate_hz:g} s after."
         )
-    chosen = choose_channels(recording, None, MAX_CHANNELS, "")
+    chosen = affordable_channels(recording, MAX_CHANNELS)
     n_lags = np.clip(LAG_VALUES // (len(names) * len(chosen) * len(filters)), *LAG_BINS)
     cell = _lag_length(before, after, int(n_lags))
     lead, core = before // cell * cell, (before // cell + max(after // cell, 1)) * cell

@@ -14,6 +14,7 @@ from tracemill.quantities import metric, quantity
 from tracemill.recording import Recording, Span
 from tracemill.settings.scalogram import ScalogramSettings
 from tracemill.signal.chunks import parallel_map
+from tracemill.signal.sampling import usual_length
 from tracemill.spectral.cells import CellBins, bin_length, cell_shares
 from tracemill.spectral.channels import channel_coordinates
 from tracemill.spectral.event_locked import event_locked
@@ -116,13 +117,13 @@ def _frequencies(
                 f"scalogram.{name}: {given_hz:g} Hz is at or above the Nyquist frequency of "
                 f"{nyquist_hz:g} Hz. Lower it, to {TOP_SHARE * nyquist_hz:g} for example."
             )
-    lengths_s = np.sort([span.stop - span.start for span in spans]) / rate_hz
-    if settings.start_hz and settings.start_hz * lengths_s[-1] < 0.1:
+    longest_s = max(span.stop - span.start for span in spans) / rate_hz
+    if settings.start_hz and settings.start_hz * longest_s < 0.1:
         raise InputError(
-            f"scalogram.start_hz: the longest segment, {lengths_s[-1]:g} s, is not a tenth of a "
+            f"scalogram.start_hz: the longest segment, {longest_s:g} s, is not a tenth of a "
             f"cycle at {settings.start_hz:g} Hz. Raise it."
         )
-    typical_s = lengths_s[np.searchsorted(np.cumsum(lengths_s), lengths_s.sum() / 2)]
+    typical_s = usual_length(spans) / rate_hz
     stop_hz = settings.stop_hz or max(TOP_SHARE * nyquist_hz, settings.start_hz or 0)
     fitting_hz = 2 * wavelet.e_folding / ((1 - CLEAR_SHARE) * typical_s)
     usual_hz = stop_hz / 2 ** np.clip(np.log2(stop_hz / USUAL_START_HZ), *DEFAULT_OCTAVES)

@@ -12,10 +12,10 @@ from tracemill.recording import Recording
 from tracemill.settings.spectra import SpectraSettings
 from tracemill.spectral.bands import Bands, band_power, beyond_nyquist, resolve_bands
 from tracemill.spectral.channels import (
+    affordable_channels,
     channel_coordinates,
-    choose_channels,
     chosen_coordinate,
-    evenly_spaced,
+    good_channels,
 )
 from tracemill.spectral.coherence import PAIR, CrossSpectra
 from tracemill.spectral.envelopes import band_envelopes, envelope_bands
@@ -55,8 +55,7 @@ def compute_spectra(
     windows, estimator = _plan(recording, settings)
     bands = _bands(settings, estimator)
     detail = _detail_channels(recording, settings)
-    paired = choose_channels(recording, settings.pair_channels, MAX_PAIRED, "spectra.pair_channels")
-    paired = paired if len(paired) > 1 else paired[:0]
+    paired = _paired_channels(recording, settings)
 
     spectrogram = Spectrogram(recording, windows, estimator, len(detail))
     curves = WindowSpectra(recording, windows, estimator)
@@ -132,10 +131,17 @@ def _bands(settings: SpectraSettings, estimator: Estimator) -> Bands:
 
 def _detail_channels(recording: Recording, settings: SpectraSettings) -> NDArray[np.intp]:
     if settings.detail_channels:
-        names, setting = settings.detail_channels, "spectra.detail_channels"
-        return choose_channels(recording, names, MAX_DETAILED, setting)
-    good = recording.primary
-    return good[evenly_spaced(len(good), MAX_DETAILED)]
+        return recording.indices_of(settings.detail_channels, "spectra.detail_channels")
+    return good_channels(recording, MAX_DETAILED)
+
+
+def _paired_channels(recording: Recording, settings: SpectraSettings) -> NDArray[np.intp]:
+    """Two channels or more, or else none."""
+    if settings.pair_channels is None:
+        paired = affordable_channels(recording, MAX_PAIRED)
+    else:
+        paired = recording.indices_of(settings.pair_channels, "spectra.pair_channels")
+    return paired if len(paired) > 1 else paired[:0]
 
 
 def _describe(

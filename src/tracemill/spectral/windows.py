@@ -88,8 +88,7 @@ class Windows:
 
     def times_s(self, recording: Recording) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The time of each window's first sample, and of the end of its last."""
-        origins = np.array([segment.start_s for segment in recording.segments])
-        start_s = origins[self.segment] + self.start / recording.rate_hz
+        start_s = recording.time_s(self.segment, self.start)
         return start_s, start_s + self.length / recording.rate_hz
 
 
@@ -117,7 +116,7 @@ def spans_within(
     recording: Recording, spans: Sequence[Span], start_s: NDArray[Any], stop_s: NDArray[Any]
 ) -> list[Span]:
     """The parts of `spans`, one for each segment, that lie in each of the intervals."""
-    origins = np.array([segment.start_s for segment in recording.segments])
+    origins = recording.starts_s
     firsts = np.maximum(np.searchsorted(origins, start_s, "right") - 1, 0)
     parts = []
     for begin_s, end_s, first, last in zip(

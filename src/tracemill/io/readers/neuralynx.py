@@ -14,7 +14,7 @@ from neo.rawio.neuralynxrawio.nlxheader import NlxHeader
 
 from tracemill.io.clock import record_clock
 from tracemill.io.failures import reading
-from tracemill.io.files import event_files, files_ending
+from tracemill.io.files import files_ending, neuralynx_events
 from tracemill.io.readers.binary import type_limits
 from tracemill.io.readers.formats import Streams
 from tracemill.io.readers.records import load_records, open_records, shared_fields
@@ -69,7 +69,7 @@ def _stream(
     scale = Scale(gain, np.zeros(len(files)), type_limits("int16", len(files)))
     channels = tuple(Channel(header["channel_names"][0], unit=MICROVOLT) for header in headers)
     load = partial(load_records, records, np.cumsum([0, *counts]))
-    events = tuple(event for file in event_files(path) for event in _events(file, origin_us))
+    events = tuple(event for file in neuralynx_events(path) for event in _events(file, origin_us))
     return Recording(
         channels, clock.rate_hz, clock.segments(load, scale), events, notes=clock.notes
     )

@@ -5,15 +5,13 @@ from pathlib import Path
 
 from tracemill.errors import InputError
 from tracemill.io.clock import Clock, stamp_clock
+from tracemill.io.files import open_ephys_settings
 from tracemill.io.probes import on_neuropixels
 from tracemill.io.readers.formats import Streams
 from tracemill.io.readers.vendors import Source, streams_of
 from tracemill.io.variables import list_variables
 from tracemill.recording import Recording
 from tracemill.settings.sheet import Row
-
-SETTINGS_DEPTH = 2
-"""`settings.xml` lies at most this many folders above a recording."""
 
 
 def read(path: Path, row: Row) -> Streams:
@@ -46,8 +44,7 @@ def _find_clock(source: Source, block: int, part: int, index: int) -> Clock | No
 
 def _with_geometry(stream: Recording, name: str, path: Path) -> Recording:
     node, _, own_name = name.rpartition("#")
-    folders = [path / node, path, *list(path.parents)[:SETTINGS_DEPTH]]
-    settings = [folder / "settings.xml" for folder in folders if (folder / "settings.xml").exists()]
+    settings = [*open_ephys_settings(path / node), *open_ephys_settings(path)]
     if not settings or "Probe" not in own_name or stream.channels[0].role != "neural":
         return stream
     import probeinterface

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from tracemill.io.clock import Clock, steady_clock
 from tracemill.io.failures import reading
+from tracemill.io.files import neuronexus_header
 from tracemill.io.readers.binary import type_limits
 from tracemill.io.readers.formats import Streams, format_of
 from tracemill.recording import Channel, Event, Recording, Scale, Segment
@@ -67,7 +68,7 @@ def read(path: Path, row: Row) -> Streams:
     if name == "Tdt":
         path = next(path.glob("*.tsq"))
     elif name == "NeuroNexus":
-        path = path.with_name(path.name.removesuffix("_data.xdat") + ".xdat.json")
+        path = neuronexus_header(path)
     streams = streams_of(Source.of(path, name))
     if path.suffix.lower() != ".rec":
         return streams
