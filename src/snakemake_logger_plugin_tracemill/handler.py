@@ -78,6 +78,7 @@ class LogHandler(LogHandlerBase):
         super().close()
 
     def _begin(self, jobs_by_rule: dict[str, int]) -> None:
+        self._progress.order = list(jobs_by_rule)
         self._progress.total = jobs_by_rule["total"] - jobs_by_rule.get(TARGET_RULE, 0)
         if self._stream.isatty() and not self.common_settings.dryrun and self._view is None:
             # Snakemake imports every plugin at every start, so rich waits until it is needed.

@@ -34,6 +34,7 @@ class Progress:
     def __init__(self, brief: bool) -> None:
         self.brief = brief
         self.total = self.done = 0
+        self.order: list[str] = []
         self.running: dict[int, Job] = {}
         self.lock = threading.Lock()
         self._untold: dict[str, list[tuple[str, float]]] = defaultdict(list)
@@ -73,7 +74,7 @@ class Progress:
     def plan(self) -> list[str]:
         """A dry run's jobs, with one line for all the sessions that need the same steps."""
         sessions = self.by_session()
-        order = list(dict.fromkeys(job.step for job in self.running.values()))
+        order = list(dict.fromkeys([*self.order, *(job.step for job in self.running.values())]))
         study = sessions.pop(STUDY, [])
         alike = defaultdict(list)
         for session, jobs in sorted(sessions.items()):

@@ -31,7 +31,7 @@ def words_of(folder):
 @pytest.fixture(scope="module")
 def full(tmp_path_factory):
     folder = tmp_path_factory.mktemp("full")
-    return folder, write_session(folder, *odd_session())
+    return folder, write_session(folder, *odd_session(), dpi=50)
 
 
 def test_a_full_session_gets_every_figure_of_a_tetrode(full):

@@ -7,9 +7,11 @@ import pytest
 from figure_faults import figure_faults
 from report_sessions import analyse, noise, odd_session, write_session
 
+from tracemill.classify.pooled import evaluate_pooled
 from tracemill.encoding.analysis import compute_encoding
 from tracemill.errors import NotApplicable
 from tracemill.io.session import analysed, read_recording
+from tracemill.quantities import quantity
 from tracemill.recording import Event, Recording
 from tracemill.report.catalogue import SECTIONS, figure_names, plot
 from tracemill.report.chapters import fill_chapter
@@ -129,6 +131,24 @@ def long_probe():
     return {"spikes": sort_spikes(truth.recording, given=truth.spikes)}
 
 
+def drifting():
+    spikes = odd_session()[0]["spikes"]
+    time = spikes["spike_time"].values
+    return {
+        "spikes": spikes.assign(
+            spike_depth=quantity("spike", 2000 + 40 * spikes["spike_unit"].values + time, "µm", ""),
+            drift=quantity(("drift_time", "shank"), [[-15], [15]], "µm", ""),
+            drift_time=quantity("drift_time", [0, 30], "s", ""),
+        )
+    }
+
+
+def pooled():
+    features = odd_session()[0]["features"]
+    sessions = {f"a long name of the session on day {day}": features for day in range(30)}
+    return {"classify": evaluate_pooled(sessions)}
+
+
 def odd_names():
     return odd_session()[0]
 
@@ -137,7 +157,7 @@ QUICK = (odd_names, five_samples, flat, one_spike)
 OTHERS = (
     *(one_channel, one_sample, all_missing, damaged, long_pauses, tiny_values, huge_values),
     *(slow_sensor, ultrasound, many_channels_with_long_names, many_classes, many_markers),
-    *(no_units, snippets_alone, five_hundred_units, long_probe),
+    *(no_units, snippets_alone, five_hundred_units, long_probe, drifting, pooled),
 )
 
 

@@ -16,11 +16,6 @@ def stride(count: int, most: int) -> slice:
     return slice(None, None, max(-(-count // most), 1))
 
 
-def spread(count: int, most: int) -> NDArray[np.intp]:
-    """At most `most` evenly spaced indices, the first and last among them."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
-
-
 def finite(values: ArrayLike) -> Array:
     """The finite values, flat."""
     flat = np.ravel(values)

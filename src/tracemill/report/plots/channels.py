@@ -4,14 +4,14 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from tracemill.report.sampling import spread
 from tracemill.report.wording import counted
+from tracemill.signal.sampling import evenly_spaced
 
 
 def primary_rows(dataset: xr.Dataset, most: int) -> NDArray[np.intp]:
     """At most `most` of the good neural channels, evenly spaced."""
     rows = np.flatnonzero(dataset["primary"].values)
-    return rows[spread(len(rows), most)]
+    return rows[evenly_spaced(len(rows), most)]
 
 
 def mean_title(names: NDArray[np.str_]) -> str:

@@ -17,10 +17,11 @@ from tracemill.report.layout import (
     room_for,
 )
 from tracemill.report.records import figure
-from tracemill.report.sampling import Array, log_thinned, mean_of_finite, spread, stride
+from tracemill.report.sampling import Array, log_thinned, mean_of_finite, stride
 from tracemill.report.style import BLUE, INK, ORANGE, PALE
 from tracemill.report.ticks import log_scale
 from tracemill.report.wording import counted, hertz, number, percent, shortened
+from tracemill.signal.sampling import evenly_spaced
 
 MOST_CHANNELS = 12
 MOST_CURVES = 10
@@ -73,7 +74,7 @@ def _by_frequency(axes: Axes, spectra: xr.Dataset) -> list[Entry]:
     names = [shortened(name) for name in spectra["channel_a"].values[:2]]
     entries: list[Entry] = [(" with ".join(names), BLUE)]
     if len(pairs) > 1:
-        few = log_thinned(frequency, pairs[spread(len(pairs), MOST_CURVES)])
+        few = log_thinned(frequency, pairs[evenly_spaced(len(pairs), MOST_CURVES)])
         marks.curves(axes, *few, PALE, linewidths=0.6, zorder=1)
         entries = [(f"mean of {counted(len(pairs), 'pair')}", BLUE), ("single pairs", PALE)]
     marks.level(axes, threshold, INK)

@@ -23,7 +23,6 @@ from tracemill.report.sampling import (
     decibels,
     log_thinned,
     mean_of_finite,
-    spread,
     stride,
     value_range,
 )
@@ -41,6 +40,7 @@ from tracemill.report.style import (
 from tracemill.report.ticks import fixed_ticks, log_scale, log_ticks, name_ticks
 from tracemill.report.time_axis import STRIP_PAD, TimeAxis
 from tracemill.report.wording import hertz, percent, unit_text, with_unit
+from tracemill.signal.sampling import evenly_spaced
 
 MOST_CURVES = 16
 MOST_AVERAGED = 64
@@ -238,7 +238,7 @@ def _envelope_spectrum(axes: Axes, spectra: xr.Dataset, colours: list[str]) -> N
 def reconstruction(spectra: xr.Dataset) -> Figure:
     drawing, (left, right) = panels(2, height=1.8, legend=True)
     frequency, ks = spectra["curve_frequency"].values, spectra["k"].values
-    shown = spread(len(ks), 3)
+    shown = evenly_spaced(len(ks), 3)
     colours = [ORANGE, SKY, BLUE][-len(shown) :]
     left.plot(frequency, spectra["example_spectrum"].values[-1], color=INK, linewidth=1.8)
     marks.curves(
