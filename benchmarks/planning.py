@@ -40,7 +40,7 @@ def nothing_changed(folder: Path, count: int = 1000) -> Iterator[Result]:
     with contextlib.chdir(study):
         plan = make_plan()
         jobs = [job for session in plan.readable for job in session.jobs.values()]
-        for job in [*jobs, *plan.study_jobs(plan.readable).values()]:
+        for job in [*jobs, *plan.study_jobs().values()]:
             write_record(job, size=0)
             for path in job.outputs:
                 path.touch() if path.suffix else path.mkdir()

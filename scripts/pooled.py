@@ -8,6 +8,7 @@ STEP = Step(
     settings=("seed", "classify"),
     outputs=("study/classify.nc",),
     scope="study",
+    memory_mb=lambda facts: 5 * facts.n_segments,  # one for each session
 )
 
 

@@ -80,8 +80,7 @@ def assert_same_results(folder, clean):
         assert files[0] == files[1]
         for path in expected.glob("*.nc"):
             got, wanted = xr.load_dataset(actual / path.name), xr.load_dataset(path)
-            timings = [name for name in wanted.data_vars if name.endswith("cpu_s")]
-            xr.testing.assert_identical(got.drop_vars(timings), wanted.drop_vars(timings))
+            xr.testing.assert_identical(got, wanted)
 
 
 def write_eeg(path, seed, seconds=20, channels=3):

@@ -141,8 +141,8 @@ def test_a_file_system_without_locks_does_not_stop_a_run(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(lock.fcntl, "lockf", refuse)
-    lock.hold_lock()
-    assert str(os.getpid()) in (tmp_path / ".snakemake/tracemill/lock").read_text()
+    lock.hold_study()
+    assert str(os.getpid()) in (tmp_path / ".snakemake/tracemill/locks/study").read_text()
     assert workers.call("os:getenv", "HDF5_USE_FILE_LOCKING") == "FALSE"
 
 

@@ -19,8 +19,10 @@ from studies import (
     write_study,
 )
 
+from tracemill.settings.sheet import Row
 from tracemill.study import digests
 from tracemill.study.cache import Cache
+from tracemill.study.sources import identify
 
 SESSION = "rat1_day1"
 SPECTRAL = {"spectra", "scalogram", "entropy"}
@@ -52,6 +54,8 @@ def test_moving_reordering_reformatting_and_touching_run_nothing(study):
     header, *lines = sheet.read_text().replace("results/demo", str(raw)).splitlines()
     sheet.write_text("\n".join([header, *reversed(lines)]).replace("30000", "3e4"))
     configure(study, "# A comment\npreprocess: {reference: none}\nSEED: 0")
+    for path in (study / "results/sessions").glob("*/signal.nc"):
+        path.touch()  # as when a study is copied without its dates
     assert steps_run(study, lambda: run(study)) == set()
 
 
@@ -97,6 +101,23 @@ def test_a_corrected_label_neither_filters_nor_sorts_again(study):
     reasons = due(study)[SESSION]
     assert set(reasons) == AFTER_EVENTS
     assert reasons["events"] == "the sheet's label changed"
+
+
+def test_keys_follow_a_sidecar_to_its_file_and_a_phy_folders_curation(tmp_path, monkeypatch):
+    def identity(topic):
+        rows = [Row(path=str(tmp_path / f"{name}.npy"), spikes="phy/params.py") for name in "ab"]
+        return identify(rows, Cache("files"))[topic].columns
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "phy").mkdir()
+    for name in ("a.npy", "b.npy", "a_events.tsv", "phy/params.py", "phy/spike_times.npy"):
+        (tmp_path / name).write_text(name)
+    events, spikes = identity("events"), identity("spikes")
+    (tmp_path / "a_events.tsv").rename("b_events.tsv")
+    (tmp_path / "phy/phy.log").write_text("opened")
+    assert (identity("events") == events, identity("spikes") == spikes) == (False, True)
+    (tmp_path / "phy/spike_clusters.npy").write_text("curated")
+    assert identity("spikes") != spikes
 
 
 def test_check_names_the_setting_that_changed(study):

@@ -36,7 +36,7 @@ def check_study() -> bool:
     free = shutil.disk_usage(layout.RESULTS if layout.RESULTS.exists() else ".").free
     if needed > free:
         problems.append(f"{layout.RESULTS} needs more space than its disk has. Free some.")
-    study_lines = _due_lines(due_steps(plan.study_jobs(plan.readable), due))
+    study_lines = _due_lines(due_steps(plan.study_jobs(), due))
     disk = f"about {needed / 1e6:,.0f} MB more needed, {free / 1e6:,.0f} MB free"
     _print_block("The study", iter([*study_lines, ("disk", disk)]))
     if problems:

@@ -22,7 +22,7 @@ from tracemill.settings.spikes import SpikesSettings
 class Settings(Section):
     """The settings of one session."""
 
-    seed: NonNegativeInt = Field(0, lt=2**32)
+    seed: NonNegativeInt = Field(default=0, lt=2**32)
     """Seeds every random choice, so that a run can be repeated exactly."""
     channels: ChannelSettings = Field(default_factory=ChannelSettings)
     preprocess: PreprocessSettings = Field(default_factory=PreprocessSettings)

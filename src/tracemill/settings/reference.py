@@ -60,10 +60,8 @@ def _table(keys: dict[str, Any], title: str, defaults: bool = True) -> Iterator[
 
 
 def _takes(key: dict[str, Any]) -> str:
-    if "anyOf" in key:
-        return " or ".join(
-            _takes(option) for option in key["anyOf"] if option.get("type") != "null"
-        )
+    if options := key.get("anyOf") or key.get("oneOf"):
+        return " or ".join(_takes(option) for option in options if option.get("type") != "null")
     if "$ref" in key:
         name = key["$ref"].rpartition("/")[2]
         return f"[{name}](#{name.lower()})"
@@ -73,7 +71,7 @@ def _takes(key: dict[str, Any]) -> str:
         return f"[{', '.join(map(_takes, key['prefixItems']))}]"
     if key["type"] == "array":
         return f"list of {_takes(key['items'])}"
-    bounds = [f"{sign} {key[name]:g}" for name, sign in BOUNDS.items() if name in key]
+    bounds = [f"{sign} {key[name]:.10g}" for name, sign in BOUNDS.items() if name in key]
     return " ".join([TYPES.get(key["type"], key["type"]), " and ".join(bounds)]).strip()
 
 

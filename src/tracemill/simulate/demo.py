@@ -25,7 +25,7 @@ from tracemill.trains import SpikeTrains
 TETRODE_SESSIONS = ("rat1_day1", "rat1_day2")
 SOUNDS_PER_CLASS = 20
 STIMULUS_RATE_HZ = 100.0
-BLOCK_S = 5.0
+BLOCK_S = 2.5
 THETA_HZ = 8.0
 THETA_UV = {"rest": 25.0, "run": 110.0}
 MAINS_HZ = 50.0

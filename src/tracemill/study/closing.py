@@ -20,7 +20,7 @@ def closing_message(plan: Plan) -> str:
             "cannot be read" if failure["step"] == "unreadable" else f"failed at {failure['step']}"
         )
         lines += _described(f"{name} {step}", failure["cause"], layout.RESULTS / failure["log"])
-    for step in plan.study_jobs([]):
+    for step in plan.study_jobs():
         if cause := read_record(None, step).get("failure"):
             lines += _described(f"The study's {step} step failed", cause, layout.log_of(None, step))
     if layout.INDEX.exists():

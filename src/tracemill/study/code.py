@@ -4,6 +4,7 @@ import ast
 import importlib.metadata
 import re
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -30,11 +31,11 @@ class Code:
     libraries: dict[str, str]
 
 
-def code_of(entry: Path, files: Cache, imports: Cache) -> Code:
-    """Follow the imports of the file `entry` through the package."""
+def code_of(entries: Iterable[Path], files: Cache, imports: Cache) -> Code:
+    """Follow the imports of these files through the package."""
     sources: dict[Path, str] = {}
     libraries: set[str] = set()
-    pending = [entry]
+    pending = list(entries)
     while pending:
         path = pending.pop()
         if path in sources:

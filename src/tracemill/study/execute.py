@@ -16,6 +16,7 @@ from tracemill.io.artifacts import save_artifact
 from tracemill.io.atomic import replacing
 from tracemill.study.job import Job, outputs_of
 from tracemill.study.layout import log_of
+from tracemill.study.lock import hold_job
 from tracemill.study.metrics import metrics_before, write_metrics
 from tracemill.study.records import record_path, write_record
 from tracemill.study.step import EVERYTHING, all_steps, load_script
@@ -38,6 +39,7 @@ class Usage:
 
 
 def execute(job: Job) -> None:
+    hold_job(job.session, job.step)
     usage = Usage(time.perf_counter())
     record_path(job.session, job.step).unlink(missing_ok=True)
     main = load_script(job.step)["main"]
@@ -59,7 +61,10 @@ def _remove_skipped(job: Job) -> None:
 
 
 def _save(job: Job, main: Any) -> dict[str, Any]:
-    """Save the script's Dataset with its provenance, and return its metrics."""
+    """Save the script's Dataset with its provenance, and return its metrics.
+
+    Timings go to the metrics alone, so that equal keys give equal artifacts.
+    """
     with replacing(job.outputs[0]) as partial:
         try:
             dataset: xr.Dataset = main(job)
@@ -74,7 +79,8 @@ def _save(job: Job, main: Any) -> dict[str, Any]:
             versions=json.dumps(versions),
         )
         # A script that streams its largest variables has already begun the file.
-        save_artifact(dataset, partial, append=partial.exists())
+        timings = [name for name in dataset.data_vars if str(name).endswith("_cpu_s")]
+        save_artifact(dataset.drop_vars(timings), partial, append=partial.exists())
     if "skipped" in dataset.attrs:
         return {"skipped": dataset.attrs["skipped"]}
     values = {str(name): item.item() for name, item in dataset.data_vars.items() if not item.dims}

@@ -1,7 +1,6 @@
 """Running a planned job, and telling from the records how each session stands."""
 
 import contextlib
-from dataclasses import replace
 from typing import Any
 
 from tracemill.study import layout, workers
@@ -46,17 +45,18 @@ def failures_in(plan: Plan) -> dict[str, dict[str, Any]]:
 
 
 def summarise(plan: Plan) -> None:
-    """After a failed run, make the study-wide results from the sessions that did finish."""
+    """After a failed run, make the study-wide results from what did finish."""
     failures = failures_in(plan)
-    jobs = plan.study_jobs(session for session in plan.readable if session.name not in failures)
-    index = jobs.pop("index")
-    settled = all(failure["cause"] != UNFINISHED for failure in failures.values())
-    for name, job in jobs.items():
-        if settled and not is_current(job) and not failure_of(job):
-            with contextlib.suppress(workers.WorkerFailed):  # the index gives the cause
-                run_job(job)
-        if not is_current(job):
-            del index.inputs[name], index.basis.after[name]
-    index = replace(index, basis=replace(index.basis, failures=failures))
+
+    def usable(job: Job) -> bool:
+        return is_current(job) and not (job.step == "report" and job.session in failures)
+
+    if all(failure["cause"] != UNFINISHED for failure in failures.values()):
+        for name, job in plan.study_jobs(usable).items():
+            if name != "index" and not is_current(job) and not failure_of(job):
+                with contextlib.suppress(workers.WorkerFailed):  # the index gives the cause
+                    run_job(job)
+    index = plan.study_jobs(usable)["index"]
+    index.basis.failures.update(failures)
     if not is_current(index):
         run_job(index)

@@ -1,6 +1,6 @@
 """From the sheet, the settings and the headers to a keyed job for every step that applies."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -46,17 +46,18 @@ class Plan:
     def readable(self) -> list[Session]:
         return [session for session in self.sessions.values() if not session.problems]
 
-    def study_jobs(self, sessions: Iterable[Session]) -> dict[str, Job]:
-        """The study-wide jobs over these sessions."""
+    def study_jobs(self, usable: Callable[[Job], bool] = lambda job: True) -> dict[str, Job]:
+        """The study-wide jobs over the `usable` results. With none, only the index is made."""
         jobs: dict[str, Job] = {}
-        sessions = list(sessions)
         for name, step in all_steps().items():
             if step.scope == "study":
                 earlier = {read: jobs[read] for read in step.reads if read in jobs}
-                for session in sessions:
+                for session in self.readable:
                     for read in session.jobs.keys() & step.reads:
                         earlier[f"{session.name}/{read}"] = session.jobs[read]
-                jobs[name] = self.job(name, None, _flat(self.settings), earlier)
+                earlier = {read: job for read, job in earlier.items() if usable(job)}
+                if earlier or name == "index":
+                    jobs[name] = self.job(name, None, _flat(self.settings), earlier)
         return jobs
 
     def job(
@@ -71,8 +72,10 @@ class Plan:
             {column: value for source in sources for column, value in source.columns.items()},
             {path: value for source in sources for path, value in source.files.items()},
             {read: job.key for read, job in earlier.items()},
-            dict(session.skipped) if session and EVERYTHING in step.reads else {},
         )
+        if session and EVERYTHING in step.reads:
+            basis.sheet["session"] = session.name
+            basis.skipped.update(session.skipped)
         inputs = {read: job.outputs[0] for read, job in earlier.items()}
         if session is None:
             return Job(name, None, basis, self.settings, inputs=inputs)
@@ -84,7 +87,7 @@ def make_plan(changes: Mapping[str, Any] | None = None) -> Plan:
     files, imports = Cache("files"), Cache("imports")
     config = load_config(layout.CONFIG, changes)
     if config.demo:
-        ensure_demo(config.seed, code_of(files_of("tracemill.simulate.demo")[0], files, imports))
+        ensure_demo(config.seed, code_of(files_of("tracemill.simulate.demo"), files, imports))
     listings = read_sheet(layout.SHEET)
     overridden = set(config.overrides or ())
     for name in overridden - listings.keys():
@@ -99,14 +102,15 @@ def make_plan(changes: Mapping[str, Any] | None = None) -> Plan:
         )
         for name, listing in listings.items()
     }
-    code = {name: code_of(script_of(name), files, imports) for name in all_steps()}
+    saving = files_of("tracemill.io.artifacts")
+    code = {name: code_of([script_of(name), *saving], files, imports) for name in all_steps()}
     plan = Plan(shared, sessions, code)
     for session in plan.readable:
         try:
             session.sources = identify(session.rows, files)
         except InputError as error:
             session.problems.extend(str(error).splitlines())
-    _add_facts(plan.readable, code_of(files_of("tracemill.study.headers")[0], files, imports))
+    _add_facts(plan.readable, code_of(files_of("tracemill.study.headers"), files, imports))
     files.save()
     imports.save()
     shared_values = _flat(shared)

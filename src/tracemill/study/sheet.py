@@ -25,6 +25,8 @@ UNSAFE = re.compile(r"[^\w .+()-]|^[ .+(-]|[ .]$")
 """What some file system, shell or scheduler would take badly in a folder's name."""
 REMARKS = re.compile(r"(note|comment|remark).*")
 """Columns for people to read. Any other unknown column may be a misspelt gain or group."""
+ORDER = ("path", "variable", "stream", "channel", "stimulus", "spikes", "spike_counts", "events")
+"""What a session's rows are sorted by. Neither the lines' order nor a label may matter."""
 
 FEEDS = {
     name: mark
@@ -57,7 +59,7 @@ def read_sheet(path: Path) -> dict[str, Listing]:
     spellings = Counter(name.casefold() for name in sessions)
     natural = natsort_keygen()
     for name, listing in sessions.items():
-        listing.rows.sort(key=lambda row: (natural(row.path or ""), row.model_dump_json()))
+        listing.rows.sort(key=lambda row: [natural(getattr(row, column) or "") for column in ORDER])
         listing.problems.extend(_conflicts(name, listing, spellings[name.casefold()]))
     return {name: sessions[name] for name in sorted(sessions, key=natural)}
 

@@ -1,6 +1,7 @@
 """What the Snakefile and its rules call."""
 
 import atexit
+import gc
 import pickle
 import sys
 from collections.abc import Callable, Mapping
@@ -15,13 +16,14 @@ from tracemill.io.atomic import replacing
 from tracemill.study import layout, workers
 from tracemill.study.closing import closing_message
 from tracemill.study.code import script_imports
+from tracemill.study.dates import Stamp, align_dates
+from tracemill.study.facts import Facts
 from tracemill.study.job import Job
-from tracemill.study.lock import hold_lock
+from tracemill.study.lock import hold_study
 from tracemill.study.outcome import run_job, summarise
 from tracemill.study.plan import Plan, Session, make_plan
 from tracemill.study.records import is_current
 from tracemill.study.sizing import Size, size_of
-from tracemill.study.stamp import Stamp
 from tracemill.study.step import all_steps
 
 PRELOADED = ("headers", "execute", "warmup")
@@ -33,6 +35,8 @@ def open_study(workflow: Any, config: Mapping[str, Any]) -> "Study":
     """Plan the study in the working folder, or in a submitted job take up the plan."""
     if not workflow.is_main_process:
         return Study(pickle.loads(HANDOVER.read_bytes()))
+    # Planning and the DAG make many objects that all live on, and collecting them finds nothing.
+    gc.set_threshold(100_000)
     try:
         return PlannedStudy(workflow, config)
     except (InputError, OSError) as error:
@@ -113,12 +117,16 @@ class PlannedStudy(Study):
         self._workflow = workflow
         for_real = not workflow.output_settings.dryrun
         if for_real:
-            hold_lock()
+            hold_study()
         workers.preload([*script_imports(), *(f"tracemill.study.{name}" for name in PRELOADED)])
         self.plan: Plan = make_plan(config)
-        jobs = self.plan.study_jobs(self.plan.readable)
-        whole = Session("the study", [], self.plan.settings, [], jobs=jobs)
+        jobs = self.plan.study_jobs()
+        facts = Facts("study", n_segments=len(self.plan.sessions))
+        whole = Session("the study", [], self.plan.settings, [], facts=facts, jobs=jobs)
         super().__init__(dict([*self.plan.sessions.items(), (None, whole)]))
+        every_job = [job for session in self._sessions.values() for job in session.jobs.values()]
+        self._current = {id(job) for job in every_job if is_current(job)}
+        align_dates(job for job in every_job if id(job) in self._current)
         if for_real:
             with replacing(HANDOVER) as partial:
                 partial.write_bytes(pickle.dumps(self._sessions))
@@ -135,7 +143,7 @@ class PlannedStudy(Study):
         if job.step == "index":
             broken = [name for name, session in self.plan.sessions.items() if session.problems]
             inputs += [str(layout.folder_of(name) / "readable") for name in broken]
-        if not is_current(job):
+        if id(job) not in self._current:
             self._stamp.outdate(job.outputs)
             inputs.append(str(self._stamp))
         return inputs
