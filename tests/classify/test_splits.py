@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from labelled_signals import RATE_HZ, blocks, quick
@@ -14,10 +12,10 @@ from tracemill.timeline import timeline
 def split_of(seconds, settings=None, one_file=False, **labels):
     settings = settings or quick()
     recording = Recording.from_arrays([np.zeros(round(s * RATE_HZ)) for s in seconds], RATE_HZ)
-    if one_file:
-        stored = tuple(replace(segment, source="trials.npy") for segment in recording.segments)
-        recording = replace(recording, segments=stored)
-    examples = choose_examples(recording, timeline(recording, **labels), settings, 9999).dataset
+    events = timeline(recording, **labels)
+    if one_file:  # as in the workflow, where only the events know the file's name
+        events["source"] = ("segment", ["trials.npy"] * len(seconds))
+    examples = choose_examples(recording, events, settings, 9999).dataset
     return examples, make_split(examples, sorted(set(examples["label"].values)), settings)
 
 

@@ -17,7 +17,7 @@ from tracemill.classify.filterbank import FLOOR, Centred
 from tracemill.signal.periodogram import density_scale, hann, tapered_fft
 from tracemill.spectral.bands import MIN_BINS, Bands, BandSums, default_bands
 from tracemill.spectral.estimator import squared_modulus
-from tracemill.spectral.windows import round_window
+from tracemill.spectral.windows import part_length, round_window
 
 SHORT_SHARE = 0.02
 """This share of the examples may be too short for a window before the window is shortened."""
@@ -54,7 +54,7 @@ def plan_entropy(
     asked, averages = round(entropy.attrs["window_s"] * rate_hz), int(entropy["n_averages"])
     length = min(asked, fits)
     averages = min(averages, length // 2)
-    part = length if averages == 1 else length // (averages + 1) * 2
+    part = part_length(length, averages)
     names = tuple(entropy["band"].values.tolist())
     bands = Bands(names, entropy["band_low_hz"].values, entropy["band_high_hz"].values)
     resolved = bands.counts(rate_hz, part) >= MIN_BINS

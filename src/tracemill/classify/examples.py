@@ -60,7 +60,7 @@ def choose_examples(
     """Trials, recordings or windows. Beyond `at_most`, windows are spread out evenly."""
     intervals = choose_intervals(events, settings)
     if recording is None:
-        events = _one_endless_segment(events, intervals)
+        events = _one_endless_segment(intervals)
     rate_hz = recording.rate_hz if recording else SPIKE_CLOCK_HZ
     pieces = _within_segments(intervals, events, rate_hz)
     if not len(pieces):
@@ -94,7 +94,7 @@ def choose_examples(
     rows = np.concatenate([rows, _unlabelled_windows(rows, intervals, events, rate_hz, at_most)])
     rows = rows[np.lexsort((rows[:, 2], rows[:, 1]))]
     kind = "windows" if windowed else "trials" if intervals.origin == "events" else "recordings"
-    dataset = _describe(rows, intervals, events.assign(file=_files(recording)), rate_hz)
+    dataset = _describe(rows, intervals, events.assign(file=_files(recording, events)), rate_hz)
     return Examples(rows[:, 1:], dataset.assign_attrs(examples=kind), notes)
 
 
@@ -105,7 +105,7 @@ def _default_window_s(rate_hz: float) -> float:
     return max(2.0, 2.0 ** round(np.log2(64 / rate_hz)))
 
 
-def _one_endless_segment(events: xr.Dataset, intervals: Intervals) -> xr.Dataset:
+def _one_endless_segment(intervals: Intervals) -> xr.Dataset:
     if intervals.origin != "events":
         raise NotApplicable("There is no trace, and no events to count spikes in.")
     values: dict[str, object] = dict.fromkeys(("label", "group", "fold", "source"), "")
@@ -232,10 +232,13 @@ def _lost_trials(intervals: Intervals, rows: Rows) -> list[str]:
     return [f"{total - kept} of {total} {name} were left out: too short, or not wholly recorded."]
 
 
-def _files(recording: Recording | None) -> xr.Variable:
-    """Each segment's file. Takes share one if they are its sweeps or stored trials."""
-    segments = recording.segments if recording else ()
-    keys = [(segment.row, segment.source or segment.take) for segment in segments]
+def _files(recording: Recording | None, events: xr.Dataset) -> xr.Variable:
+    """Each segment's file. Takes share one if they are its sweeps or stored trials.
+
+    The names come from `events`, since the processed signal keeps none.
+    """
+    named = zip(recording.segments, events["source"].values, strict=True) if recording else ()
+    keys = [(segment.row, source or segment.take) for segment, source in named]
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
     return xr.Variable("segment", [numbers[key] for key in keys] or [0])
 

@@ -26,6 +26,7 @@ from tracemill.recording import Recording
 from tracemill.settings.classify import ClassifySettings
 from tracemill.settings.features import FeaturesSettings
 from tracemill.signal.chunks import parallel_map
+from tracemill.signal.sampling import evenly_spaced
 from tracemill.timeline import timeline
 
 MAX_SITES = 64
@@ -100,7 +101,7 @@ def _with_signal_features(
     threads: int,
 ) -> xr.Dataset:
     rate_hz, n_channels = recording.rate_hz, len(recording.channels)
-    sites = np.linspace(0, n_channels - 1, min(n_channels, MAX_SITES)).round().astype(np.intp)
+    sites = evenly_spaced(n_channels, MAX_SITES)
     bank = design_filterbank(rate_hz, int(np.median(examples.lengths)), sites)
     plan = plan_entropy(entropy, rate_hz, examples.lengths)
     if n_channels > MAX_SITES:

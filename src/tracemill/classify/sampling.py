@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.signal.sampling import evenly_spaced
+
 
 def even_sample(labels: NDArray[np.generic], at_most: int, at_least: int = 1) -> NDArray[np.intp]:
     """Ascending rows, spread evenly within each label and taken away from the commonest first.
@@ -14,6 +16,6 @@ def even_sample(labels: NDArray[np.generic], at_most: int, at_least: int = 1) ->
     for rank, label in enumerate(np.argsort(counts, kind="stable")):
         share = min(counts[label], max(at_most // (len(counts) - rank), at_least))
         members = np.flatnonzero(index == label)
-        kept.append(members[np.linspace(0, len(members) - 1, share).round().astype(np.intp)])
+        kept.append(members[evenly_spaced(len(members), share)])
         at_most -= share
     return np.sort(np.concatenate(kept))

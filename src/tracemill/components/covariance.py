@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracemill.components.pca import BLOCK_VALUES, Floats, Pca, pca_from_covariance
-from tracemill.components.sampling import bounded_spans
 from tracemill.errors import NotApplicable
 from tracemill.recording import Recording, Span
 from tracemill.signal.chunks import Chunk, chunk_length, iter_chunks, parallel_map
+from tracemill.signal.sampling import bounded_spans
 
 MOST_VALUES = 200_000_000
 """A pass reads at most this many values, spread over the recording: 52 min of 64 at 1 kHz."""

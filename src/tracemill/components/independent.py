@@ -10,13 +10,13 @@ from tracemill.components.covariance import Covariance
 from tracemill.components.ica import Rotation, fit_rotation
 from tracemill.components.labels import Sources, label_variables
 from tracemill.components.pca import BLOCK_VALUES, Floats, Pca, fit_pca, peak_signs
-from tracemill.components.sampling import bounded_spans, evenly, span_samples
 from tracemill.errors import InputError, NotApplicable
 from tracemill.quantities import metric, quantity
 from tracemill.recording import Recording, Samples
 from tracemill.settings.components import ComponentsSettings
 from tracemill.signal.biquads import settling_samples, zero_phase
 from tracemill.signal.chunks import Chunk, iter_chunks, parallel_map
+from tracemill.signal.sampling import bounded_spans, evenly, span_samples
 
 SAMPLE_VALUES, SAMPLE_ROWS = 1 << 24, 300_000
 """Bounds on the sample. At this size, sampling error costs a source under 0.001 of its r."""

@@ -12,14 +12,16 @@ from numpy.typing import NDArray
 from tracemill.components.pca import Floats
 from tracemill.quantities import metric, quantity, text
 from tracemill.recording import Recording, Samples
+from tracemill.signal.mains import LINE_HZ, MAINS_HZ
 from tracemill.signal.periodogram import hann, welch_sum
+from tracemill.signal.sampling import run_means
 
 OTHER = "other"
 
 LOWEST_HZ = 40.0
 """A slower rate resolves neither a heartbeat's peak nor a blink."""
 
-MAINS_HZ, MAINS_HARMONICS, MAINS_REACH_HZ = (50, 60), 8, 1.0
+MAINS_HARMONICS = 8
 MAINS_SHARE = 0.5
 """A mains component has most of its power in the line and its harmonics."""
 
@@ -89,9 +91,7 @@ def label_variables(sources: Sources) -> xr.Dataset:
     ]
     labels, reasons = zip(*verdicts, strict=True)
     starts = np.arange(0, len(frequency), -(-len(frequency) // MOST_FREQUENCIES))
-    widths = np.diff(starts, append=len(frequency))
-    coarse = (np.add.reduceat(psd, starts, axis=1) / widths).astype(np.float32)
-    centres = np.add.reduceat(frequency, starts) / widths
+    coarse, centres = run_means(psd, starts).astype(np.float32), run_means(frequency, starts)
     return xr.Dataset(
         {
             "ica_label": text("ic", labels, "what the component is"),
@@ -182,7 +182,7 @@ def _spectra(sources: Sources) -> tuple[Floats, Floats]:
 def _mains_share(frequency: Floats, shares: Floats) -> Floats:
     """For the likelier of 50 and 60 Hz, the share in its lines above that in their flanks."""
     best = np.full(len(shares), np.nan)
-    reach = max(MAINS_REACH_HZ, 1.5 * frequency[1]) if len(frequency) > 1 else np.inf
+    reach = max(LINE_HZ, 1.5 * frequency[1]) if len(frequency) > 1 else np.inf
     for mains in MAINS_HZ:
         offset = np.abs(frequency[:, None] - mains * np.arange(1, MAINS_HARMONICS + 1)).min(axis=1)
         line, flank = offset <= reach, (offset > reach) & (offset <= 3 * reach)

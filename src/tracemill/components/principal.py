@@ -8,10 +8,10 @@ from tracemill.components.covariance import Covariance, pass_spans
 from tracemill.components.null import upper_bound
 from tracemill.components.pca import Floats, Pca
 from tracemill.components.reconstruction import compression_ratio, flag_unusual, residual_variance
-from tracemill.components.sampling import bounded_spans, evenly, span_samples
 from tracemill.quantities import metric, quantity, squared
 from tracemill.recording import Recording, Samples
 from tracemill.signal.chunks import Chunk, iter_chunks, parallel_map
+from tracemill.signal.sampling import bounded_spans, evenly, span_samples
 
 SHIFTS = 10
 """Surrogates behind the null. Their eigenvalues scatter little, so a few are enough."""

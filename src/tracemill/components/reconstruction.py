@@ -10,12 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from tracemill.components.pca import Floats, Pca, fit_pca
 from tracemill.errors import InputError, NotApplicable
 from tracemill.quantities import quantity
+from tracemill.signal.robust import MAD_PER_SD
 
 UNUSUAL_Z = 3.5
 """Robust z-score of the log distance that flags a row: about 1 in 4,000 ordinary ones."""
-
-MAD_TO_SD = 1.4826
-"""Turns the median absolute deviation of normal values into their standard deviation."""
 
 ROUNDING_SHARE = 1e-5
 """Distances under this share of the data's spread are float32 rounding, and flag nothing."""
@@ -95,7 +93,7 @@ def flag_unusual(distance: NDArray[Any], spread: float) -> NDArray[np.bool_]:
         return np.zeros(len(distance), bool)
     level = np.log(np.maximum(distance / spread, ROUNDING_SHARE))
     excess = level - np.nanmedian(level)
-    return excess > UNUSUAL_Z * MAD_TO_SD * np.nanmedian(np.abs(excess))
+    return excess > UNUSUAL_Z * np.nanmedian(np.abs(excess)) / MAD_PER_SD
 
 
 def _as_floats(array: ArrayLike) -> NDArray[Any]:

@@ -13,6 +13,7 @@ from tracemill.errors import NotApplicable
 from tracemill.quantities import metric, quantity, text
 from tracemill.recording import Recording
 from tracemill.settings.encoding import EncodingSettings
+from tracemill.spectral.parts import assemble
 from tracemill.timeline import timeline
 from tracemill.trains import SpikeTrains
 
@@ -45,17 +46,10 @@ def compute_encoding(
         "psth": lambda: psth_variables(units, events, recorded, chosen),
         "field": lambda: field_variables(units, field, chosen, threads),
     }
-    parts, skipped = [], {}
-    for name, analyse in analyses.items():
-        try:
-            parts.append(analyse())
-        except NotApplicable as reason:
-            skipped[f"skipped_{name}"] = str(reason)
-    if not parts:
-        raise NotApplicable(" ".join(skipped.values()))
-    notes = "\n".join(filter(None, (part.attrs.pop("notes", "") for part in parts)))
-    result = xr.merge(parts, combine_attrs="no_conflicts").assign_attrs(skipped)
+    result = assemble(xr.Dataset(), analyses)
+    if not result.data_vars:
+        raise NotApplicable(" ".join(result.attrs.values()))
     result.coords["unit"] = quantity("unit", units.ids, "1", "unit")
     result["unit_name"] = text("unit", units.names, "the unit's name")
     result["n_units"] = metric(len(units.ids), "1", "units analysed")
-    return result.assign_attrs(notes=notes) if notes else result
+    return result

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tracemill.components.pca import Floats
-from tracemill.components.sampling import evenly
 from tracemill.encoding.windows import Windows, iter_windows
 from tracemill.recording import Recording, Span
 from tracemill.signal.chunks import parallel_map
+from tracemill.signal.sampling import evenly
 
 MOMENT_FRAMES = 1 << 14
 """Frames summed at once in float32, which keeps six digits."""

@@ -8,16 +8,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tracemill.components.pca import Floats
-from tracemill.components.sampling import bounded_spans
 from tracemill.encoding.units import Units
 from tracemill.encoding.windows import ONSET_SLACK, Indices
-from tracemill.errors import InputError, NotApplicable
+from tracemill.errors import NotApplicable
 from tracemill.quantities import metric, quantity, text
 from tracemill.recording import Recording, Samples
 from tracemill.settings.encoding import EncodingSettings
-from tracemill.settings.section import suggestion
 from tracemill.signal.chunks import CHUNK_VALUES, Chunk, iter_chunks, parallel_map
 from tracemill.signal.periodogram import hann, tapered_fft
+from tracemill.signal.sampling import bounded_spans, usual_length
+from tracemill.spectral.coherence import coherence_threshold
 
 MOST_VALUES, MOST_SAMPLES, FEWEST_SAMPLED_WINDOWS = 100_000_000, 10_000_000, 200
 """Bounds on units x samples and on samples, and the windows that are analysed all the same."""
@@ -32,9 +32,6 @@ OVERLAP_CORRELATION = 1 / 36
 
 LEAK_HZ = 100.0
 """In a recording of spikes, a unit's own waveform makes it coherent with the field above this."""
-
-LEVEL = 0.05
-"""The chance that unrelated spikes pass the coherence threshold at one frequency."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +57,7 @@ def field_variables(
         raise NotApplicable("The session has no field signal.")
     wanted = min(round(settings.field_window_s * field.rate_hz), MOST_WINDOW_SAMPLES)
     spans = field.settled_spans(wanted)
-    lengths = np.sort([span.stop - span.start for span in spans])
-    length = min(wanted, int(lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]))
+    length = min(wanted, usual_length(spans))
     if length < FEWEST_SAMPLES:
         raise NotApplicable(f"A window of the field has fewer than {FEWEST_SAMPLES} samples.")
     chosen = _channels(units, field, settings.field_channel)
@@ -99,10 +95,7 @@ def field_variables(
 def _channels(units: Units, field: Recording, name: str | None) -> Indices:
     """Each unit's channel of the field."""
     if name is not None:
-        if name not in field.names:
-            hint = suggestion(name, field.names)
-            raise InputError(f"encoding.field_channel: there is no channel '{name}'. {hint}")
-        return np.full(len(units.ids), field.names.index(name))
+        return np.repeat(field.indices_of([name], "encoding.field_channel"), len(units.ids))
     primary, names = field.primary, field.names
     good = {names[index]: index for index in primary}
     return np.array([good.get(own, primary[0]) for own in units.channels])
@@ -178,7 +171,7 @@ def _coherence(sums: _Sums, frequency: Floats, highest_hz: float) -> xr.Dataset:
         reason = "Coherence needs two whole windows in which the field varies and a unit fires."
         return xr.Dataset(attrs={"skipped_coherence": reason})
     effective = windows / (1 + 2 * OVERLAP_CORRELATION * (windows - 1) / windows)
-    threshold = 1 - LEVEL ** (1 / (effective - 1))
+    threshold = coherence_threshold(effective)
     height = np.nan_to_num(coherence[:, frequency <= highest_hz], nan=-1)
     peak_hz = np.where(known, frequency[height.argmax(axis=1)], np.nan)
     best, dims = height.max(axis=1).argmax(), ("unit", "frequency")

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tracemill.components.pca import Floats, pca_from_covariance, peak_signs
-from tracemill.components.sampling import evenly
 from tracemill.encoding.ensemble import (
     Bounds,
     Ensemble,
@@ -18,6 +17,7 @@ from tracemill.encoding.nonlinearity import choose_filters, eigen_noise, input_o
 from tracemill.encoding.prior import Prior
 from tracemill.encoding.windows import Hits, Indices
 from tracemill.signal.chunks import parallel_map
+from tracemill.signal.sampling import evenly
 
 FEWEST_HITS = 20
 """Frames with spikes that a unit needs, in the fitted time, for any filter."""

@@ -7,7 +7,6 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from tracemill.components.pca import Floats
-from tracemill.components.sampling import evenly
 from tracemill.encoding.average import triggered_average
 from tracemill.encoding.ensemble import draw_shifts
 from tracemill.encoding.fit import FEWEST_HITS, Setup, fit_unit
@@ -19,6 +18,7 @@ from tracemill.errors import NotApplicable
 from tracemill.quantities import metric, quantity
 from tracemill.recording import Recording, Span
 from tracemill.signal.chunks import parallel_map
+from tracemill.signal.sampling import evenly
 
 BLOCKS, HELD_OUT_EVERY = 25, 5
 """The session is cut into this many blocks of time, and every fifth is held out."""

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tracemill.components.pca import Floats, pca_from_covariance
-from tracemill.components.sampling import bounded_spans, evenly
 from tracemill.encoding.average import MOMENT_FRAMES, frame_sums
 from tracemill.encoding.windows import Indices, Windows, iter_windows, joined
 from tracemill.errors import NotApplicable
 from tracemill.recording import Recording, Span
+from tracemill.signal.sampling import bounded_spans, evenly
 
 SAMPLE_VALUES, SAMPLE_FRAMES = 1 << 24, 1 << 21
 """Bounds on the stimulus held in memory. A longer one is sampled in pieces spread over it."""

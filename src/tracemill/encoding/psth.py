@@ -7,12 +7,12 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from tracemill.components.pca import Floats
-from tracemill.components.sampling import evenly
 from tracemill.encoding.units import Units
 from tracemill.encoding.windows import ONSET_SLACK, Indices
 from tracemill.errors import InputError, NotApplicable
 from tracemill.quantities import metric, quantity, text
 from tracemill.settings.encoding import EncodingSettings
+from tracemill.signal.sampling import evenly
 
 BINS, MOST_BINS = 50, 2000
 MOST_LABELS, MOST_TRIALS = 64, 5000

@@ -6,7 +6,6 @@ import numpy as np
 import xarray as xr
 
 from tracemill.components.pca import Floats
-from tracemill.components.sampling import evenly
 from tracemill.encoding.average import Average, triggered_average
 from tracemill.encoding.models import model_variables
 from tracemill.encoding.plan import (
@@ -23,6 +22,7 @@ from tracemill.errors import NotApplicable
 from tracemill.quantities import metric, quantity, text
 from tracemill.recording import Recording
 from tracemill.settings.encoding import EncodingSettings
+from tracemill.signal.sampling import evenly
 
 
 def stimulus_variables(

@@ -9,9 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tracemill.components.pca import Floats
-from tracemill.components.sampling import evenly
 from tracemill.recording import Recording, Samples, Scale, Segment, Span
 from tracemill.signal.chunks import CHUNK_VALUES, Chunk, iter_chunks
+from tracemill.signal.sampling import evenly
 
 Indices = NDArray[np.intp]
 

@@ -14,7 +14,7 @@ from tracemill.recording import Recording, Samples, Span
 from tracemill.signal.chunks import Tap, spread_sample
 from tracemill.signal.mains import describe_mains, measure_line
 from tracemill.signal.periodogram import hann, welch_sum
-from tracemill.signal.sampling import evenly_spaced, usual_length
+from tracemill.signal.sampling import evenly_spaced, run_means, usual_length
 from tracemill.signal.survey import Survey
 
 SHOWN_CHANNELS = 16
@@ -148,5 +148,4 @@ def _thinned(values: NDArray[np.float64]) -> NDArray[np.float64]:
         return values
     count = math.ceil(math.log(len(values) / LINEAR_BINS) * LINEAR_BINS / 2)
     higher = np.geomspace(LINEAR_BINS, len(values), count, endpoint=False).astype(int)
-    firsts = np.union1d(np.arange(LINEAR_BINS), higher)
-    return np.add.reduceat(values, firsts) / np.diff(firsts, append=len(values))
+    return run_means(values, np.union1d(np.arange(LINEAR_BINS), higher))

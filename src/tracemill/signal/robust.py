@@ -9,6 +9,11 @@ MAD_PER_SD = 0.6745
 """The median absolute deviation of normal values, over their standard deviation."""
 
 
+def robust_sd(values: NDArray[Any]) -> float:
+    """The standard deviation that the median absolute deviation implies."""
+    return float(np.median(np.abs(values - np.median(values)))) / MAD_PER_SD
+
+
 def valid_median(rows: NDArray[Any]) -> NDArray[Any]:
     """The median of each row's values that are not NaN, else NaN.
 

@@ -24,6 +24,7 @@ from tracemill.spectral.windows import (
     given_window,
     iter_batches,
     longest_window,
+    part_length,
     round_window,
     settled_windows,
     window_labels,
@@ -47,7 +48,7 @@ def compute_entropy(
         length = given_window(settings.window_s, rate_hz, "entropy.window_s")
     else:
         length = round_window(rate_hz, longest_window(recording))
-    n_fft = _part_length(length, settings.averages, rate_hz)
+    n_fft = _checked_part(length, settings.averages, rate_hz)
     bands = resolve_bands(settings.bands, rate_hz, n_fft, "entropy", window=length)
     if not len(bands):
         raise NotApplicable(f"Periodograms of {n_fft} samples are too short for any band.")
@@ -117,12 +118,9 @@ class _Measure:
         return spectra
 
 
-def _part_length(length: int, averages: int, rate_hz: float) -> int:
-    """Samples in each of `averages` periodograms that overlap by half and fill a window."""
-    if averages == 1:
-        return length
-    part = length // (averages + 1) * 2
-    if part < MIN_SAMPLES:
+def _checked_part(length: int, averages: int, rate_hz: float) -> int:
+    part = part_length(length, averages)
+    if averages > 1 and part < MIN_SAMPLES:
         raise InputError(
             f"entropy.averages: {averages} periodograms do not fit a window of {length} samples. "
             f"Use fewer, or raise window_s to {(averages + 1) * MIN_SAMPLES / 2 / rate_hz:.3g}."

@@ -14,7 +14,7 @@ from tracemill.quantities import metric, quantity
 from tracemill.recording import Recording, Span
 from tracemill.settings.scalogram import ScalogramSettings
 from tracemill.signal.chunks import parallel_map
-from tracemill.signal.sampling import usual_length
+from tracemill.signal.sampling import run_means, usual_length
 from tracemill.spectral.cells import CellBins, bin_length, cell_shares
 from tracemill.spectral.channels import channel_coordinates
 from tracemill.spectral.event_locked import event_locked
@@ -190,12 +190,11 @@ def _patches(scalogram: xr.Dataset) -> xr.Dataset:
     """The mean scalogram in dB, rebuilt from 12 x 12 patches at 60, 16, 3 and 1 components."""
     power = scalogram["mean_amplitude"].values.astype(np.float64) ** 2
     opens = np.arange(0, power.shape[1], -(-power.shape[1] // PATCH_COLUMNS))
-    widths = np.diff(opens, append=power.shape[1])
     with np.errstate(divide="ignore"):
-        image = 10 * np.log10(np.add.reduceat(power, opens, axis=1) / widths)
+        image = 10 * np.log10(run_means(power, opens))
     fit = reconstruct_patches(image.astype(np.float32), unit="dB")
     fit = fit.rename(row="patch_frequency", column="patch_time")
-    time_s = (np.add.reduceat(scalogram["time"].values, opens) / widths)[: fit.sizes["patch_time"]]
+    time_s = run_means(scalogram["time"].values, opens)[: fit.sizes["patch_time"]]
     frequency_hz = scalogram["frequency"].values[: fit.sizes["patch_frequency"]]
     return fit.rename({name: f"patch_{name}" for name in fit.data_vars}).assign_coords(
         patch_frequency=quantity("patch_frequency", frequency_hz, "Hz", "centre frequency"),

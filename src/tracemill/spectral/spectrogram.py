@@ -10,6 +10,7 @@ from tracemill.components.reconstruction import reconstruct_curves
 from tracemill.errors import NotApplicable
 from tracemill.quantities import metric, quantity, squared
 from tracemill.recording import Recording
+from tracemill.signal.sampling import run_means
 from tracemill.spectral.estimator import Estimator
 from tracemill.spectral.time_bins import group_in_time, mean_of, sum_runs
 from tracemill.spectral.windows import Windows
@@ -59,10 +60,7 @@ class TimeCourse:
         self.count[:, bins] += sum_runs(present.astype(np.int64), index, axis=1)
 
     def _narrowed(self, values: NDArray[Any]) -> NDArray[Any]:
-        if len(self.edges) > values.shape[-1]:
-            return values
-        widths = np.diff(self.edges).astype(values.dtype)
-        return np.add.reduceat(values, self.edges[:-1], axis=-1) / widths
+        return values if len(self.edges) > values.shape[-1] else run_means(values, self.edges[:-1])
 
 
 class Spectrogram(TimeCourse):

@@ -69,6 +69,11 @@ def given_window(window_s: float, rate_hz: float, setting: str) -> int:
     return length
 
 
+def part_length(length: int, averages: int) -> int:
+    """Samples in each of `averages` periodograms that overlap by half and fill a window."""
+    return length if averages == 1 else length // (averages + 1) * 2
+
+
 @dataclass(frozen=True, eq=False)
 class Windows:
     """Windows of `length` samples, in time order: each one's segment and first sample."""

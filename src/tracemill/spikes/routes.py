@@ -19,7 +19,6 @@ from tracemill.spikes.shapes import (
 from tracemill.spikes.sorter.band import SpikeBand, spike_band
 from tracemill.spikes.sorter.sort import sort
 from tracemill.spikes.sorter.sorting import Sorting
-from tracemill.spikes.timing import Times
 from tracemill.spikes.units import Clock, Units
 from tracemill.spikes.windows import Indices, Places
 from tracemill.trains import Snippets, SpikeTrains
@@ -158,7 +157,7 @@ def _from_trace(
     else:
         method = "classic"
         places, labels = sort_classic(band, places, lags, settings, seed=seed, threads=threads)
-    time_s = _times(recording, places) if given is None else given.time_s
+    time_s = recording.time_s(*places) if given is None else given.time_s
     units = Units.of(labels, Clock.of(time_s, recording), renumber=method == "classic")
     template = mean_waveforms(band, places, units.index, len(units.ids), lags, threads=threads)
     shapes = trace_shapes(band, places, units.index, template, lags, threads=threads)
@@ -174,11 +173,6 @@ def _window(settings: SpikesSettings, rate_hz: float) -> Indices:
         max(round(ms * rate_hz / 1000), 1) for ms in (settings.before_ms, settings.after_ms)
     )
     return np.arange(-before, after + 1)
-
-
-def _times(recording: Recording, places: Places) -> Times:
-    starts_s = np.array([segment.start_s for segment in recording.segments])
-    return starts_s[places.segment] + places.sample / recording.rate_hz
 
 
 def _located(given: SpikeTrains, recording: Recording) -> tuple[Places, SpikeTrains, list[str]]:

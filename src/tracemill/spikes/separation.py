@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from tracemill.recording import Samples
+from tracemill.signal.robust import robust_sd
 from tracemill.spikes.shapes import Shapes
-from tracemill.spikes.sorter.band import MEDIAN_ABSOLUTE_SD
 from tracemill.spikes.timing import indices_by_unit
 from tracemill.spikes.windows import Indices
 
@@ -77,7 +77,7 @@ def discriminability(first: NDArray[np.floating], second: NDArray[np.floating]) 
         _held_out_scores(own - middle) - (own - middle) @ (other.mean(axis=0) - middle)
         for own, other in ((first, second), (second, first))
     ]
-    spread = np.sqrt(np.mean([_spread(score) ** 2 for score in scores]))
+    spread = np.sqrt(np.mean([robust_sd(score) ** 2 for score in scores]))
     distance = max(float(np.median(scores[0]) + np.median(scores[1])), 0.0)
     return distance / spread if spread > 0 else np.nan
 
@@ -122,10 +122,6 @@ def _clouds(shapes: Shapes, unit: Indices) -> list[Samples]:
     return [shapes.snippets[rows] for rows in members]
 
 
-def _spread(values: NDArray[np.floating]) -> float:
-    return float(np.median(np.abs(values - np.median(values)))) / MEDIAN_ABSOLUTE_SD
-
-
 def _held_out_scores(rows: NDArray[np.floating]) -> Floats:
     """Each row's product with the mean of the others."""
     return (rows @ rows.sum(axis=0) - np.einsum("ij,ij->i", rows, rows)) / (len(rows) - 1)
@@ -146,7 +142,7 @@ def _matched_filter(cloud: Samples, trace: Samples) -> tuple[float, float]:
     weights = along.T @ mean @ across
     windows = sliding_window_view(trace, len(mean), axis=1)
     stride = max(windows.shape[1] // NOISE_WINDOWS, 1)
-    spread = _spread(np.einsum("swl,ls->w", windows[:, ::stride], weights))
+    spread = robust_sd(np.einsum("swl,ls->w", windows[:, ::stride], weights))
     if not spread > 0:
         return np.nan, np.nan
     scores = _held_out_scores(white.reshape(len(white), -1))

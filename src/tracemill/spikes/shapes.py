@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from tracemill.recording import Samples
 from tracemill.signal.chunks import iter_chunks, spread_sample
-from tracemill.spikes.sorter.band import MEDIAN_ABSOLUTE_SD, SpikeBand
+from tracemill.signal.robust import MAD_PER_SD
+from tracemill.spikes.sorter.band import SpikeBand
 from tracemill.spikes.timing import indices_by_unit
 from tracemill.spikes.windows import (
     Indices,
@@ -94,7 +95,7 @@ def stored_shapes(waveforms: Samples, unit: Indices, n_units: int) -> Shapes:
     # Before the spike has begun, what the template does not explain is noise.
     early = slice(max(waveforms.shape[1] // 8, 1))
     residue = waveforms[sampled, early] - template[unit[sampled], early]
-    noise = np.median(np.abs(residue), axis=(0, 1)) / np.float32(MEDIAN_ABSOLUTE_SD)
+    noise = np.median(np.abs(residue), axis=(0, 1)) / np.float32(MAD_PER_SD)
     lags = np.arange(waveforms.shape[1]) - np.square(waveforms[sampled]).sum(axis=(0, 2)).argmax()
     return Shapes(template, lags, sites, noise, amplitude, sampled, snippets, None)
 

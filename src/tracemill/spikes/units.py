@@ -36,13 +36,7 @@ class Clock:
         if recording is not None and recording.n_samples:
             segment, _ = recording.locate(time_s)
             if (segment >= 0).all():
-                lengths = [0, *(part.n_samples for part in recording.segments[:-1])]
-                starts = np.array(
-                    [
-                        np.cumsum(lengths) / recording.rate_hz,
-                        [part.start_s for part in recording.segments],
-                    ]
-                )
+                starts = np.array([recording.first_samples / recording.rate_hz, recording.starts_s])
                 recorded = np.maximum(time_s + (starts[0] - starts[1])[segment], 0)
                 parted = recorded + SEGMENT_GAP_S * segment
                 return cls(time_s, recorded, parted, recording.duration_s, starts)
