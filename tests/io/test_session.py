@@ -389,6 +389,15 @@ def test_companions_belong_to_their_recording():
     assert event_files(Path("n")) == [table]
 
 
+@pytest.mark.parametrize("sort", ["continuous/A", "continuous/A/kilosort4", "phy"])
+def test_a_sort_inside_a_recordings_folder_is_none_of_its_files(sort):
+    own = ["continuous/A/continuous.dat", "continuous/A/timestamps.npy", "structure.oebin"]
+    for name in (*own, f"{sort}/params.py", f"{sort}/cluster_group.tsv"):
+        Path("raw", name).parent.mkdir(parents=True, exist_ok=True)
+        written(f"raw/{name}", "")
+    assert sample_files(Path("raw")) == [Path("raw", name) for name in own]
+
+
 def test_headers_that_lie_apart_from_the_samples_are_among_their_files():
     folder = Path("node/experiment1/recording1")
     folder.mkdir(parents=True)

@@ -67,6 +67,7 @@ NOT_RECORDINGS = re.compile(
     r"|_timestamps\.xdat$|\.(json|xml|md|pdf|png|jpe?g|ya?ml|log|py|m|docx?|html|bak)$"
 )
 SPIKEGLX_NAME = re.compile(r"(?P<run>.+)\.(?P<stream>imec\d*\.(ap|lf)|nidq|obx\d*\.obx)\.bin")
+OPEN_EPHYS_STREAM = re.compile(r"continuous\.dat|(\w*timestamps|sample_numbers)\.npy")
 BIDS_NAME = re.compile(r"(?P<entities>sub-.+)_(eeg|ieeg|meg|emg|ecephys)")
 BIDS_DEPTH = 4
 """Folders from a BIDS recording's own up to the root, through which tables are inherited."""
@@ -241,11 +242,18 @@ def sample_files(path: Path) -> list[Path]:
         if _folder_reader(path) == "neuralynx":
             return files_ending(path, ".ncs")
         above = open_ephys_settings(path)[:1] if _folder_reader(path) == "OpenEphysBinary" else []
-        return list(dict.fromkeys([*files_under(path), *above]))
+        return list(dict.fromkeys([*_without_sorts(files_under(path), path), *above]))
     sidecars = [*_parts(path), *bids_table(path, "channels")]
     if reader_of(path) == "neuroscope":
         sidecars.append(path.with_suffix(".xml"))
     return list(dict.fromkeys([path, *(file for file in sidecars if file.is_file())]))
+
+
+def _without_sorts(files: list[Path], folder: Path) -> list[Path]:
+    """A folder's files without those that a sorter left inside, which change with curation."""
+    own = {folder, *(up for file in files if file.suffix == ".oebin" for up in file.parents)}
+    sorts = {file.parent for file in files if file.name == "params.py"} - own
+    return [f for f in files if sorts.isdisjoint(f.parents) or OPEN_EPHYS_STREAM.fullmatch(f.name)]
 
 
 def event_files(path: Path) -> list[Path]:
