@@ -99,9 +99,8 @@ def correlograms(spikes: xr.Dataset) -> Figure:
 
 @figure(
     "Stability over time",
-    "A stable unit keeps its amplitude, and on a probe its depth, where black is the drift that "
-    "the sorter followed. A band that fades or slides into another marks a unit that was lost or "
-    "mixed.",
+    "A stable unit keeps its amplitude and rate, and on a probe its depth follows the tracked "
+    "drift. A band that fades or slides into another marks a unit that was lost or mixed.",
     needs=["binned_rate", "spike_time"],
 )
 def stability(spikes: xr.Dataset) -> Figure:
@@ -109,7 +108,12 @@ def stability(spikes: xr.Dataset) -> Figure:
     # With many units, a cloud of all their amplitudes would hide each one's course.
     crowded = binned and spikes.sizes["unit"] > len(PALETTE)
     amplitude = "binned_amplitude" if crowded else "spike_amplitude"
-    measures = {amplitude: "Amplitude", "spike_depth": "Depth", "binned_rate" * binned: "Rate"}
+    measures = {
+        amplitude: "Amplitude",
+        "spike_depth": "Depth",
+        "drift": "Drift",
+        "binned_rate" * binned: "Rate",
+    }
     measures = {name: label for name, label in measures.items() if name in spikes}
     if not measures:
         raise NotApplicable("The recording is too short to follow rates over time.")
@@ -123,11 +127,10 @@ def stability(spikes: xr.Dataset) -> Figure:
         if name.startswith("binned"):
             marks.curves(axes, bins, spikes[name].values[rows], lines, linewidths=1.1)
             axes.set_ylim(bottom=0)
+        elif name == "drift":
+            marks.curves(axes, spikes["drift_time"].values, spikes[name].values.T, INK)
         else:
             marks.cloud(axes, time, spikes[name][shown].values, fills)
-        if name == "spike_depth":
-            drift = spikes["drift"].values.T + np.mean(axes.get_ylim())
-            marks.curves(axes, spikes["drift_time"].values, drift, INK, linewidths=1.5, zorder=3)
         axes.set_xlim(padded(value_range(np.append(time, bins), 0), 0.005))
         axes.xaxis.set_visible(axes is column[-1])
         describe(axes, "Time (s)", with_unit(label, spikes[name]))
