@@ -30,8 +30,11 @@ NOISE_VARIANCE = 1.3
 MERGE_FEATURES = 12
 """Clusters are compared on this many features of each site; the rest hold little but noise."""
 
-ALIKE, SAME = 0.7, 0.92
-"""Cosines between templates: worth a test, and enough alone where no test is possible."""
+ALIKE = 0.7
+"""The cosine between two templates that makes them worth a test."""
+
+SAME_DISTANCE = 0.4
+"""The relative distance under which clusters that are never present together are one unit."""
 
 APART = 2.5
 """The depth, in standard errors, of a valley that parts clusters along their main direction."""
@@ -143,7 +146,8 @@ class Regrouper:
             shifted = moved.features.reshape(-1, FEATURES) @ delay
             moved = replace(moved, features=shifted.reshape(moved.features.shape))
         tolerance = 1 if self.course.to_knot is None else DRIFT_TOLERANCE
-        needed = np.interp(np.sqrt(max(distance, 0)) / tolerance, *EVIDENCE_NEEDED, right=np.inf)
+        apart = np.sqrt(max(distance, 0)) / tolerance
+        needed = np.interp(apart, *EVIDENCE_NEEDED, right=np.inf)
         evidence = _one_neuron_evidence(large.events, moved)
         if (
             evidence < min(needed, TWO_NEURONS)
@@ -155,7 +159,7 @@ class Regrouper:
             scaled = 2 * (1 - cosine) * size < LEAST_GAP_SD**2
             depth = np.interp(evidence, *SCALED_APART) if scaled else APART
             one_mode = self._one_mode(large, moved, small.template, float(depth))
-            if not (distance < 2 * (1 - SAME) if one_mode is None else one_mode):
+            if not (apart < SAME_DISTANCE if one_mode is None else one_mode):
                 return None
         if abs(shift) > POOLED_SHIFT * PHASES:
             return large
