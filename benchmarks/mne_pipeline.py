@@ -48,7 +48,7 @@ def write_bids(folder: Path, cores: int = 2) -> Path:
     for number, path in enumerate(motor_runs(), 1):
         raw = mne.io.read_raw_edf(path, verbose="error")
         mne.datasets.eegbci.standardize(raw)
-        raw.set_montage("standard_1005")
+        raw.set_montage("colin27_1005")
         raw.info["line_freq"] = 60
         place = mne_bids.BIDSPath("001", task="motor", run=number, root=folder / "bids")
         options = {"allow_preload": True, "format": "EDF", "verbose": "error"}

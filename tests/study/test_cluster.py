@@ -65,7 +65,7 @@ def test_requests_follow_a_sessions_size_and_grow_on_a_retry():
     assert large.threads > 1
     assert large.memory_mb > 3 * small.memory_mb
     assert large.minutes > 10 * small.minutes
-    study = Study({"a": Session("a", [], Settings(), [], facts=PROBE)})
+    study = Study(None, {"a": Session("a", [], Settings(), [], facts=PROBE)})
     for request in (study.memory_mb("spikes"), study.minutes("spikes")):
         assert request({"session": "a"}, 2) == 2 * request({"session": "a"}, 1)
 

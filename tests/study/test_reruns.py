@@ -1,5 +1,6 @@
 """What each kind of edit makes due. Planning alone decides that, so few of these run anything."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -22,6 +23,7 @@ from studies import (
 from tracemill.settings.sheet import Row
 from tracemill.study import digests
 from tracemill.study.cache import Cache
+from tracemill.study.plan import make_plan
 from tracemill.study.sources import identify
 
 SESSION = "rat1_day1"
@@ -118,6 +120,15 @@ def test_keys_follow_a_sidecar_to_its_file_and_a_phy_folders_curation(tmp_path, 
     assert (identity("events") == events, identity("spikes") == spikes) == (False, True)
     (tmp_path / "phy/spike_clusters.npy").write_text("curated")
     assert identity("spikes") != spikes
+
+
+def test_the_order_of_named_bands_is_in_the_key(study):
+    def spectra_key(bands):
+        configure(study, f"spectra: {{envelope_bands: {bands}}}")
+        with contextlib.chdir(study):
+            return make_plan().sessions[SESSION].jobs["spectra"].key
+
+    assert spectra_key("[theta, gamma]") != spectra_key("[gamma, theta]")
 
 
 def test_check_names_the_setting_that_changed(study):

@@ -23,6 +23,8 @@ OWN_OUTPUT = (
 def launch(arguments: list[str]) -> NoReturn:
     """Become Snakemake, so that signals reach it and its exit code is the command's."""
     command = [sys.executable, "-m", "snakemake", *snakemake_arguments(arguments)]
+    if not os.access(Path.home(), os.W_OK):  # Snakemake cannot start without a cache
+        os.environ.setdefault("XDG_CACHE_HOME", str(layout.SCRATCH.absolute()))
     sys.stdout.flush()
     os.execv(sys.executable, command)
 

@@ -57,7 +57,7 @@ def code_of(entries: Iterable[Path], files: Cache, imports: Cache) -> Code:
 
 def imported_names(path: Path) -> list[str]:
     """What a file imports anywhere in it, or names in a string for a later import."""
-    names = set()
+    names: set[str] = set()
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
             names.update(alias.name for alias in node.names)

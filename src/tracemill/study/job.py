@@ -1,5 +1,6 @@
 """One step of one session, as planning hands it to a script."""
 
+import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -44,8 +45,12 @@ class Job:
 
     @cached_property
     def key(self) -> str:
-        """Equal keys mean equal results. Files count by content and order, never by name."""
-        return digest(vars(self.basis) | {"files": list(self.basis.files.values())})
+        """Equal keys mean equal results.
+
+        Files count by content and order, never by name. Named bands count in their order.
+        """
+        files, settings = list(self.basis.files.values()), json.dumps(self.basis.settings)
+        return digest(vars(self.basis) | {"files": files, "settings": settings})
 
     @cached_property
     def outputs(self) -> list[Path]:

@@ -61,7 +61,9 @@ def _source_reasons(old: Basis, new: Basis) -> Iterator[str]:
 
 
 def _changed(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
-    return [name for name in dict.fromkeys([*new, *old]) if old.get(name) != new.get(name)]
+    return [
+        name for name in dict.fromkeys([*new, *old]) if repr(old.get(name)) != repr(new.get(name))
+    ]
 
 
 def some(names: list[str], listed: int = 3) -> str:

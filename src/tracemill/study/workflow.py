@@ -33,8 +33,9 @@ HANDOVER = layout.SCRATCH / "plan"
 
 def open_study(workflow: Any, config: Mapping[str, Any]) -> "Study":
     """Plan the study in the working folder, or in a submitted job take up the plan."""
+    workers.preload([*script_imports(), *(f"tracemill.study.{name}" for name in PRELOADED)])
     if not workflow.is_main_process:
-        return Study(pickle.loads(HANDOVER.read_bytes()))
+        return Study(workflow, pickle.loads(HANDOVER.read_bytes()))
     # Planning and the DAG make many objects that all live on, and collecting them finds nothing.
     gc.set_threshold(100_000)
     try:
@@ -47,7 +48,8 @@ def open_study(workflow: Any, config: Mapping[str, Any]) -> "Study":
 class Study:
     """Answers each rule's questions. The study-wide jobs are those of the session None."""
 
-    def __init__(self, sessions: dict[str | None, Session]) -> None:
+    def __init__(self, workflow: Any, sessions: dict[str | None, Session]) -> None:
+        self._workflow = workflow
         self._sessions = sessions
 
     def session(self, name: str | None) -> Session:
@@ -96,6 +98,9 @@ class Study:
         """Only the run that planned the study sums it up."""
 
     def _inputs(self, job: Job) -> list[str]:
+        # Inside a shared submission no profile applies, and each step would start a Snakemake.
+        if self._workflow.remote_exec:
+            self._workflow.execution_settings.use_threads = True
         return [str(path) for path in job.inputs.values()]
 
     def _job(self, step: str, wildcards: Any) -> Job:
@@ -114,16 +119,14 @@ class PlannedStudy(Study):
     """The study as the process that the user started sees it."""
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
-        self._workflow = workflow
         for_real = not workflow.output_settings.dryrun
         if for_real:
             hold_study()
-        workers.preload([*script_imports(), *(f"tracemill.study.{name}" for name in PRELOADED)])
         self.plan: Plan = make_plan(config)
         jobs = self.plan.study_jobs()
         facts = Facts("study", n_segments=len(self.plan.sessions))
         whole = Session("the study", [], self.plan.settings, [], facts=facts, jobs=jobs)
-        super().__init__(dict([*self.plan.sessions.items(), (None, whole)]))
+        super().__init__(workflow, dict([*self.plan.sessions.items(), (None, whole)]))
         every_job = [job for session in self._sessions.values() for job in session.jobs.values()]
         self._current = {id(job) for job in every_job if is_current(job)}
         align_dates(job for job in every_job if id(job) in self._current)
