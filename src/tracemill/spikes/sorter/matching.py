@@ -24,11 +24,14 @@ TANGLE_REACH, TANGLE_SIZE, STARTS = 10, 3, 4
 """Spikes within this many samples can deceive a greedy fit. Up to three are fitted afresh, from
 each of the four best first guesses."""
 
+PARTNER_LIKENESS, EXCHANGE_LIKENESS = 0.3, 0.5
+"""The likeness of footprints at which two spikes can be tangled, and one mistaken for another."""
+
 HOPEFUL_GAIN = -8.0
 """A guess with at least this gain may still pass zero once it or its neighbours have moved."""
 
 MISFIT_SAMPLES, MISFIT_SD = 16, 3.5
-"""A lone spike is fitted afresh if the residual around its peak is this far above the noise."""
+"""A spike is fitted afresh if the residual around its peak is this far above the noise."""
 
 CORE = 4
 """The strongest sites of a template, on which it is first tried. Sites are summed in fours."""
@@ -48,11 +51,11 @@ kernel = njit(cache=True, nogil=True, fastmath=True, _nrt=False, error_model="nu
 class Bank(NamedTuple):
     """Templates laid out for matching.
 
-    `waves` (unit, phase, site, WINDOW) lie on the first `n_sites` of `channels`, strongest first,
-    and have the squared norm `energy`, of which `core_energy` is on the CORE sites.
-    `stiffness` is one over the variance of a unit's
-    amplitudes, and `cost` the gain that a spike must make up. `rivals` (unit, unit) marks the
-    templates that overlap enough to be confused. A unit cannot fire twice in `dead` samples.
+    `waves` (unit, phase, site, WINDOW) lie on the first `n_sites` of `channels`, strongest first.
+    Their squared norm is `energy`, of which `core_energy` is on the CORE sites. `stiffness` is one
+    over the variance of a unit's amplitudes, and `cost` the gain that a spike must make up.
+    `likeness` (unit, unit) is the cosine between footprints, and `rivals` marks the units that
+    disturb each other's fit. A unit cannot fire twice in `dead` samples.
     """
 
     waves: Floats
@@ -63,6 +66,7 @@ class Bank(NamedTuple):
     stiffness: NDArray[np.float64]
     cost: NDArray[np.float64]
     rivals: NDArray[np.bool_]
+    likeness: Floats
     dead: int
     noise_variance: float
 
@@ -200,10 +204,11 @@ def _try_unit(fit: Fit, bank: Bank, unit: int, centre: int, reach: int, best: Sp
 def _choose(
     fit: Fit, bank: Bank, like: int, centre: int, reach: int, floor: float, spike: Spike
 ) -> float:
-    """Subtract the best spike of any rival of `like`, if its gain passes `floor`."""
+    """Subtract the best spike of any unit that is like `like`, if its gain passes `floor`."""
     spike.unit, spike.gain = NONE, floor
+    least = PARTNER_LIKENESS if reach == TANGLE_REACH else EXCHANGE_LIKENESS
     for unit in range(len(bank.energy)):
-        if bank.rivals[like, unit]:
+        if bank.likeness[like, unit] > least:
             _try_unit(fit, bank, unit, centre, reach, spike)
     _subtract(fit, bank, spike, 1.0)
     return 0.0 if spike.unit == NONE else np.float64(spike.gain)
@@ -232,7 +237,8 @@ def _add_greedily(fit: Fit, bank: Bank, guesses: Spikes) -> None:
 
 
 @kernel
-def _misfits(trace: Floats, bank: Bank, spike: Spike) -> bool:
+def _misfits(trace: Floats, bank: Bank, spike: Spike, size: int) -> bool:
+    """Whether the residual is large around a spike in a tangle of `size`: more excuse less."""
     sites = min(bank.n_sites[spike.unit], CORE)
     first = spike.position // PHASES + CENTRE - MISFIT_SAMPLES // 3
     total = 0.0
@@ -241,7 +247,7 @@ def _misfits(trace: Floats, bank: Bank, spike: Spike) -> bool:
             total += trace[bank.channels[spike.unit, site], first + lag] ** 2
     total += bank.stiffness[spike.unit] * (spike.amplitude - 1) ** 2
     freedom = sites * MISFIT_SAMPLES * bank.noise_variance
-    return total > freedom + MISFIT_SD * np.sqrt(2 * freedom)
+    return total > freedom + MISFIT_SD / size * np.sqrt(2 * freedom)
 
 
 @kernel
@@ -265,16 +271,24 @@ def _revise(
                 break
             if other != index and near.unit != NONE and bank.rivals[spike.unit, near.unit]:
                 crowded, stirred = True, stirred or near.new
-                if abs(apart) <= TANGLE_REACH and size < TANGLE_SIZE:
+                alike = bank.likeness[spike.unit, near.unit] > PARTNER_LIKENESS
+                if alike and abs(apart) <= TANGLE_REACH and size < TANGLE_SIZE:
                     members[size] = other
                     size += 1
                     leads = leads and near.gain <= spike.gain
         if not stirred:
             continue
-        if leads and (size > 1 or _misfits(fit.trace, bank, spike)):
-            count += _untangle(fit, bank, spikes, members[:size], extra[count:], scratch)
-        elif crowded:
+        if crowded:
             _choose_again(fit, bank, spike)
+        suspect = False
+        for member in members[: size * leads]:
+            suspect = (
+                suspect
+                or spikes[member].unit == NONE
+                or _misfits(fit.trace, bank, spikes[member], size)
+            )
+        if suspect and spike.unit != NONE:
+            count += _untangle(fit, bank, spikes, members[:size], extra[count:], scratch)
     return count
 
 
@@ -296,7 +310,7 @@ def _untangle(
             record += _put_back(fit, bank, best[slot])
     for unit in range(len(starts)):
         starts[unit].unit, starts[unit].gain = NONE, 0.0
-        if bank.rivals[like, unit]:
+        if bank.likeness[like, unit] > PARTNER_LIKENESS:
             _try_unit(fit, bank, unit, centre, np.intp(TANGLE_REACH), starts[unit])
     for _ in range(STARTS):
         start = starts[0]

@@ -20,7 +20,7 @@ from tracemill.spikes.sorter.templates import Template, build_bank
 STATES_PER_KNOT = 5
 """Templates are rebuilt for each fifth of the way between knots: about 1 µm of drift."""
 
-BANK_SITES = 20_000
+BANK_SITES = 50_000
 """Banks are kept for reuse up to this many sites in all (2 kB each)."""
 
 

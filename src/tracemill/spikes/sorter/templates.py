@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tracemill.spikes.sorter.course import Course
 from tracemill.spikes.sorter.events import Events
 from tracemill.spikes.sorter.layout import NEAREST
-from tracemill.spikes.sorter.matching import CORE, Bank
+from tracemill.spikes.sorter.matching import CORE, PARTNER_LIKENESS, Bank
 from tracemill.spikes.sorter.scanning import FIRST_TAP, TAPS, Filters, make_filters
 from tracemill.spikes.sorter.shapes import PHASES, Floats, basis, phase_bases
 
@@ -23,8 +23,8 @@ SPREAD = (0.04, 0.3)
 FAINT_ENERGY, FAINT_SHARE = 0.6, 0.004
 """A site is left out of matching if its energy is under both this and this share of the whole."""
 
-RIVAL_OVERLAP, RIVAL_PUSH_SD = 0.3, 6.0
-"""Units are rivals if their footprints are this alike, or one can push the other this far."""
+RIVAL_PUSH_SD = 6.0
+"""Units with unlike footprints are still rivals if one can push the other's score this far."""
 
 EAGERNESS = 1.5
 """Gain given to every spike. A faint unit's rate is counted too low, and a spike with odds a little
@@ -151,8 +151,10 @@ def build_bank(
     footprint = np.zeros((len(templates), channels.max() + 1), np.float32)
     footprint[unit, channels] = np.sqrt(power / energy[:, None])
     overlap, norm = footprint @ footprint.T, np.sqrt(energy)
-    rivals = (overlap > RIVAL_OVERLAP) | (overlap * np.maximum.outer(norm, norm) > RIVAL_PUSH_SD)
-    bank = Bank(waves, sites, n_sites, energy, core_energy, stiffness, cost, rivals, dead, variance)
+    rivals = (overlap > PARTNER_LIKENESS) | (overlap * np.maximum.outer(norm, norm) > RIVAL_PUSH_SD)
+    bank = Bank(
+        waves, sites, n_sites, energy, core_energy, stiffness, cost, rivals, overlap, dead, variance
+    )
     return bank, _rank_one(sparse @ basis()[:, FIRST_TAP : FIRST_TAP + TAPS], sites), features
 
 
