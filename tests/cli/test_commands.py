@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 import xarray as xr
-from studies import metrics, run, tracemill, write_eeg, write_study
+from studies import due, metrics, run, tracemill, write_eeg, write_study
 
 
 def listing(folder):
@@ -30,6 +30,8 @@ def test_init_writes_a_study_that_runs_as_it_is_and_leaves_the_raw_folder_alone(
     assert f"Report: {study}/results/index.html" in run(study)
     assert metrics(study, "tone")["status"] == "ok"
     assert listing(raw) == before
+    shutil.copy(raw / "tone.wav", raw / "later.wav")
+    assert list(due(study)) == ["later"]
 
 
 def test_init_overwrites_nothing_and_refuses_to_write_into_the_raw_folder(raw):

@@ -90,6 +90,8 @@ def _session_lines(
     yield from (("note", note) for note in session.facts.notes)
     yield "steps", ", ".join(session.jobs)
     yield from (("skipped", line) for line in _by_reason(session.skipped))
+    if len(reasons) == len(session.jobs) and len(set(reasons.values())) == 1:
+        reasons = {"every step": reasons["report"]}
     yield from _due_lines(reasons)
 
 

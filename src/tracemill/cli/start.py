@@ -15,7 +15,7 @@ TEMPLATE = layout.BUNDLE / "config" / "template.yaml"
 
 def start_study(raw: Path) -> str:
     """Write whichever of the sheet and the config is absent, and say what to do next."""
-    from tracemill.study.scan import scan_folder
+    from tracemill.study.scan import scan_folder, with_patterns
 
     if not raw.is_dir():
         raise InputError(f"{raw} is not a folder. Name the folder that holds the recordings.")
@@ -29,7 +29,8 @@ def start_study(raw: Path) -> str:
             f"{layout.SHEET} exists, and was left as it is. "
             "Add lines to it, or run the command in another folder."
         )
-    rows = [_from_here(row) for row in scan_folder(Path(os.path.normpath(raw.absolute())))]
+    found = scan_folder(Path(os.path.normpath(raw.absolute())))
+    rows = [_from_here(row) for row in with_patterns(found)]
     if not rows:
         raise InputError(f"{raw} holds no recording that Tracemill knows. See docs/formats.md.")
     columns = [name for name in Row.model_fields if any(name in row for row in rows)]

@@ -53,6 +53,21 @@ def scan_folder(raw: Path) -> list[Line]:
     return natsorted(lines, key=lambda line: line["session"])
 
 
+def with_patterns(lines: list[Line]) -> list[Line]:
+    """A folder of plain recordings becomes one pattern, so that new files there need no edit."""
+    kinds: dict[tuple[Path, str], list[Line]] = defaultdict(list)
+    for line in lines:
+        path = Path(line["path"])
+        kinds[path.parent, path.suffix].append(line)
+    merged = []
+    for (folder, suffix), alike in kinds.items():
+        matches = [path for path, _ in expand(folder, (f"*{suffix}",), {}, folder / "results")]
+        plain = [{"session": path.stem, "path": str(path)} for path in as_recordings(matches)]
+        whole = suffix and natsorted(plain, key=lambda line: line["session"]) == alike
+        merged += [{"path": str(folder / f"*{suffix}")}] if whole else alike
+    return merged
+
+
 def _is_recording(path: Path) -> bool:
     """Not prose, events or annotations alone. A damaged file stays, so that it is reported."""
     reader = reader_of(path)
