@@ -157,3 +157,12 @@ def test_what_is_drawn_does_not_grow_with_duration(artifacts, step, name, dim, t
 )
 def test_numbers_read_as_expected(show, value, text):
     assert show(value) == text
+
+
+def test_long_tick_labels_are_thinned_until_they_fit():
+    with house_style():
+        figure, cells = panels(3)
+        for axes in cells:
+            axes.plot([0.099637, 0.099647], [0, 1])
+        assert len(cells[0].get_xticks()) >= 2
+    assert figure_faults(figure) == []

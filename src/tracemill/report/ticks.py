@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import (
     FixedFormatter,
     FixedLocator,
@@ -39,6 +39,19 @@ class ShortFormatter(Formatter):
         if len(sizes) and (sizes.max() >= 1e6 or sizes.min() < 1e-3):
             return [scientific(tick) for tick in ticks]
         return [exact(tick) for tick in ticks]
+
+
+class RoomyLocator(MaxNLocator):
+    """Round values, of which only every few are kept where their labels are too long to fit."""
+
+    def __call__(self) -> Any:
+        ticks, axis = np.asarray(super().__call__()), self.axis
+        if not isinstance(axis, XAxis) or len(ticks) < 2:
+            return ticks
+        apart = inches(axis) * (ticks[1] - ticks[0]) / np.ptp(axis.get_view_interval())
+        widest = max(map(text_width, ShortFormatter().format_ticks(ticks)))
+        step = int(np.ceil(widest / apart))
+        return ticks[np.rint(ticks / (ticks[1] - ticks[0])) % step == 0]
 
 
 class RoundLogLocator(Locator):
@@ -93,7 +106,9 @@ def _tick_count(axis: Axis) -> int:
 
 def round_ticks(axis: Axis) -> None:
     axis.set_major_locator(
-        MaxNLocator(_tick_count(axis), steps=[1, 2, 5, 10], min_n_ticks=2 + (_tick_count(axis) > 3))
+        RoomyLocator(
+            _tick_count(axis), steps=[1, 2, 5, 10], min_n_ticks=2 + (_tick_count(axis) > 3)
+        )
     )
     axis.set_major_formatter(ShortFormatter())
 
