@@ -106,16 +106,19 @@ def _improved(model: Model, events: Events, found: Found, duration_s: float) -> 
     regrouper = Regrouper(patch, model.course)
     units = set(model.units(found, duration_s))
     energy = np.array([one.energy for one in model.templates])
+    unit = found.spikes["unit"]
+    rate_hz = np.bincount(unit, minlength=known) / duration_s
 
     def split(own: NDArray[np.intp]) -> list[Cluster]:
         source = events.source[own[0]]
         if source < known:
             return regrouper.split_unit(events[own]) if source in units else []
+        # A peak that is locked to any matched spike, however small, is what that fit left.
         return [
             one
             for one in regrouper.split_peaks(events[own].around(source - known, patch))
             if not is_echo(
-                one.events.time_s, found.time_s, found.spikes["unit"], energy > 0, duration_s
+                one.events.time_s, found.time_s, unit, 1 + energy / one.template.energy, rate_hz
             )
         ]
 

@@ -83,11 +83,12 @@ class Model:
     def units(self, found: Found, duration_s: float) -> list[int]:
         """The templates whose spikes are neither chance matches nor echoes of larger ones."""
         unit, energy = found.spikes["unit"], np.array([one.energy for one in self.templates])
+        rate_hz = np.bincount(unit, minlength=len(energy)) / duration_s
         return [
             int(unit[own[0]])
             for own in indices_by(unit)
             if is_convincing(found.spikes["gain"][own])
             and not is_echo(
-                found.time_s[own], found.time_s, unit, energy > energy[unit[own[0]]], duration_s
+                found.time_s[own], found.time_s, unit, energy / energy[unit[own[0]]], rate_hz
             )
         ]

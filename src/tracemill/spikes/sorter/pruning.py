@@ -17,8 +17,12 @@ LEAST_GAIN = 3.5
 SELF_GAIN = 100.0
 """What a template gains, over all its spikes together, from having been fitted to their noise."""
 
-ECHO_S, ECHO_SHARE = 0.002, 0.5
-"""A cluster is what larger spikes leave behind if this share of it lies this close to them."""
+ECHO_SHARE = 0.5
+"""A cluster is what larger spikes leave behind if this share of it lies close to them."""
+
+ECHO_REACHES = ((1.0, 0.002), (50.0, 0.005))
+"""How close, in seconds, by how many times more energy they have. The tails of a huge spike reach
+past its template."""
 
 OVERLAP_S, OVERLAP_LEFT = 0.003, 0.25
 """A template is an overlap if two others leave only this share of its energy, and they fire
@@ -35,20 +39,24 @@ def is_echo(
     time_s: NDArray[np.float64],
     spike_s: NDArray[np.float64],
     spike_unit: NDArray[np.integer],
-    larger: NDArray[np.bool_],
-    duration_s: float,
+    energy_ratio: NDArray[np.float64],
+    rate_hz: NDArray[np.float64],
 ) -> bool:
-    """Whether `time_s` follow the units marked `larger`, whose ascending spikes are given."""
+    """Whether `time_s` are locked to the ascending spikes of larger units.
+
+    Each unit has `energy_ratio` times the energy of this cluster, and fires at `rate_hz`.
+    """
     time_s = time_s[:: 1 + len(time_s) // 200]
-    first, last = (np.searchsorted(spike_s, time_s + side) for side in (-ECHO_S, ECHO_S))
-    sizes = last - first
-    near = np.arange(sizes.sum()) + np.repeat(first - np.cumsum(sizes) + sizes, sizes)
-    seen = np.bincount(spike_unit[near], minlength=len(larger))
-    chance = np.bincount(spike_unit, minlength=len(larger)) * 2 * ECHO_S / duration_s * len(time_s)
-    excess = seen - chance
-    return bool(
-        excess[larger & (excess > 2 + 4 * np.sqrt(chance))].sum() > ECHO_SHARE * len(time_s)
-    )
+    for ratio, reach_s in ECHO_REACHES:
+        first, last = (np.searchsorted(spike_s, time_s + side) for side in (-reach_s, reach_s))
+        sizes = last - first
+        near = np.arange(sizes.sum()) + np.repeat(first - np.cumsum(sizes) + sizes, sizes)
+        chance = rate_hz * 2 * reach_s * len(time_s)
+        excess = np.bincount(spike_unit[near], minlength=len(rate_hz)) - chance
+        locked = (energy_ratio > ratio) & (excess > 2 + 4 * np.sqrt(chance))
+        if excess[locked].sum() > ECHO_SHARE * len(time_s):
+            return True
+    return False
 
 
 def find_overlaps(
