@@ -4,7 +4,10 @@ from tracemill.study.job import Job
 from tracemill.study.step import EVERYTHING, Step
 
 STEP = Step(
-    reads=(EVERYTHING,), settings=("report",), outputs=("report.html", "metrics.json", "figures")
+    reads=(EVERYTHING,),
+    settings=("report",),
+    passes_over="figures",
+    outputs=("report.html", "metrics.json", "figures"),
 )
 
 

@@ -12,6 +12,7 @@ BASE_MB = 600
 THREAD_MB = 100
 MAX_THREADS = 8
 """Beyond this, reading on one thread is the limit."""
+FIGURE_THREADS = 4
 VALUES_A_THREAD = 2e7
 """A step with less to do than this gains under a second from another thread."""
 BASE_MINUTES = 10
@@ -30,10 +31,13 @@ class Size:
     heavy: bool
 
 
-def size_of(step: Step, facts: Facts, settings: Settings) -> Size:
+def size_of(step: Step, facts: Facts, settings: Settings, alone: bool = False) -> Size:
+    """`alone` says that no other session is due, so that cores would otherwise stand idle."""
     raw = facts.n_samples * facts.n_channels
     values = raw if step.passes_over == "raw" else stored_values(facts, settings)
     threads = min(max(math.ceil(values / VALUES_A_THREAD), 1), MAX_THREADS)
+    if step.passes_over == "figures":
+        threads = FIGURE_THREADS if alone else 1
     return Size(
         threads,
         math.ceil(BASE_MB + THREAD_MB * threads + step.memory_mb(facts)),

@@ -43,8 +43,8 @@ class Step:
     outputs: tuple[str, ...] = ()
     """Relative to its session's folder. By default one artifact, named after the step."""
     scope: Literal["session", "study"] = "session"
-    passes_over: Literal["raw", "signal"] = "signal"
-    """Which samples set its threads and run time."""
+    passes_over: Literal["raw", "signal", "figures"] = "signal"
+    """What sets its threads and run time."""
     memory_mb: Callable[[Facts], float] = lambda facts: 0
     """What it needs beyond the libraries and a few chunks."""
 

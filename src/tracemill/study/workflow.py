@@ -51,6 +51,7 @@ class Study:
     def __init__(self, workflow: Any, sessions: dict[str | None, Session]) -> None:
         self._workflow = workflow
         self._sessions = sessions
+        self._alone = False
 
     def session(self, name: str | None) -> Session:
         if name not in self._sessions:
@@ -112,7 +113,7 @@ class Study:
 
     def _size(self, step: str, wildcards: Any) -> Size:
         session = self.session(wildcards.get("session"))
-        return size_of(all_steps()[step], session.facts, session.settings)
+        return size_of(all_steps()[step], session.facts, session.settings, self._alone)
 
 
 class PlannedStudy(Study):
@@ -129,6 +130,8 @@ class PlannedStudy(Study):
         super().__init__(workflow, dict([*self.plan.sessions.items(), (None, whole)]))
         every_job = [job for session in self._sessions.values() for job in session.jobs.values()]
         self._current = {id(job) for job in every_job if is_current(job)}
+        due = {job.session for job in every_job if id(job) not in self._current}
+        self._alone = len(due - {None}) == 1
         align_dates(job for job in every_job if id(job) in self._current)
         if for_real:
             with replacing(HANDOVER) as partial:
