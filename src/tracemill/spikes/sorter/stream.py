@@ -79,7 +79,8 @@ class WhiteStream:
         n_channels, step = len(self.band.noise), self.whitener.step
         widths = [(span.stop - span.start + 2 * self.margin) // step for span in spans]
         ends = np.cumsum([n_channels * padded_length(width + 1) for width in widths])
-        ends = ends[ends <= KEPT_VALUES]
+        # Where not all fit, keeping saves a smaller share of the time, and is worth less memory.
+        ends = ends[ends <= (KEPT_VALUES if ends[-1] <= KEPT_VALUES else KEPT_VALUES // 2)]
         # One allocation gets large pages from the system, which many small ones would not.
         room = np.split(np.empty(ends.max(initial=0), np.int16), ends)[:-1]
         self._room = dict(zip(spans, room, strict=False))
