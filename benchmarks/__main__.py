@@ -6,8 +6,8 @@ import sys
 from benchmarks.harness import print_table
 
 TOPICS = (
-    *("filters", "spectral", "components", "encoding", "sorting", "classification"),
-    *("whole_runs", "scaling", "planning"),
+    *("filters", "spectral", "components", "encoding", "sorting", "classic"),
+    *("classification", "reports", "whole_runs", "scaling", "planning"),
 )
 
 if __name__ == "__main__":

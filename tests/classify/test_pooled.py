@@ -76,7 +76,7 @@ def test_the_set_of_labels_with_most_sessions_is_pooled_unless_classes_choose():
         sessions[name] = session("ac", seed, given=["bell", "rain"])
     result = evaluate_pooled(sessions, quick())
     assert set(result["session"].values) == {"day1", "day2", "day3"}
-    assert "the labels 'bell', 'rain' of 'hall', 'yard'" in result.attrs["notes"]
+    assert "the labels 'bell' and 'rain' of 'hall' and 'yard'" in result.attrs["notes"]
     chosen = evaluate_pooled(sessions, quick(classes=["bell", "rain"]))
     assert set(chosen["session"].values) == {"hall", "yard"}
 

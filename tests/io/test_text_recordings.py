@@ -114,3 +114,9 @@ def test_rows_as_trials_or_channels(tmp_path, layout):
     recording = read(tmp_path, pd.DataFrame(rows).to_csv(), rate_hz=1, layout=layout)
     expected = rows.T if layout == "channel,time" else VALUES[:, None]
     np.testing.assert_allclose(samples(recording), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("first", ["=SUM(A1)", "EEG:Fp1"])
+def test_a_first_name_that_looks_like_a_setting_is_a_name(tmp_path, first):
+    text = f"Subject: 4,left\n{first},b\n" + "0.5,1.5\n2.5,0.1\n1.5,0.7\n" * 9
+    assert read(tmp_path, text, rate_hz=10).names == [first, "b"]

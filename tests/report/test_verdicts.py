@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 from report_sessions import noise, odd_session
 
+from tracemill.classify.analysis import evaluate_classifiers
+from tracemill.classify.features import compute_features
 from tracemill.recording import Recording
 from tracemill.report.catalogue import SECTIONS
 from tracemill.report.sections.spikes import notes as spike_notes
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal.preprocess import preprocess
 from tracemill.spikes.analysis import sort_spikes
+from tracemill.timeline import timeline
 from tracemill.trains import SpikeTrains
 
 RATE_HZ = 250
@@ -90,3 +93,11 @@ def test_binned_spikes_are_noted_and_others_are_not():
     binned, exact = (sort_spikes(None, given=SpikeTrains(at)) for at in (times.round(2), times))
     assert "grid of 10 ms" in " ".join(spike_notes(binned))
     assert not list(spike_notes(exact))
+
+
+def test_a_class_of_one_recording_does_not_pass_however_well_it_scores():
+    recording = Recording.from_arrays([noise(6000, 2), 5 * noise(6000, 2)], 100)
+    features = compute_features(recording, timeline(recording, labels=["quiet", "loud"]))
+    result = evaluate_classifiers(features)
+    assert result.balanced_accuracy > 0.95
+    assert levels("classify", result)["Classification"] == "review"

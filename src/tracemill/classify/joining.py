@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from tracemill.classify.catalogue import CATALOGUE, TIME_COURSES, WHOLE_SPECTRUM, WINDOWED
-from tracemill.classify.labelled import listed
+from tracemill.classify.labelled import quoted
 from tracemill.classify.sampling import even_sample
 from tracemill.classify.table import Indices
 from tracemill.errors import NotApplicable
@@ -53,7 +53,7 @@ def join_sessions(
     axes, notes = _common_axes(list(labelled.values()))
     names = _common_variables(list(labelled.values()), axes)
     if not len(axes["channel"]) or not names:
-        raise NotApplicable(f"{listed(list(labelled))} have no channels or bands in common.")
+        raise NotApplicable(f"{quoted(list(labelled))} have no channels or bands in common.")
     width = sum(int(np.prod([len(axes[dim]) for dim in CATALOGUE[n].dims])) for n in names)
     rows = _affordable_rows(labelled, width) | _affordable_rows(unlabelled, width)
     total, kept = sum(f.sizes["example"] for f in sessions.values()), sum(map(len, rows.values()))
@@ -126,7 +126,7 @@ def _common_axes(sessions: list[xr.Dataset]) -> tuple[dict[str, NDArray[Any]], l
         )
     everywhere = {name for features in sessions for name in features["channel"].values.tolist()}
     if lost := sorted(everywhere - set(axes["channel"])):
-        notes.append(f"Channels that are missing or bad in a session are left out: {listed(lost)}.")
+        notes.append(f"Channels that are missing or bad in a session are left out: {quoted(lost)}.")
     axes["pair"] = np.transpose(np.triu_indices(len(axes["site"]), 1))
     return axes, notes
 

@@ -5,6 +5,7 @@ import xarray as xr
 
 from tracemill.classify.splits import codes, spread
 from tracemill.errors import NotApplicable
+from tracemill.phrases import listed
 from tracemill.settings.classify import ClassifySettings
 
 MIN_EXAMPLES = 3
@@ -26,9 +27,9 @@ def usable_classes(examples: xr.Dataset, settings: ClassifySettings) -> tuple[li
     classes = [name for name in wanted if name not in few]
     if len(classes) < 2:
         raise NotApplicable(
-            f"Too few examples: two classes need {MIN_EXAMPLES} each, and {listed(few)} have fewer."
+            f"Too few examples: two classes need {MIN_EXAMPLES} each, and {quoted(few)} have fewer."
         )
-    notes = [f"Left out for having under {MIN_EXAMPLES} examples: {listed(few)}."] if few else []
+    notes = [f"Left out for having under {MIN_EXAMPLES} examples: {quoted(few)}."] if few else []
     unit = "group"
     confined = _confined(examples, classes, unit)
     if confined is None and "session" in examples:
@@ -40,31 +41,30 @@ def usable_classes(examples: xr.Dataset, settings: ClassifySettings) -> tuple[li
     classes = [name for name in classes if name not in confined]
     if len(classes) < 2:
         raise NotApplicable(
-            f"Only one group holds {listed(confined)}, so no group can be left out. "
+            f"Only one group holds {quoted(confined)}, so no group can be left out. "
             "Add recordings, or clear the `group` column to split within groups."
         )
     if len(classes) > MAX_CLASSES:
         raise NotApplicable(f"There are {len(classes)} labels. Name some in classify.classes.")
     if confined:
-        notes.append(f"Left out for occurring in only one {unit}: {listed(confined)}.")
+        notes.append(f"Left out for occurring in only one {unit}: {quoted(confined)}.")
     return classes, notes
 
 
-def listed(names: list[str], at_most: int = 8) -> str:
+def quoted(names: list[str]) -> str:
     """Quoted names, cut short."""
-    more = f" and {len(names) - at_most} more" if len(names) > at_most else ""
-    return ", ".join(f"'{name}'" for name in names[:at_most]) + more
+    return listed(f"'{name}'" for name in names)
 
 
 def _why_no_classes(examples: xr.Dataset, found: list[str], settings: ClassifySettings) -> str:
     if settings.classes:
         present = sorted({*found, *examples.attrs.get("event_types", "").splitlines()})
         return (
-            f"Fewer than two of classify.classes ({listed(settings.classes)}) have examples. "
-            f"The labels and events here: {listed(present) or 'none'}."
+            f"Fewer than two of classify.classes ({quoted(settings.classes)}) have examples. "
+            f"The labels and events here: {quoted(present) or 'none'}."
         )
     if found:
-        return f"There is only one class, {listed(found)}."
+        return f"There is only one class, {quoted(found)}."
     return "There are no labels in the sheet, and no two types of event."
 
 

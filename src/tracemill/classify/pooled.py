@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from tracemill.classify.analysis import evaluate_classifiers
 from tracemill.classify.joining import can_be_predicted, join_sessions
-from tracemill.classify.labelled import listed
+from tracemill.classify.labelled import quoted
 from tracemill.classify.scores import balanced_accuracy
 from tracemill.errors import NotApplicable
 from tracemill.quantities import metric, quantity, text
@@ -108,9 +108,9 @@ def _classes(family: list[Labelling]) -> list[str]:
 
 
 def _left_out(family: list[Labelling]) -> str:
-    sessions = listed([one.session for one in family])
+    sessions = quoted([one.session for one in family])
     return (
-        f"Not pooled here: the labels {listed(_classes(family))} of {sessions}. "
+        f"Not pooled here: the labels {quoted(_classes(family))} of {sessions}. "
         "classify.classes chooses among the sets of labels."
     )
 

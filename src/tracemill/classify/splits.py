@@ -19,6 +19,9 @@ from tracemill.settings.classify import ClassifySettings
 
 GIVEN, BLOCKS = "given folds", "contiguous blocks with a gap"
 
+INSEPARABLE = "cannot be told apart"
+"""In every note on a class that is one with its session, recording or stretch of time."""
+
 RUNS_Z = 2.5
 """Labels come in runs if neighbours agree this many standard errors more often than by chance."""
 

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 import typer
 
 from tracemill.errors import InputError
+from tracemill.phrases import listed
 from tracemill.study import layout, workers
 from tracemill.study.facts import Facts
 from tracemill.study.plan import Plan, Session, make_plan
-from tracemill.study.reasons import due_steps, some
+from tracemill.study.reasons import due_steps
 from tracemill.study.sheet import read_sheet
 from tracemill.study.sizing import disk_bytes
 
 LABEL_WIDTH = 10
-LISTED = 8
 
 
 def check_study() -> bool:
@@ -84,9 +84,9 @@ def _session_lines(
         yield "problem", "cannot be read: see below"
         return
     yield from _fact_lines(session.facts)
-    yield "events", some(found.get("events", []), LISTED) or "none"
+    yield "events", listed(found.get("events", [])) or "none"
     if found.get("labels"):
-        yield "labels", some(found["labels"], LISTED)
+        yield "labels", listed(found["labels"])
     yield from (("note", note) for note in session.facts.notes)
     yield "steps", ", ".join(session.jobs)
     yield from (("skipped", line) for line in _by_reason(session.skipped))

@@ -22,8 +22,9 @@ from tracemill.io.roles import (
     standard_unit,
     unique_names,
 )
-from tracemill.io.streams import SPIKE_RATE_HZ, choose_stream, listed, stream_notes
+from tracemill.io.streams import SPIKE_RATE_HZ, choose_stream, stream_notes
 from tracemill.io.variables import holds_variables
+from tracemill.phrases import listed
 from tracemill.recording import Recording, Scale
 from tracemill.settings.channels import ChannelSettings
 from tracemill.settings.sheet import Row

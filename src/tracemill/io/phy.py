@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tracemill.errors import InputError
 from tracemill.io.tables import read_table, read_text, require_file
 from tracemill.recording import Recording
+from tracemill.timeline import same_clock
 from tracemill.trains import SpikeTrains
 
 VERDICTS = {"good": "good", "mua": "multi", "multi": "multi", "noise": "noise"}
@@ -24,8 +25,6 @@ VERDICT_TABLES = (
 )
 """Files and their columns. Later ones overrule earlier ones, so a curator overrules Kilosort."""
 SAMPLE_RATE = re.compile(r"^sample_rate\s*=\s*(?:[\w.]+\()?(\d+\.?\d*(?:[eE]\+?\d+)?)", re.M)
-SAME_RATE = 0.001
-"""A nominal rate and a calibrated one differ by less than this share."""
 
 
 def read_phy(folder: str | Path, recording: Recording | None = None) -> SpikeTrains:
@@ -93,12 +92,9 @@ def _sample_rate(path: Path) -> float:
 def _seconds(
     samples: NDArray[np.int64], rate_hz: float, recording: Recording | None
 ) -> NDArray[np.float64]:
-    if recording is None or abs(recording.rate_hz / rate_hz - 1) > SAME_RATE:
+    if recording is None or not same_clock(recording.rate_hz, rate_hz):
         return samples / rate_hz
-    firsts = np.cumsum([0, *(segment.n_samples for segment in recording.segments[:-1])])
-    starts_s = np.array([segment.start_s for segment in recording.segments])
-    segment = np.maximum(np.searchsorted(firsts, samples, "right") - 1, 0)
-    return starts_s[segment] + (samples - firsts[segment]) / recording.rate_hz
+    return recording.counted_time_s(samples)
 
 
 def _verdicts(folder: Path) -> dict[int, str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from tracemill.errors import InputError
 from tracemill.io.readers.formats import Streams
 from tracemill.io.roles import ANALYSED, is_kept
+from tracemill.phrases import listed
 from tracemill.settings.channels import ChannelSettings
 from tracemill.settings.sheet import Row
 
@@ -55,7 +56,3 @@ def stream_notes(streams: Streams, chosen: str) -> list[str]:
     if not others:
         return []
     return [f"The stream is '{chosen}'. Others, for the `stream` column: {listed(others)}."]
-
-
-def listed(names: list[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import xarray as xr
 
+from tracemill.phrases import listed
 from tracemill.report.gallery import Order, Picture
 from tracemill.report.records import Cell, Section, Table, Verdict, stored_json
-from tracemill.report.wording import listed, number, spoken, unit_text
+from tracemill.report.wording import number, spoken, unit_text
 
 SKIPPED_PART = "skipped_"
 

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from tracemill.report.catalogue import SECTIONS
 from tracemill.report.records import Headline
+from tracemill.signal.robust import MAD_PER_SD
 
 FEWEST_TO_COMPARE = 5
 """With fewer sessions, there is no majority for one to differ from."""
 OUTLIER_SDS = 3.5
 """Iglewicz and Hoaglin's limit for a score based on the median absolute deviation."""
-SD_PER_MAD = 1.4826
 
 
 class KeyNumber(NamedTuple):
@@ -43,4 +43,4 @@ def outliers(values: NDArray[np.float64], headline: Headline) -> NDArray[np.bool
     median = np.median(values)
     distance = np.abs(values - median)
     notable = headline.notable_from(float(median))
-    return (distance > OUTLIER_SDS * SD_PER_MAD * np.median(distance)) & (distance >= notable)
+    return (distance > OUTLIER_SDS * np.median(distance) / MAD_PER_SD) & (distance >= notable)

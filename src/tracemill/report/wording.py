@@ -1,7 +1,6 @@
 """Numbers and lists as a reader expects to see them."""
 
 import math
-from collections.abc import Iterable
 from typing import SupportsFloat
 
 import xarray as xr
@@ -68,14 +67,6 @@ def hertz(frequency: float) -> str:
 
 def counted(count: SupportsFloat, noun: str, plural: str = "") -> str:
     return f"{number(float(count))} {noun if float(count) == 1 else plural or noun + 's'}"
-
-
-def listed(items: Iterable[object], limit: int = 8, last: str = "and") -> str:
-    """The items as "a, b and c", cut short after `limit`."""
-    names = [str(item) for item in items]
-    if len(names) > limit:
-        names = [*names[:limit], f"{len(names) - limit} more"]
-    return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def shortened(name: object, limit: int = 14) -> str:

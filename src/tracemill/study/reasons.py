@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import tracemill
+from tracemill.phrases import listed
 from tracemill.study.digests import WHOLE_FILE_BYTES
 from tracemill.study.job import Basis, Job
 from tracemill.study.records import is_current, read_record
@@ -41,7 +42,7 @@ def _reasons(job: Job, rerun: list[str]) -> Iterator[str]:
         if name in old.libraries and name in new.libraries:
             yield f"{name} changed from {old.libraries[name]} to {new.libraries[name]}"
     if inputs := list(dict.fromkeys([*rerun, *_changed(old.after, new.after)])):
-        yield f"it follows {some(inputs)}"
+        yield f"it follows {listed(inputs)}"
     if (old.skipped, old.failures) != (new.skipped, new.failures):
         yield "what applies, or what has failed, has changed"
 
@@ -51,22 +52,16 @@ def _source_reasons(old: Basis, new: Basis) -> Iterator[str]:
     fresh = [Path(path) for path, content in new.files.items() if content not in known]
     gone = [path for path in old.files.keys() - new.files.keys() if old.files[path] not in kept]
     if fresh:
-        yield f"new or changed: {some([path.name for path in fresh])}"
+        yield f"new or changed: {listed([path.name for path in fresh])}"
     if any(path.stat().st_size > WHOLE_FILE_BYTES for path in fresh):
         yield f"a file over {WHOLE_FILE_BYTES >> 20} MB counts as changed when its date changes"
     if gone:
-        yield f"no longer read: {some(sorted(Path(path).name for path in gone))}"
+        yield f"no longer read: {listed(sorted(Path(path).name for path in gone))}"
     if (columns := _changed(old.sheet, new.sheet)) and not (fresh or gone):
-        yield f"the sheet's {some(columns)} changed"
+        yield f"the sheet's {listed(columns)} changed"
 
 
 def _changed(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
     return [
         name for name in dict.fromkeys([*new, *old]) if repr(old.get(name)) != repr(new.get(name))
     ]
-
-
-def some(names: list[str], listed: int = 3) -> str:
-    """The first few names, and a count of the rest."""
-    more = len(names) - listed
-    return ", ".join(names[:listed]) + (f" and {more} more" if more > 0 else "")

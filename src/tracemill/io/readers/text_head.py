@@ -33,6 +33,8 @@ STATED_RATE = re.compile(
     r"(?i)\b(?:sampl\w*[ _]?(?:rate|freq\w*)|fs)(?:[ _]*[(\[]?(k?hz)[)\]]?)?[\s:=,;\"]+"
     r"(\d+(?:\.\d+|,\d{1,2}(?!\d))?)(?![.,]?\d)[\s,;\"]*(k?hz)?"
 )
+SETTING = re.compile(r".(=|:(\s|\d\d|$))")
+"""As in `gain=2` or `Subject: 4`, and not in a channel's name such as `EEG:Fp1` or `=A1`."""
 COMMA_NUMBER = re.compile(r"[+-]?[\d.]+(,\d+)?([eE][+-]?\d+)?")
 ONLY_A_FRACTION = re.compile(r"^-0,|,0\d|^[^,]*$")
 """Signs of a decimal comma: no whole number is written -0 or 05, and no row lacks a column."""
@@ -197,7 +199,7 @@ def _header(
     for cells in reversed(above[-2:]):
         cells = [cells[0].lstrip("#% "), *cells[1:]]
         cells = cells[1:] if len(cells) > width and not cells[0] else cells
-        is_setting = any(mark in cells[0] for mark in ":=") or STATED_RATE.match(" ".join(cells))
+        is_setting = SETTING.search(cells[0]) or STATED_RATE.match(" ".join(cells))
         is_title = width == 1 and len(cells[0].split()) > 2 and cells[0][-1] not in ")]"
         # Rows may omit an empty last column, such as one of notes.
         widest = (

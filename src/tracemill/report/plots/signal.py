@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tracemill.errors import NotApplicable
+from tracemill.phrases import listed
 from tracemill.report import marks
 from tracemill.report.layout import (
     COLOUR_BAR,
@@ -23,7 +24,7 @@ from tracemill.report.stack import UNLIKE_ROWS, Stack
 from tracemill.report.style import BLACK, BLUE, GREY, INK, OLIVE, ORANGE, PALE, RED, WINE
 from tracemill.report.ticks import log_scale, name_ticks
 from tracemill.report.time_axis import FEWEST_BINS, TimeAxis
-from tracemill.report.wording import hertz, listed, shortened, with_unit
+from tracemill.report.wording import hertz, shortened, with_unit
 
 STRETCH_COLOURS = {"missing": BLACK, "clipped": WINE, "flat": OLIVE, "noisy": RED}
 """None of them is the colour of one of the first three labels."""

@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from tracemill.classify.splits import INSEPARABLE
+from tracemill.phrases import listed
 from tracemill.report.plots import classify as plots
 from tracemill.report.plots import features
 from tracemill.report.records import Cell, Headline, Section, Table, Verdict, graded, number_cell
@@ -13,7 +15,6 @@ from tracemill.report.wording import (
     counted,
     duration,
     hundredths,
-    listed,
     number,
     percent,
     unit_text,
@@ -30,9 +31,9 @@ def verdicts(classify: xr.Dataset) -> Iterator[Verdict]:
         f"{percent(score)} ({percent(low)} to {percent(high)}) against {percent(chance)} by chance"
         f"{f', p = {number(p_value)}' * ('p_value' in classify)}. Split: {classify.attrs['split']}."
     )
-    yield Verdict(
-        graded(False, low <= chance or p_value >= SIGNIFICANCE), "Classification", evidence
-    )
+    inseparable = [note for note in classify.attrs["notes"].splitlines() if INSEPARABLE in note]
+    doubtful = low <= chance or p_value >= SIGNIFICANCE or bool(inseparable)
+    yield Verdict(graded(False, doubtful), "Classification", " ".join([evidence, *inseparable[:1]]))
     if confounds := classify.attrs["confounds"]:
         yield Verdict(
             "review", "Confound", f"The score may reflect this and not the signal: {confounds}."

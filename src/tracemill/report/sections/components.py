@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from tracemill.phrases import listed
 from tracemill.report.plots import components as plots
 from tracemill.report.records import Cell, Section, Table, Verdict, graded, number_cell
 from tracemill.report.sampling import Array
-from tracemill.report.wording import counted, hertz, listed, percent
+from tracemill.report.wording import counted, hertz, percent
 
 REVIEW_ARTEFACTS = 0.5
 """The share of the variance. Past it, results describe the artefacts more than the source."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from tracemill.phrases import listed
 from tracemill.report.plots import signal as plots
 from tracemill.report.records import (
     Cell,
@@ -20,7 +21,6 @@ from tracemill.report.wording import (
     duration,
     exact,
     hertz,
-    listed,
     number,
     percent,
 )

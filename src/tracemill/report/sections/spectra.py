@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import xarray as xr
 
+from tracemill.phrases import listed
 from tracemill.report.plots import coherence
 from tracemill.report.plots import spectra as plots
 from tracemill.report.records import Headline, Section, Verdict
-from tracemill.report.wording import counted, duration, hertz, listed, percent
+from tracemill.report.wording import counted, duration, hertz, percent
 
 FEWEST_WINDOWS = 8
 """With fewer, the confidence band of a density is over 6 dB wide."""
