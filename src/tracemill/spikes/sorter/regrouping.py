@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.components.pca import fit_pca
 from tracemill.spikes.sorter.band import MEDIAN_ABSOLUTE_SD
 from tracemill.spikes.sorter.clustering import cluster_unimodal, deepest_valley
 from tracemill.spikes.sorter.course import Course
@@ -131,7 +132,10 @@ class Regrouper:
         return self.course.weights(self.course.state(events.time_s))
 
     def _split(self, events: Events, near: Floats, whole: Cluster | None = None) -> list[Cluster]:
-        parts = indices_by(cluster_unimodal(_rows(near), APART, NOISE_VARIANCE))
+        rows = _rows(near)
+        parts = indices_by(cluster_unimodal(rows, APART, NOISE_VARIANCE))
+        if whole and len(parts) == 1:
+            parts = _cut_by_refractoriness(rows, events.time_s) or parts
         if whole and len(parts) == 1:
             return [whole]
         return [self.cluster(events[part]) for part in parts if len(part) >= FEWEST_SPIKES]
@@ -148,7 +152,7 @@ class Regrouper:
         tolerance = 1 if self.course.to_knot is None else DRIFT_TOLERANCE
         apart = np.sqrt(max(distance, 0)) / tolerance
         needed = np.interp(apart, *EVIDENCE_NEEDED, right=np.inf)
-        evidence = _one_neuron_evidence(large.events, moved)
+        evidence = _one_neuron_evidence(large.events.time_s, moved.time_s)
         if (
             evidence < min(needed, TWO_NEURONS)
             and distance * large.template.energy > LEAST_GAP_SD**2
@@ -205,13 +209,28 @@ class Regrouper:
         return not deepest_valley(between[None], depth).depth
 
 
-def _one_neuron_evidence(first: Events, second: Events) -> float:
+def _cut_by_refractoriness(rows: Floats, time_s: NDArray[np.float64]) -> list[NDArray[np.intp]]:
+    """Two parts with no valley between them, if one is refractory and the other ignores that."""
+    if _one_neuron_evidence(time_s, time_s) > TWO_NEURONS:
+        return []
+    order = np.argsort(fit_pca(rows, 1).project(rows)[:, 0], kind="stable")
+    best, record = [], 0.0
+    for eighth in range(1, 8):
+        parts = np.split(order, [len(order) * eighth // 8])
+        low, high = (time_s[part] for part in parts)
+        clean = max(_one_neuron_evidence(low, low), _one_neuron_evidence(high, high))
+        if clean > record and _one_neuron_evidence(low, high) < TWO_NEURONS:
+            best, record = parts, clean
+    return best
+
+
+def _one_neuron_evidence(first_s: NDArray[np.float64], second_s: NDArray[np.float64]) -> float:
     """The log odds that the two avoid each other at short lags, as parts of one neuron must."""
-    times = np.sort(first.time_s)
+    times = np.sort(first_s)
 
     def pairs_per_s(nearest_s: float, furthest_s: float) -> float:
         edges = np.array([-furthest_s, -nearest_s, nearest_s, furthest_s])
-        below = np.searchsorted(times, second.time_s + edges[:, None]).sum(axis=1)
+        below = np.searchsorted(times, second_s + edges[:, None]).sum(axis=1)
         return float(below[1] - below[0] + below[3] - below[2]) / (furthest_s - nearest_s)
 
     seen, expected = np.array([pairs_per_s(*REFRACTORY_S), pairs_per_s(*SHOULDER_S)]) * np.ptp(
