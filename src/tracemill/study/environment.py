@@ -4,7 +4,6 @@ import ctypes
 import gc
 import os
 import platform
-import sys
 from pathlib import Path
 
 from tracemill.study import layout
@@ -21,9 +20,6 @@ if not os.access(Path.home(), os.W_OK):
     os.environ.setdefault("MPLCONFIGDIR", str(layout.SCRATCH.absolute() / "matplotlib"))
     if not os.access(layout.PACKAGE, os.W_OK):
         os.environ.setdefault("NUMBA_CACHE_DIR", str(layout.SCRATCH.absolute() / "numba"))
-
-# xarray imports these wherever they are installed, which takes a second, and no step uses them.
-sys.modules.update(dict.fromkeys(("dask", "distributed"), None))  # type: ignore[arg-type]
 
 # A step frees and allocates arrays of a few MB for every chunk. Left alone, glibc returns each to
 # the system, and the page faults then cost as much as the arithmetic.
