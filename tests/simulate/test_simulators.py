@@ -57,7 +57,7 @@ def test_the_stimulus_drives_on_off_and_on_off_units():
 
 
 def test_theta_is_stronger_while_running():
-    session = tetrode_session(10, seed=2)
+    session = tetrode_session(5, seed=2)
     blocks = session.extracellular.recording.segments[0].read()[::30, 0].reshape(2, -1)
     frequency, power = signal.welch(blocks, 1000, nperseg=1000)
     rest, run = power[:, (frequency >= 7) & (frequency <= 9)].sum(axis=1)

@@ -61,6 +61,10 @@ def test_the_tetrode_sessions_give_back_what_was_simulated(demo, session):
     assert psd.sel(frequency=slice(30, 100)).idxmax() == pytest.approx(50, abs=0.5)
     truth = np.load(demo / "results/demo" / session / "true_waveforms.npy")
     assert (artifact(demo, session, "spikes").quality == "good").sum() == len(truth)
+    true_spikes = np.loadtxt(demo / "results/demo" / session / "true_spikes.tsv", skiprows=1)
+    scored = metrics(demo, session)["spikes"]
+    assert scored["n_spikes"] == pytest.approx(len(true_spikes), rel=0.01)
+    assert scored["accuracy"] > 0.98
     assert metrics(demo, session)["classify"]["balanced_accuracy"] > 0.9
 
 

@@ -28,12 +28,14 @@ from tracemill.classify.table import Indices, Table, build_table
 from tracemill.errors import NotApplicable
 from tracemill.quantities import metric, quantity, text
 from tracemill.settings.classify import ClassifySettings
+from tracemill.signal.blas import one_blas_thread
 from tracemill.signal.chunks import parallel_map
 
 EXPLAINED_WORK, EXPLAINED_ROWS = 4e9, (300, 1000)
 """Comparison, ranking and permutations use a sample within this range: fewer if it is wide."""
 
 
+@one_blas_thread()
 def evaluate_classifiers(
     features: xr.Dataset,
     settings: ClassifySettings | None = None,

@@ -25,6 +25,7 @@ from tracemill.quantities import metric, quantity, squared, text
 from tracemill.recording import Recording
 from tracemill.settings.classify import ClassifySettings
 from tracemill.settings.features import FeaturesSettings
+from tracemill.signal.blas import one_blas_thread
 from tracemill.signal.chunks import parallel_map
 from tracemill.signal.sampling import evenly_spaced
 from tracemill.timeline import timeline
@@ -38,6 +39,7 @@ FEATURE_VALUES = 1 << 24
 BATCH_VALUES = 1 << 18
 
 
+@one_blas_thread()
 def compute_features(
     recording: Recording | None,
     events: xr.Dataset | None = None,

@@ -15,6 +15,7 @@ from tracemill.errors import InputError, NotApplicable
 from tracemill.quantities import metric, quantity, text
 from tracemill.recording import Recording
 from tracemill.settings.components import ComponentsSettings
+from tracemill.signal.blas import one_blas_thread
 
 CHANNEL_DIMS = ("channel", "channel_a", "channel_b")
 
@@ -22,6 +23,7 @@ GAUSSIAN_KURTOSIS = 0.4
 """A search through pure noise finds directions with up to about this excess kurtosis."""
 
 
+@one_blas_thread()
 def compute_components(
     recording: Recording,
     settings: ComponentsSettings | None = None,

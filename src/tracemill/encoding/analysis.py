@@ -13,11 +13,13 @@ from tracemill.errors import NotApplicable
 from tracemill.quantities import metric, quantity, text
 from tracemill.recording import Recording
 from tracemill.settings.encoding import EncodingSettings
+from tracemill.signal.blas import one_blas_thread
 from tracemill.spectral.parts import assemble
 from tracemill.timeline import timeline
 from tracemill.trains import SpikeTrains
 
 
+@one_blas_thread()
 def compute_encoding(
     spikes: xr.Dataset | SpikeTrains,
     stimulus: Recording | None,

@@ -10,6 +10,7 @@ from tracemill.quantities import metric
 from tracemill.recording import Recording
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal import preview
+from tracemill.signal.blas import one_blas_thread
 from tracemill.signal.chunks import Tap, iter_chunks
 from tracemill.signal.filters import Filter, design_filter
 from tracemill.signal.layout import (
@@ -43,6 +44,7 @@ class Plan:
     shape: Recording
 
 
+@one_blas_thread()
 def preprocess(
     recording: Recording, settings: PreprocessSettings | None = None, *, threads: int = 1
 ) -> xr.Dataset:

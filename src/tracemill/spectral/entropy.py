@@ -12,6 +12,7 @@ from tracemill.errors import InputError, NotApplicable
 from tracemill.quantities import metric, quantity, squared, text
 from tracemill.recording import Recording
 from tracemill.settings.entropy import EntropySettings
+from tracemill.signal.blas import one_blas_thread
 from tracemill.signal.chunks import parallel_map
 from tracemill.signal.periodogram import density_scale, hann, tapered_fft
 from tracemill.spectral.bands import Bands, BandSums, beyond_nyquist, resolve_bands
@@ -31,6 +32,7 @@ from tracemill.spectral.windows import (
 )
 
 
+@one_blas_thread()
 def compute_entropy(
     recording: Recording,
     settings: EntropySettings | None = None,

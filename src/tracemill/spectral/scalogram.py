@@ -13,6 +13,7 @@ from tracemill.errors import InputError, NotApplicable
 from tracemill.quantities import metric, quantity
 from tracemill.recording import Recording, Span
 from tracemill.settings.scalogram import ScalogramSettings
+from tracemill.signal.blas import one_blas_thread
 from tracemill.signal.chunks import parallel_map
 from tracemill.signal.sampling import run_means, usual_length
 from tracemill.spectral.cells import CellBins, bin_length, cell_shares
@@ -47,6 +48,7 @@ PATCH_COLUMNS = 720
 """The image that is cut into patches is narrowed to at most this many columns."""
 
 
+@one_blas_thread()
 def compute_scalogram(
     recording: Recording,
     settings: ScalogramSettings | None = None,

@@ -10,6 +10,7 @@ from tracemill.errors import NotApplicable
 from tracemill.quantities import metric, quantity, squared
 from tracemill.recording import Recording
 from tracemill.settings.spectra import SpectraSettings
+from tracemill.signal.blas import one_blas_thread
 from tracemill.spectral.bands import Bands, band_power, beyond_nyquist, resolve_bands
 from tracemill.spectral.channels import (
     affordable_channels,
@@ -43,6 +44,7 @@ PAIRWISE_VALUES = 1 << 22
 """The default window is kept short enough for each pairwise measure to fit this many values."""
 
 
+@one_blas_thread()
 def compute_spectra(
     recording: Recording,
     settings: SpectraSettings | None = None,

@@ -8,6 +8,7 @@ from tracemill.errors import NotApplicable
 from tracemill.quantities import metric
 from tracemill.recording import Recording
 from tracemill.settings.spikes import SpikesSettings
+from tracemill.signal.blas import one_blas_thread
 from tracemill.spikes import train_variables, waveform_variables
 from tracemill.spikes.quality import quality_variables, timing_measures, waveform_measures
 from tracemill.spikes.routes import Found, find_units
@@ -17,6 +18,7 @@ from tracemill.spikes.truth_variables import true_spike_variables, true_waveform
 from tracemill.trains import Snippets, SpikeTrains
 
 
+@one_blas_thread()
 def sort_spikes(
     source: Recording | Snippets | None,
     settings: SpikesSettings | None = None,

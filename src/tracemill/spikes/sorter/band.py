@@ -12,6 +12,7 @@ from tracemill.recording import Recording, Samples
 from tracemill.settings.sorter import SorterSettings
 from tracemill.signal.biquads import Sections, settling_samples, zero_phase
 from tracemill.signal.chunks import Chunk, iter_chunks, spread_sample
+from tracemill.signal.robust import MAD_PER_SD
 from tracemill.signal.screening import screen_channels
 
 LOWEST_RATE_HZ = 5000.0
@@ -30,7 +31,6 @@ GUARD_S = 0.003
 """Left out on each side of saturation: the amplifier's swing into the limit and out of it."""
 
 DELAY_TAPS = 8
-MEDIAN_ABSOLUTE_SD = 0.6745
 NOISE_PIECES, NOISE_PIECE_SAMPLES = 24, 1024
 
 
@@ -118,7 +118,7 @@ def _noise(band: SpikeBand) -> NDArray[np.float32]:
     sizes = np.abs(np.concatenate([band.filter(chunk)[chunk.core] for chunk in chunks]).T.copy())
     valid = np.isfinite(sizes).sum(axis=1)
     sizes.sort(axis=1)
-    return np.nan_to_num(sizes[np.arange(len(sizes)), valid // 2]) / np.float32(MEDIAN_ABSOLUTE_SD)
+    return np.nan_to_num(sizes[np.arange(len(sizes)), valid // 2]) / np.float32(MAD_PER_SD)
 
 
 def _at_limits(chunk: Chunk, rows: slice, channels: slice | int) -> NDArray[np.bool_]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from tracemill.errors import NotApplicable
 from tracemill.recording import Recording
 from tracemill.settings.sorter import SorterSettings
+from tracemill.signal.blas import one_blas_thread
 from tracemill.spikes.sorter.band import SpikeBand, spike_band
 from tracemill.spikes.sorter.drift import Drift
 from tracemill.spikes.sorter.learning import learn
@@ -42,6 +43,7 @@ class _Unit:
         return int(self.channels[sizes.argmax()]), -float(sizes.max())
 
 
+@one_blas_thread()
 def sort(
     recording: Recording, settings: SorterSettings | None = None, *, seed: int = 0, threads: int = 1
 ) -> Sorting:
@@ -129,8 +131,7 @@ def _assemble(
         )
 
     segment, sample = column("segment", np.intp), column("sample", np.int64)
-    starts = np.array([one.start_s for one in recording.segments])
-    time_s = starts[segment] + sample / recording.rate_hz
+    time_s = recording.time_s(segment, sample)
     order = np.argsort(time_s, kind="stable")
     tracked = [drift.time_s for drift in drifts.values() if drift]
     drift_time_s = max(tracked, key=len, default=np.empty(0))
