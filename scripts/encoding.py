@@ -15,7 +15,6 @@ def main(job: Job) -> object:
     from tracemill.encoding.analysis import compute_encoding
     from tracemill.io.session import read_session
     from tracemill.io.stimulus import read_stimulus
-
     from tracemill.study.inputs import signal_of
 
     spikes, events, field = job.require("spikes"), job.open("events"), signal_of(job)

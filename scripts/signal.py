@@ -9,9 +9,8 @@ STEP = Step(
 
 
 def main(job: Job) -> object:
-    from tracemill.io.session import analysed, read_session
-
     from tracemill.io.atomic import partial_path
+    from tracemill.io.session import analysed, read_session
     from tracemill.io.signal_file import write_signal
 
     recording = read_session(job.rows, job.settings.channels)

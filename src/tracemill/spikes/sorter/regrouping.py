@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracemill.components.pca import fit_pca
-from tracemill.spikes.sorter.band import MEDIAN_ABSOLUTE_SD
+from tracemill.signal.robust import robust_sd
 from tracemill.spikes.sorter.clustering import cluster_unimodal, deepest_valley
 from tracemill.spikes.sorter.course import Course
 from tracemill.spikes.sorter.events import Events, indices_by
@@ -201,7 +201,7 @@ class Regrouper:
         low, high = np.median(along[1]), np.median(along[0])
         if high - low < LEAST_GAP_SD * np.linalg.norm(means[0] - means[1]):
             return True
-        scatter = [np.median(np.abs(side - np.median(side))) / MEDIAN_ABSOLUTE_SD for side in along]
+        scatter = [robust_sd(side) for side in along]
         if high - low > CLEAR_GAP * np.sqrt(np.mean(np.square(scatter))):
             return False
         both = np.concatenate(along)

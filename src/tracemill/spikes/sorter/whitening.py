@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from tracemill.recording import Recording, Samples
 from tracemill.signal.biquads import zero_phase_gain
 from tracemill.signal.periodogram import hann
-from tracemill.spikes.sorter.band import MEDIAN_ABSOLUTE_SD, SpikeBand
+from tracemill.signal.robust import MAD_PER_SD
+from tracemill.spikes.sorter.band import SpikeBand
 from tracemill.spikes.sorter.shapes import CENTRE, WINDOW, Floats, typical_spike
 from tracemill.spikes.sorter.sites import site_positions
 
@@ -175,7 +176,7 @@ def _noise_covariance(rows: Samples) -> NDArray[np.float64]:
     covariance = rows.T @ rows / np.float64(len(rows))
     for _ in range(2):
         white = rows @ _power(covariance, -0.5).astype(np.float32)
-        spread = np.median(np.abs(white[:: 1 + len(white) // 2000]), axis=0) / MEDIAN_ABSOLUTE_SD
+        spread = np.median(np.abs(white[:: 1 + len(white) // 2000]), axis=0) / MAD_PER_SD
         loud = np.abs(white) > QUIET_SD * spread
         for reach in (1, 2, 4, 8):
             loud[reach:] |= loud[:-reach].copy()
