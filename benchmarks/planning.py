@@ -23,7 +23,7 @@ rule step{index}:
 """
 
 
-def many_sessions(folder: Path, count: int = 40) -> Iterator[Result]:
+def many_sessions(folder: Path, count: int = 24) -> Iterator[Result]:
     study = small_sessions(folder, count)
     one, two = clean_run(study, cores=1), clean_run(study)
     work = f"{count} small sessions on two cores, over one"

@@ -1,14 +1,14 @@
-"""Handing the process over to Snakemake."""
+"""Starting Snakemake on the study in the working folder."""
 
+import multiprocessing.forkserver
 import os
-import sys
 from pathlib import Path
-from typing import NoReturn
 
 import platformdirs
 import psutil
 
 from tracemill.study import layout
+from tracemill.study.preloading import preload_steps
 
 MEMORY_SHARE = 0.8
 """Of the workstation's memory, what the running jobs may ask for together."""
@@ -20,13 +20,23 @@ OWN_OUTPUT = (
 """With any of these, the user wants to see what Snakemake itself prints."""
 
 
-def launch(arguments: list[str]) -> NoReturn:
-    """Become Snakemake, so that signals reach it and its exit code is the command's."""
-    command = [sys.executable, "-m", "snakemake", *snakemake_arguments(arguments)]
+def launch(arguments: list[str]) -> None:
+    """Run Snakemake in this process, so that signals reach it and its exit code is ours."""
     if not os.access(Path.home(), os.W_OK):  # Snakemake cannot start without a cache
         os.environ.setdefault("XDG_CACHE_HOME", str(layout.SCRATCH.absolute()))
-    sys.stdout.flush()
-    os.execv(sys.executable, command)
+    if _work_is_likely() and not {*OWN_OUTPUT, "-n", "--dry-run"}.intersection(arguments):
+        preload_steps()
+        multiprocessing.forkserver.ensure_running()  # it loads while Snakemake does
+
+    from snakemake.cli import main
+
+    main(snakemake_arguments(arguments))
+
+
+def _work_is_likely() -> bool:
+    edited = [path.stat().st_mtime for path in (layout.CONFIG, layout.SHEET) if path.exists()]
+    finished = layout.INDEX.stat().st_mtime if layout.INDEX.exists() else 0
+    return max(edited, default=0) > finished
 
 
 def snakemake_arguments(arguments: list[str]) -> list[str]:

@@ -12,7 +12,6 @@ from pathlib import Path
 from tracemill.study import layout
 from tracemill.study.cache import Cache
 from tracemill.study.digests import digest, file_digest
-from tracemill.study.step import all_steps, script_of
 
 NOT_FOLLOWED = ("tracemill.study.step", "tracemill.study.job", "tracemill.settings.config")
 """These describe a job and compute nothing, and through them every step would use every section."""
@@ -66,12 +65,6 @@ def imported_names(path: Path) -> list[str]:
         elif isinstance(node, ast.Constant) and MODULE_NAME.fullmatch(str(node.value)):
             names.add(str(node.value))
     return sorted(names)
-
-
-def script_imports() -> list[str]:
-    """The package's modules that the steps' scripts import."""
-    names = {name for step in all_steps() for name in imported_names(script_of(step))}
-    return sorted(name for name in names if name.startswith("tracemill.") and files_of(name))
 
 
 @cache

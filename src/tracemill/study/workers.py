@@ -39,7 +39,7 @@ class Interrupted(Exception):
 
 
 def preload(modules: Iterable[str]) -> None:
-    """Name what the server imports. It starts at the first `call`, so an idle run never pays."""
+    """Name what the server imports. It starts at the first `call` at the latest."""
     # Each child imports the launcher again, which is quick only if the server already has.
     launcher = [name for name in ("snakemake.cli", "tracemill.cli.main") if name in sys.modules]
     if getattr(sys.modules["__main__"], "__spec__", None) is not None:

@@ -15,25 +15,24 @@ from tracemill.errors import InputError
 from tracemill.io.atomic import replacing
 from tracemill.study import layout, workers
 from tracemill.study.closing import closing_message
-from tracemill.study.code import script_imports
 from tracemill.study.dates import Stamp, align_dates
 from tracemill.study.facts import Facts
 from tracemill.study.job import Job
 from tracemill.study.lock import hold_study
 from tracemill.study.outcome import run_job, summarise
 from tracemill.study.plan import Plan, Session, make_plan
+from tracemill.study.preloading import preload_steps
 from tracemill.study.records import is_current
 from tracemill.study.sizing import Size, size_of
 from tracemill.study.step import all_steps
 
-PRELOADED = ("headers", "execute", "warmup")
 HANDOVER = layout.SCRATCH / "plan"
 """Submitted jobs take the plan from here, so a config that is edited meanwhile changes nothing."""
 
 
 def open_study(workflow: Any, config: Mapping[str, Any]) -> "Study":
     """Plan the study in the working folder, or in a submitted job take up the plan."""
-    workers.preload([*script_imports(), *(f"tracemill.study.{name}" for name in PRELOADED)])
+    preload_steps()
     if not workflow.is_main_process:
         return Study(workflow, pickle.loads(HANDOVER.read_bytes()))
     # Planning and the DAG make many objects that all live on, and collecting them finds nothing.
@@ -161,3 +160,4 @@ class PlannedStudy(Study):
     def _close(self) -> None:
         if self._workflow.executor_plugin is not None and not self._workflow.dryrun:
             print(closing_message(self.plan), file=sys.stderr)
+        gc.freeze()  # spares the interpreter's last collections, which take half a second
