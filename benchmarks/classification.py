@@ -39,7 +39,7 @@ def run_workflow(name: str, study: Path) -> Path:
     write_study(name, study)
     session = Path("results/sessions") / name
     command = [sys.executable, "-m", "tracemill.cli", "run", str(session / "classify.nc")]
-    subprocess.run([*command, "--cores", "1"], cwd=study, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([*command, "--cores", "1"], cwd=study, check=True, capture_output=True)
     return study / session
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.harness import Result, print_table, speedup
 from benchmarks.runs import TRACEMILL_RUN, clean_run, small_sessions, step_metrics, timed
 from tracemill.study.plan import make_plan
+from tracemill.study.preloading import preload_steps
 from tracemill.study.records import write_record
 
 BARE = """\
@@ -38,6 +39,7 @@ def nothing_changed(folder: Path, count: int = 1000) -> Iterator[Result]:
     """A run that has nothing to do never opens a result, so empty files stand for them."""
     study = small_sessions(folder / "ours", count)
     with contextlib.chdir(study):
+        preload_steps()
         plan = make_plan()
         jobs = [job for session in plan.readable for job in session.jobs.values()]
         for job in [*jobs, *plan.study_jobs().values()]:

@@ -1,14 +1,16 @@
 """The lines that end a run."""
 
+from typing import Any
+
 from tracemill.study import layout
-from tracemill.study.outcome import UNFINISHED, failures_in
+from tracemill.study.outcome import UNFINISHED
 from tracemill.study.plan import Plan
 from tracemill.study.records import read_record
+from tracemill.study.step import all_steps
 
 
-def closing_message(plan: Plan) -> str:
+def closing_message(plan: Plan, failures: dict[str, dict[str, Any]]) -> str:
     """How many sessions are done, each failure with its cause and log, and where the index is."""
-    failures = failures_in(plan)
     failed = {name: item for name, item in failures.items() if item["cause"] != UNFINISHED}
     total = len(plan.sessions)
     counts = [f"{total - len(failures)} of {total} session{'s' * (total != 1)} up to date"]
@@ -20,7 +22,7 @@ def closing_message(plan: Plan) -> str:
             "cannot be read" if failure["step"] == "unreadable" else f"failed at {failure['step']}"
         )
         lines += _described(f"{name} {step}", failure["cause"], layout.RESULTS / failure["log"])
-    for step in plan.study_jobs():
+    for step in (name for name, declared in all_steps().items() if declared.scope == "study"):
         if cause := read_record(None, step).get("failure"):
             lines += _described(f"The study's {step} step failed", cause, layout.log_of(None, step))
     if layout.INDEX.exists():

@@ -1,5 +1,6 @@
 """Where things lie, relative to the study's folder. Every process of a run works in that folder."""
 
+from functools import cache
 from pathlib import Path
 
 CONFIG = Path("config/config.yaml")
@@ -16,6 +17,7 @@ BUNDLE = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.pare
 SNAKEFILE = BUNDLE / "Snakefile"
 
 
+@cache
 def folder_of(session: str | None) -> Path:
     """A session's results, or with None the study's own."""
     return RESULTS / "study" if session is None else RESULTS / "sessions" / session

@@ -16,7 +16,7 @@ Record = dict[str, Any]
 
 
 def record_path(session: str | None, step: str) -> Path:
-    return layout.folder_of(session) / "records" / f"{step}.json"
+    return layout.folder_of(session) / f"records/{step}.json"
 
 
 def read_record(session: str | None, step: str) -> Record:

@@ -19,7 +19,7 @@ from tracemill.study.dates import Stamp, align_dates
 from tracemill.study.facts import Facts
 from tracemill.study.job import Job
 from tracemill.study.lock import hold_study
-from tracemill.study.outcome import run_job, summarise
+from tracemill.study.outcome import failures_in, run_job, summarise
 from tracemill.study.plan import Plan, Session, make_plan
 from tracemill.study.preloading import preload_steps
 from tracemill.study.records import is_current
@@ -36,7 +36,7 @@ def open_study(workflow: Any, config: Mapping[str, Any]) -> "Study":
     if not workflow.is_main_process:
         return Study(workflow, pickle.loads(HANDOVER.read_bytes()))
     # Planning and the DAG make many objects that all live on, and collecting them finds nothing.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     try:
         return PlannedStudy(workflow, config)
     except (InputError, OSError) as error:
@@ -88,7 +88,7 @@ class Study:
     def targets(self, wildcards: Any) -> list[str]:
         """Every step's output, so that a missing one is made again even if later ones exist."""
         jobs = [job for session in self._sessions.values() for job in session.jobs.values()]
-        return [str(path) for job in jobs for path in job.outputs]
+        return [str(job.outputs[0]) for job in jobs]
 
     def sessions_with(self, step: str) -> list[str]:
         """The sessions that a step applies to, for users' own rules."""
@@ -131,6 +131,7 @@ class PlannedStudy(Study):
         self._current = {id(job) for job in every_job if is_current(job)}
         due = {job.session for job in every_job if id(job) not in self._current}
         self._alone = len(due - {None}) == 1
+        self._idle = not due and len(self.plan.readable) == len(self.plan.sessions)
         align_dates(job for job in every_job if id(job) in self._current)
         if for_real:
             with replacing(HANDOVER) as partial:
@@ -138,6 +139,7 @@ class PlannedStudy(Study):
         atexit.register(self._close)
 
     def summarise(self) -> None:
+        self._idle = False
         try:
             summarise(self.plan)
         except (workers.WorkerFailed, workers.Interrupted, OSError) as failure:
@@ -159,5 +161,6 @@ class PlannedStudy(Study):
 
     def _close(self) -> None:
         if self._workflow.executor_plugin is not None and not self._workflow.dryrun:
-            print(closing_message(self.plan), file=sys.stderr)
+            failures = {} if self._idle else failures_in(self.plan)
+            print(closing_message(self.plan, failures), file=sys.stderr)
         gc.freeze()  # spares the interpreter's last collections, which take half a second

@@ -1,0 +1,46 @@
+"""Results of every release open, whole, in this one. Each zip is a small simulated study."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+import tracemill
+
+STEPS = {
+    *("signal", "events", "spectra", "scalogram", "entropy", "components"),
+    *("spikes", "encoding", "features", "classify"),
+}
+
+
+@pytest.fixture(
+    scope="module", params=sorted(Path(__file__).parent.glob("*.zip")), ids=lambda path: path.stem
+)
+def session(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    zipfile.ZipFile(request.param).extractall(folder)
+    return folder / "results/sessions/tetrode"
+
+
+def test_every_artifact_opens_with_all_its_variables_and_its_metrics(session):
+    metrics = json.loads((session / "metrics.json").read_text())
+    assert {path.stem for path in session.glob("*.nc")} == STEPS
+    for step in STEPS:
+        stored = xr.load_dataset(session / f"{step}.nc")
+        opened = tracemill.open_artifact(session / f"{step}.nc").load()
+        assert "skipped" not in opened.attrs
+        assert stored.variables.keys() <= opened.variables.keys()
+        for name, value in metrics[step].items():
+            if name in stored and value is not None:
+                assert opened[name].item() == value
+
+
+def test_the_stored_signal_and_spikes_can_be_analysed_and_drawn(session):
+    recording = tracemill.open_signal(session / "signal.nc")
+    stored = tracemill.open_artifact(session / "spectra.nc").psd
+    again = tracemill.compute_spectra(recording).psd
+    assert again.sum("channel").idxmax() == stored.sum("channel").idxmax()
+    spikes = tracemill.open_artifact(session / "spikes.nc")
+    assert tracemill.plot(spikes, "waveforms").axes
