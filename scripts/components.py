@@ -15,7 +15,6 @@ STEP = Step(reads=("signal",), settings=("seed", "components"), skip=skip)
 
 def main(job: Job) -> object:
     from tracemill.components.analysis import compute_components
-
     from tracemill.study.inputs import required_signal
 
     return compute_components(

@@ -12,7 +12,6 @@ STEP = Step(
 
 def main(job: Job) -> object:
     from tracemill.classify.features import compute_features
-
     from tracemill.study.inputs import signal_of
 
     return compute_features(

@@ -8,7 +8,6 @@ STEP = Step(reads=("signal", CLEANING, "events"), settings=("scalogram",), skip=
 
 def main(job: Job) -> object:
     from tracemill.spectral.scalogram import compute_scalogram
-
     from tracemill.study.inputs import required_signal
 
     return compute_scalogram(

@@ -8,7 +8,6 @@ STEP = Step(reads=("signal", CLEANING, "events"), settings=("spectra",), skip=ne
 
 def main(job: Job) -> object:
     from tracemill.spectral.spectra import compute_spectra
-
     from tracemill.study.inputs import required_signal
 
     return compute_spectra(
