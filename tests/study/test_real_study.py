@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 from studies import artifact, metrics, run, tracemill, write_study
 
@@ -52,7 +53,12 @@ def test_a_study_of_mixed_recordings_gives_their_known_answers(study):
 
 def test_init_takes_every_format_to_a_report(data, tmp_path):
     tracemill(tmp_path, "init", data / "formats")
-    run(tmp_path)
+    sheet = pd.read_csv(tmp_path / "config/sessions.tsv", sep="\t", dtype=str).fillna("")
+    # Two MATLAB exports hold bare arrays, so a user has to fill their blanks.
+    sheet.loc[sheet.path.str.endswith("uneven_samp.mat"), "rate_hz"] = "100"
+    bare = sheet.path.str.endswith("bdf_eeglab.mat")
+    sheet.loc[bare, ["rate_hz", "layout"]] = ["2048", "channel,time"]
+    run(write_study(tmp_path, sheet.to_dict("records")))
     sessions = [path.name for path in (tmp_path / "results/sessions").iterdir()]
-    assert len(sessions) >= 35
+    assert len(sessions) == 40
     assert {metrics(tmp_path, name)["status"] for name in sessions} == {"ok"}
