@@ -1,5 +1,6 @@
 """How each step's time and memory grow with duration. It needs 15 GB of temporary disk."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,10 @@ CHANNELS = 64
 def steps_at(duration_s: float) -> dict[str, dict]:
     with tempfile.TemporaryDirectory() as folder:
         study = probe_study(Path(folder), CHANNELS, duration_s)
+        # Both lengths are read from disk, since the longer would not stay in the system's cache.
+        with (study / "raw/raw.bin").open("rb") as raw:
+            os.fsync(raw)
+            os.posix_fadvise(raw.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         clean_run(study)
         return step_metrics(study)["raw"]
 
