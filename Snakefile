@@ -1,6 +1,6 @@
 """Runs the study in the working folder: config/config.yaml and config/sessions.tsv."""
 
-from tracemill.study.workflow import open_study
+from tracemill.pipeline.workflow import open_study
 
 study = open_study(workflow, config)
 

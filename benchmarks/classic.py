@@ -8,10 +8,10 @@ import numpy as np
 from scipy.io import loadmat
 
 from benchmarks.harness import Result, print_table
-from tracemill.settings.spikes import SpikesSettings
+from tracemill.core.spike_trains import Snippets, SpikeTrains
+from tracemill.settings.steps.spikes import SpikesSettings
 from tracemill.simulate.extracellular import simulate_extracellular
-from tracemill.spikes.analysis import sort_spikes
-from tracemill.trains import Snippets, SpikeTrains
+from tracemill.spikes.compute import sort_spikes
 
 SEEDS = range(1000, 1010)
 

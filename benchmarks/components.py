@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.decomposition import FastICA
 
 from benchmarks.harness import Result, cpu_seconds, print_table, speedup
-from tracemill.components.analysis import compute_components
-from tracemill.recording import Recording
+from tracemill.components.compute import compute_components
+from tracemill.core.recording import Recording
 
 CHANNELS, DURATION_S = 64, 600
 

@@ -13,10 +13,10 @@ from pymatreader import read_mat
 from pyret import filtertools
 
 from benchmarks.harness import Result, cpu_seconds, print_table, speedup
-from tracemill.encoding.average import triggered_average
-from tracemill.encoding.ensemble import triggered_ensemble
-from tracemill.encoding.prior import sample_prior
-from tracemill.recording import Recording
+from tracemill.core.recording import Recording
+from tracemill.responses.receptive_fields.sta import triggered_average
+from tracemill.responses.receptive_fields.stc import triggered_ensemble
+from tracemill.responses.receptive_fields.stimulus_covariance import sample_prior
 
 CELLS = {
     "fly-h1": ("c1p8.mat", "rho", 500, 151),

@@ -9,10 +9,10 @@ import spikeinterface.core
 import spikeinterface.preprocessing
 
 from benchmarks.harness import Result, cpu_seconds, print_table, speedup
-from tracemill.recording import Recording
-from tracemill.signal.biquads import settling_samples, zero_phase
-from tracemill.signal.chunks import iter_chunks
-from tracemill.signal.resample import resampled
+from tracemill.core.recording import Recording
+from tracemill.dsp.resample import resampled
+from tracemill.dsp.sosfiltfilt import settling_samples, zero_phase
+from tracemill.numerics.chunks import iter_chunks
 
 RATE_HZ, SECONDS, CHANNELS = 30_000, 30, 64
 BAND_HZ, ORDER = (300, 6000), 5

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from benchmarks.harness import Result, print_table, speedup
 from benchmarks.runs import TRACEMILL_RUN, clean_run, small_sessions, step_metrics, timed
-from tracemill.study.plan import make_plan
-from tracemill.study.preloading import preload_steps
-from tracemill.study.records import write_record
+from tracemill.pipeline.plan import make_plan
+from tracemill.pipeline.provenance.records import write_record
+from tracemill.pipeline.workers.preload import preload_steps
 
 BARE = """\
 rule all:

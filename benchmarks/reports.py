@@ -7,22 +7,22 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.harness import Result, cpu_seconds, print_table
-from tracemill.classify.analysis import evaluate_classifiers
-from tracemill.classify.features import compute_features
-from tracemill.components.analysis import compute_components
-from tracemill.encoding.analysis import compute_encoding
-from tracemill.io.artifacts import open_artifact, save_artifact
-from tracemill.recording import Event, Recording
-from tracemill.report.session import write_session_report
-from tracemill.settings.classify import ClassifySettings
-from tracemill.settings.report import ReportSettings
+from tracemill.components.compute import compute_components
+from tracemill.core.events import timeline
+from tracemill.core.recording import Event, Recording
+from tracemill.core.spike_trains import SpikeTrains
+from tracemill.decoding.features.compute import compute_features
+from tracemill.decoding.within_session import evaluate_classifiers
+from tracemill.io.results.netcdf import open_artifact, save_artifact
+from tracemill.report.session_page import write_session_report
+from tracemill.responses.compute import compute_encoding
+from tracemill.settings.steps.classify import ClassifySettings
+from tracemill.settings.steps.report import ReportSettings
 from tracemill.signal.preprocess import preprocess
 from tracemill.spectral.entropy import compute_entropy
 from tracemill.spectral.scalogram import compute_scalogram
 from tracemill.spectral.spectra import compute_spectra
-from tracemill.spikes.analysis import sort_spikes
-from tracemill.timeline import timeline
-from tracemill.trains import SpikeTrains
+from tracemill.spikes.compute import sort_spikes
 
 RATE_HZ, UNITS, TRIAL_S = 250, 8, 10
 

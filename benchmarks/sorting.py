@@ -22,10 +22,10 @@ from types import ModuleType
 import numpy as np
 
 from benchmarks.harness import Result, cpu_seconds, print_table, speedup
-from tracemill.io.session import read_recording
-from tracemill.recording import Recording
+from tracemill.core.recording import Recording
+from tracemill.io.read_session import read_recording
 from tracemill.simulate.extracellular import write_extracellular
-from tracemill.spikes.analysis import sort_spikes
+from tracemill.spikes.compute import sort_spikes
 
 PEERS = {
     "mono": ("mountainsort5",),

@@ -10,10 +10,10 @@ import pywt
 import scipy.signal
 
 from benchmarks.harness import Result, cpu_seconds, print_table, speedup
-from tracemill.recording import Recording
-from tracemill.settings.entropy import EntropySettings
-from tracemill.settings.scalogram import ScalogramSettings
-from tracemill.settings.spectra import SpectraSettings
+from tracemill.core.recording import Recording
+from tracemill.settings.steps.entropy import EntropySettings
+from tracemill.settings.steps.scalogram import ScalogramSettings
+from tracemill.settings.steps.spectra import SpectraSettings
 from tracemill.spectral.entropy import compute_entropy
 from tracemill.spectral.full_rate import wavelet_transform
 from tracemill.spectral.scalogram import compute_scalogram

@@ -1,13 +1,13 @@
 """Train and score classifiers on held-out folds."""
 
-from tracemill.study.job import Job
-from tracemill.study.step import Step
+from tracemill.pipeline.job import Job
+from tracemill.pipeline.step import Step
 
 STEP = Step(reads=("features",), settings=("seed", "classify"))
 
 
 def main(job: Job) -> object:
-    from tracemill.classify.analysis import evaluate_classifiers
+    from tracemill.decoding.within_session import evaluate_classifiers
 
     return evaluate_classifiers(
         job.require("features"), job.settings.classify, seed=job.settings.seed, threads=job.threads

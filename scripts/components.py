@@ -1,8 +1,8 @@
 """PCA and ICA of the channels."""
 
-from tracemill.study.facts import Facts
-from tracemill.study.job import Job
-from tracemill.study.step import Step, needs_trace
+from tracemill.pipeline.job import Job
+from tracemill.pipeline.step import Step, needs_trace
+from tracemill.study.session_info import Facts
 
 
 def skip(facts: Facts) -> str | None:
@@ -14,8 +14,8 @@ STEP = Step(reads=("signal",), settings=("seed", "components"), skip=skip)
 
 
 def main(job: Job) -> object:
-    from tracemill.components.analysis import compute_components
-    from tracemill.study.inputs import required_signal
+    from tracemill.components.compute import compute_components
+    from tracemill.pipeline.job_inputs import required_signal
 
     return compute_components(
         required_signal(job), job.settings.components, seed=job.settings.seed, threads=job.threads

@@ -1,7 +1,7 @@
 """What drives each unit: the stimulus, the events and the field."""
 
-from tracemill.study.job import Job
-from tracemill.study.step import CLEANING, Step, needs_spikes
+from tracemill.pipeline.job import Job
+from tracemill.pipeline.step import CLEANING, Step, needs_spikes
 
 STEP = Step(
     reads=("spikes", "events", "signal", CLEANING),
@@ -12,10 +12,10 @@ STEP = Step(
 
 
 def main(job: Job) -> object:
-    from tracemill.encoding.analysis import compute_encoding
-    from tracemill.io.session import read_session
-    from tracemill.io.stimulus import read_stimulus
-    from tracemill.study.inputs import signal_of
+    from tracemill.io.annotations.stimulus import read_stimulus
+    from tracemill.io.read_session import read_session
+    from tracemill.pipeline.job_inputs import signal_of
+    from tracemill.responses.compute import compute_encoding
 
     spikes, events, field = job.require("spikes"), job.open("events"), signal_of(job)
     settings = job.settings

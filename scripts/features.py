@@ -1,8 +1,8 @@
 """Cut the session into examples, and measure what the classifiers read."""
 
-from tracemill.settings.classify import EXAMPLE_FIELDS
-from tracemill.study.job import Job
-from tracemill.study.step import CLEANING, Step
+from tracemill.pipeline.job import Job
+from tracemill.pipeline.step import CLEANING, Step
+from tracemill.settings.steps.classify import EXAMPLE_FIELDS
 
 STEP = Step(
     reads=("signal", CLEANING, "entropy", "spikes", "events"),
@@ -11,8 +11,8 @@ STEP = Step(
 
 
 def main(job: Job) -> object:
-    from tracemill.classify.features import compute_features
-    from tracemill.study.inputs import signal_of
+    from tracemill.decoding.features.compute import compute_features
+    from tracemill.pipeline.job_inputs import signal_of
 
     return compute_features(
         signal_of(job),

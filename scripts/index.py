@@ -1,7 +1,7 @@
 """The study's page and table."""
 
-from tracemill.study.job import Job
-from tracemill.study.step import Step
+from tracemill.pipeline.job import Job
+from tracemill.pipeline.step import Step
 
 STEP = Step(
     reads=("report", "pooled"),
@@ -12,8 +12,8 @@ STEP = Step(
 
 
 def main(job: Job) -> object:
-    from tracemill.report.index import write_index
-    from tracemill.study.metrics import publish_metrics
+    from tracemill.pipeline.metrics import publish_metrics
+    from tracemill.report.study_page import write_index
 
     sessions, pooled = publish_metrics(job)
     reason = pooled.get("skipped", "")

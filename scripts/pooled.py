@@ -1,7 +1,7 @@
 """Classify across sessions, leaving out whole sessions or groups."""
 
-from tracemill.study.job import Job
-from tracemill.study.step import Step
+from tracemill.pipeline.job import Job
+from tracemill.pipeline.step import Step
 
 STEP = Step(
     reads=("features",),
@@ -13,7 +13,7 @@ STEP = Step(
 
 
 def main(job: Job) -> object:
-    from tracemill.classify.pooled import evaluate_pooled
+    from tracemill.decoding.across_sessions import evaluate_pooled
 
     opened = {name.removesuffix("/features"): job.open(name) for name in job.inputs}
     features = {session: dataset for session, dataset in opened.items() if dataset is not None}

@@ -1,7 +1,7 @@
 """A session's figures and page."""
 
-from tracemill.study.job import Job
-from tracemill.study.step import EVERYTHING, Step
+from tracemill.pipeline.job import Job
+from tracemill.pipeline.step import EVERYTHING, Step
 
 STEP = Step(
     reads=(EVERYTHING,),
@@ -12,8 +12,8 @@ STEP = Step(
 
 
 def main(job: Job) -> object:
-    from tracemill.report.session import write_session_report
-    from tracemill.study.metrics import metrics_before, skipped_steps
+    from tracemill.pipeline.metrics import metrics_before, skipped_steps
+    from tracemill.report.session_page import write_session_report
 
     metrics = metrics_before(job)
     skipped = skipped_steps(metrics)

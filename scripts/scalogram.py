@@ -1,14 +1,14 @@
 """Wavelet amplitude over frequency and time."""
 
-from tracemill.study.job import Job
-from tracemill.study.step import CLEANING, Step, needs_trace
+from tracemill.pipeline.job import Job
+from tracemill.pipeline.step import CLEANING, Step, needs_trace
 
 STEP = Step(reads=("signal", CLEANING, "events"), settings=("scalogram",), skip=needs_trace)
 
 
 def main(job: Job) -> object:
+    from tracemill.pipeline.job_inputs import required_signal
     from tracemill.spectral.scalogram import compute_scalogram
-    from tracemill.study.inputs import required_signal
 
     return compute_scalogram(
         required_signal(job), job.settings.scalogram, job.open("events"), threads=job.threads

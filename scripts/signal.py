@@ -1,7 +1,7 @@
 """Downsample, filter and re-reference, and judge each channel's quality."""
 
-from tracemill.study.job import Job
-from tracemill.study.step import Step, needs_trace
+from tracemill.pipeline.job import Job
+from tracemill.pipeline.step import Step, needs_trace
 
 STEP = Step(
     settings=("channels", "preprocess"), sheet=("trace",), passes_over="raw", skip=needs_trace
@@ -9,9 +9,9 @@ STEP = Step(
 
 
 def main(job: Job) -> object:
-    from tracemill.io.atomic import partial_path
-    from tracemill.io.session import analysed, read_session
-    from tracemill.io.signal_file import write_signal
+    from tracemill.io.read_session import analysed, read_session
+    from tracemill.io.results.atomic import partial_path
+    from tracemill.io.results.signal_file import write_signal
 
     recording = read_session(job.rows, job.settings.channels)
     assert recording is not None  # the step is planned only for a trace

@@ -1,14 +1,14 @@
 """Spectra, band envelopes and coherence."""
 
-from tracemill.study.job import Job
-from tracemill.study.step import CLEANING, Step, needs_trace
+from tracemill.pipeline.job import Job
+from tracemill.pipeline.step import CLEANING, Step, needs_trace
 
 STEP = Step(reads=("signal", CLEANING, "events"), settings=("spectra",), skip=needs_trace)
 
 
 def main(job: Job) -> object:
+    from tracemill.pipeline.job_inputs import required_signal
     from tracemill.spectral.spectra import compute_spectra
-    from tracemill.study.inputs import required_signal
 
     return compute_spectra(
         required_signal(job), job.settings.spectra, job.open("events"), threads=job.threads

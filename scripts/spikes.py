@@ -1,7 +1,7 @@
 """Sort spikes from the raw files, or take the given ones, and measure each unit."""
 
-from tracemill.study.job import Job
-from tracemill.study.step import Step, needs_spikes
+from tracemill.pipeline.job import Job
+from tracemill.pipeline.step import Step, needs_spikes
 
 STEP = Step(
     settings=("seed", "channels", "preprocess.bad_channels", "spikes"),
@@ -13,11 +13,11 @@ STEP = Step(
 
 
 def main(job: Job) -> object:
-    from tracemill.io.probes import with_probe
-    from tracemill.io.session import analysed, read_session
-    from tracemill.io.spike_files import read_snippets, read_spikes, read_true_waveforms
-    from tracemill.signal.reference import with_bad_channels
-    from tracemill.spikes.analysis import sort_spikes
+    from tracemill.io.annotations.spikes import read_snippets, read_spikes, read_true_waveforms
+    from tracemill.io.assemble.probes import with_probe
+    from tracemill.io.read_session import analysed, read_session
+    from tracemill.signal.rereference import with_bad_channels
+    from tracemill.spikes.compute import sort_spikes
 
     rows, settings = job.rows, job.settings
     recording = read_session(rows, settings.channels)

@@ -16,7 +16,7 @@ from studies import ROOT, metrics, run, steps_run
 import tracemill
 from tracemill.settings.config import Config
 from tracemill.settings.reference import reference
-from tracemill.study.config import load_config
+from tracemill.study.load_config import load_config
 
 PAGES = [ROOT / "README.md", ROOT / "config/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 

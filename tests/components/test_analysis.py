@@ -8,13 +8,13 @@ from pydantic import ValidationError
 from sklearn.decomposition import FastICA
 
 from tracemill.components import covariance
-from tracemill.components.analysis import compute_components
-from tracemill.components.cleaning import cleaned
+from tracemill.components.compute import compute_components
+from tracemill.components.ica_apply import cleaned
+from tracemill.core.recording import Recording
 from tracemill.errors import InputError, NotApplicable
-from tracemill.io.artifacts import save_artifact
-from tracemill.io.session import read_recording
-from tracemill.recording import Recording
-from tracemill.settings.components import ComponentsSettings
+from tracemill.io.read_session import read_recording
+from tracemill.io.results.netcdf import save_artifact
+from tracemill.settings.steps.components import ComponentsSettings
 
 RATE = 250
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tracemill.errors import InputError
-from tracemill.io.clock import stamp_clock
+from tracemill.io.assemble.timestamps import stamp_clock
 
 
 @pytest.mark.parametrize("seed", range(20))

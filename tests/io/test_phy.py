@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from phylib.io.model import load_model
 
+from tracemill.core.recording import Recording
+from tracemill.core.spike_trains import SpikeTrains
 from tracemill.errors import InputError
-from tracemill.io.phy import export_phy, read_phy
-from tracemill.recording import Recording
+from tracemill.io.export.phy import export_phy, read_phy
 from tracemill.simulate.extracellular import simulate_extracellular
-from tracemill.spikes.analysis import sort_spikes
-from tracemill.trains import SpikeTrains
+from tracemill.spikes.compute import sort_spikes
 
 
 @pytest.fixture

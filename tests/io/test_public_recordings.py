@@ -14,12 +14,12 @@ import soundfile
 from recording_files import samples, session
 
 from tracemill.errors import InputError
-from tracemill.io.event_tables import read_event_table
-from tracemill.io.events import read_events
-from tracemill.io.session import analysed, read_recording, read_session
-from tracemill.io.spike_files import read_snippets, read_spikes
-from tracemill.io.stimulus import read_stimulus
-from tracemill.study.sheet import read_sheet
+from tracemill.io.annotations.event_tables import read_event_table
+from tracemill.io.annotations.events import read_events
+from tracemill.io.annotations.spikes import read_snippets, read_spikes
+from tracemill.io.annotations.stimulus import read_stimulus
+from tracemill.io.read_session import analysed, read_recording, read_session
+from tracemill.study.load_sheet import read_sheet
 
 MICROVOLTS = {"uV": 1, "mV": 1e3, "V": 1e6, " volt": 1e6}
 SPIKEGLX = "spikeglx-np2/run-001_g0_imec0/run-001_g0_t0.imec0.ap.bin"

@@ -21,11 +21,11 @@ from recording_files import (
     write_open_ephys,
 )
 
+from tracemill.core.recording import Event
 from tracemill.errors import InputError
-from tracemill.io.events import read_events
-from tracemill.io.files import READER_OF_SUFFIX
-from tracemill.io.session import analysed, read_recording
-from tracemill.recording import Event
+from tracemill.io.annotations.events import read_events
+from tracemill.io.discovery.file_sets import READER_OF_SUFFIX
+from tracemill.io.read_session import analysed, read_recording
 
 RNG = np.random.default_rng(0)
 WIDE = RNG.integers(-999, 999, (40000, 4)).astype(float)

@@ -5,8 +5,8 @@ import pytest
 import soundfile
 from recording_files import samples, session, write_edf, write_ncs, write_nwb
 
-from tracemill.io.events import read_events
-from tracemill.io.session import analysed, read_recording
+from tracemill.io.annotations.events import read_events
+from tracemill.io.read_session import analysed, read_recording
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal.preprocess import preprocess
 

@@ -10,15 +10,15 @@ import scipy.io
 import soundfile
 from recording_files import samples, session, write_edf
 
+from tracemill.core.events import labelled_intervals, timeline
+from tracemill.core.recording import Event, Recording
 from tracemill.errors import InputError
-from tracemill.io.events import read_events
-from tracemill.io.files import as_recordings, event_files, sample_files
-from tracemill.io.probes import with_probe
-from tracemill.io.session import analysed
-from tracemill.io.spike_files import read_snippets, read_spikes, read_true_waveforms
-from tracemill.io.stimulus import read_stimulus
-from tracemill.recording import Event, Recording
-from tracemill.timeline import labelled_intervals, timeline
+from tracemill.io.annotations.events import read_events
+from tracemill.io.annotations.spikes import read_snippets, read_spikes, read_true_waveforms
+from tracemill.io.annotations.stimulus import read_stimulus
+from tracemill.io.assemble.probes import with_probe
+from tracemill.io.discovery.file_sets import as_recordings, event_files, sample_files
+from tracemill.io.read_session import analysed
 
 NOISE = np.random.default_rng(0).integers(-999, 999, (1000, 4))
 
@@ -187,7 +187,7 @@ def test_a_table_replaces_only_its_own_rows_events():
 
 @pytest.mark.parametrize("chunk_values", [64, 1 << 20])
 def test_pulses_on_a_noisy_line_and_in_another_stream(chunk_values, monkeypatch):
-    monkeypatch.setattr("tracemill.signal.chunks.CHUNK_VALUES", chunk_values)
+    monkeypatch.setattr("tracemill.numerics.chunks.CHUNK_VALUES", chunk_values)
     line = NOISE[:, 0] + 20000 * (np.arange(1000) % 400 >= 300)
     codes = np.repeat([0, 0, 0, 0, 3, 5, 0, 0, 0, 0], 10).reshape(10, 10)
     span = (-32767, 32767)
@@ -313,7 +313,7 @@ def test_a_stimulus_does_not_take_the_rate_of_the_trace_beside_it():
 
 
 def test_a_few_channels_of_many_are_read_in_small_pieces(monkeypatch):
-    monkeypatch.setattr("tracemill.recording.GATHERED_VALUES", 256)
+    monkeypatch.setattr("tracemill.core.recording.GATHERED_VALUES", 256)
     recording = session({"path": edf("a.edf", "ABCD")})[1]
     (stored,), lengths = recording.segments, []
 

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from tracemill.core.recording import Channel, Recording, Scale, Segment
 from tracemill.errors import InputError
-from tracemill.io.artifacts import save_artifact
-from tracemill.io.signal_file import open_signal, write_signal
-from tracemill.recording import Channel, Recording, Scale, Segment
+from tracemill.io.results.netcdf import save_artifact
+from tracemill.io.results.signal_file import open_signal, write_signal
 from tracemill.settings.preprocess import PreprocessSettings
-from tracemill.signal import passes
+from tracemill.signal import streaming
 from tracemill.signal.preprocess import as_recording, preprocess
 
 
@@ -36,9 +36,9 @@ def recording():
     return replace(plain, channels=channels, segments=segments, format="edf", notes=("A.", "B."))
 
 
-@pytest.mark.parametrize("block", [1, passes.LARGEST_BLOCK])
+@pytest.mark.parametrize("block", [1, streaming.LARGEST_BLOCK])
 def test_the_file_equals_the_dataset_in_memory(recording, tmp_path, monkeypatch, block):
-    monkeypatch.setattr(passes, "LARGEST_BLOCK", block)
+    monkeypatch.setattr(streaming, "LARGEST_BLOCK", block)
     settings = {"highpass_hz": 5, "reference": "mean"}
     with xr.open_dataset(save(recording, tmp_path / "signal.nc", 2, **settings)) as stored:
         xr.testing.assert_equal(stored, preprocess(recording, PreprocessSettings(**settings)))

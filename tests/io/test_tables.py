@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from recording_files import samples
 
+from tracemill.core.recording import Event
 from tracemill.errors import InputError
-from tracemill.io.event_tables import read_event_table
-from tracemill.io.session import read_recording
-from tracemill.io.tables import read_table, read_text
-from tracemill.recording import Event
+from tracemill.io.annotations.event_tables import read_event_table
+from tracemill.io.read_session import read_recording
+from tracemill.io.text.table import read_table, read_text
 from tracemill.settings.sheet import Row
 
 

@@ -4,7 +4,7 @@ import pytest
 from recording_files import samples
 
 from tracemill.errors import InputError
-from tracemill.io.session import read_recording
+from tracemill.io.read_session import read_recording
 
 VALUES = np.random.default_rng(0).normal(0, 20, 600).round(2)
 COUNT = np.arange(600)
@@ -100,7 +100,7 @@ def test_a_bad_row_is_named(tmp_path, line, damage):
 
 
 def test_a_long_file_is_parsed_in_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr("tracemill.io.readers.text.BLOCK_VALUES", 5000)
+    monkeypatch.setattr("tracemill.io.text.recording.BLOCK_VALUES", 5000)
     values = np.random.default_rng(1).integers(-999, 999, (20000, 3))
     np.savetxt(tmp_path / "a.dat", values, "%6d")
     segment = read_recording(tmp_path / "a.dat", rate_hz=1).segments[0]

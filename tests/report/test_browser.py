@@ -8,10 +8,10 @@ from urllib.request import url2pathname
 import pytest
 from report_sessions import ODD_CHANNELS, odd_session, write_session
 
-from tracemill.classify.pooled import evaluate_pooled
-from tracemill.io.artifacts import save_artifact
-from tracemill.report.index import write_index
-from tracemill.settings.report import ReportSettings
+from tracemill.decoding.across_sessions import evaluate_pooled
+from tracemill.io.results.netcdf import save_artifact
+from tracemill.report.study_page import write_index
+from tracemill.settings.steps.report import ReportSettings
 
 pytestmark = pytest.mark.browser
 

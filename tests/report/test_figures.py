@@ -10,13 +10,13 @@ from PIL import Image, ImageFilter
 from report_sessions import ODD_CHANNELS, ODD_LABELS, odd_session
 
 from tracemill.errors import InputError, NotApplicable
-from tracemill.report import wording
-from tracemill.report.catalogue import figure_names, plot
-from tracemill.report.images import bitmap
-from tracemill.report.layout import describe, legend, panels
-from tracemill.report.sampling import log_thinned
-from tracemill.report.style import BLUE, class_colours, house_style
-from tracemill.report.time_axis import COLUMNS, TimeAxis
+from tracemill.report import formatting
+from tracemill.report.plotting.decimate import log_thinned
+from tracemill.report.plotting.image_files import bitmap
+from tracemill.report.plotting.panels import describe, legend, panels
+from tracemill.report.plotting.style import BLUE, class_colours, house_style
+from tracemill.report.plotting.time_axis import COLUMNS, TimeAxis
+from tracemill.report.registry import figure_names, plot
 
 
 @pytest.fixture
@@ -143,16 +143,16 @@ def test_what_is_drawn_does_not_grow_with_duration(artifacts, step, name, dim, t
 @pytest.mark.parametrize(
     ("show", "value", "text"),
     [
-        (wording.number, 1234567.0, "1,234,567"),
-        (wording.number, -0.012345, "−0.0123"),
-        (wording.number, 3.2e-9, "3.2e−9"),
-        (wording.number, np.nan, "–"),
-        (wording.exact, 24414.0625, "24414.0625"),
-        (wording.percent, 0.99999, ">99.9%"),
-        (wording.percent, 1e-6, "<0.1%"),
-        (wording.duration, 0.25, "250 ms"),
-        (wording.duration, 10_800, "3 h"),
-        (wording.hertz, 29_997.17, "30 kHz"),
+        (formatting.number, 1234567.0, "1,234,567"),
+        (formatting.number, -0.012345, "−0.0123"),
+        (formatting.number, 3.2e-9, "3.2e−9"),
+        (formatting.number, np.nan, "–"),
+        (formatting.exact, 24414.0625, "24414.0625"),
+        (formatting.percent, 0.99999, ">99.9%"),
+        (formatting.percent, 1e-6, "<0.1%"),
+        (formatting.duration, 0.25, "250 ms"),
+        (formatting.duration, 10_800, "3 h"),
+        (formatting.hertz, 29_997.17, "30 kHz"),
     ],
 )
 def test_numbers_read_as_expected(show, value, text):

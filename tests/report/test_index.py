@@ -4,10 +4,10 @@ import re
 import numpy as np
 import pytest
 
-from tracemill.report.headlines import outliers
-from tracemill.report.index import write_index
-from tracemill.report.records import Headline
-from tracemill.settings.report import ReportSettings
+from tracemill.report.elements import Headline
+from tracemill.report.key_metrics import outliers
+from tracemill.report.study_page import write_index
+from tracemill.settings.steps.report import ReportSettings
 
 
 def finished(duration_s=60.0, verdict="pass", kind="field"):

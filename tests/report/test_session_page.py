@@ -9,10 +9,10 @@ import pytest
 import xarray as xr
 from report_sessions import ODD_CHANNELS, ODD_LABELS, noise, odd_session, write_session
 
-from tracemill.recording import Recording
-from tracemill.report import session
-from tracemill.report.catalogue import SECTIONS, figure_names
-from tracemill.report.records import Plot, Section
+from tracemill.core.recording import Recording
+from tracemill.report import session_page
+from tracemill.report.elements import Plot, Section
+from tracemill.report.registry import SECTIONS, figure_names
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal.preprocess import preprocess
 
@@ -122,7 +122,7 @@ def test_two_processes_draw_the_same_files_as_one(tmp_path):
 def test_a_figure_that_breaks_is_named_and_costs_no_other(tmp_path, monkeypatch, caplog):
     broken = Plot("broken", "The broken one", "", lambda dataset: dataset["absent"])
     signal = replace(SECTIONS[0], plots=(broken, SECTIONS[0].plots[0]))
-    monkeypatch.setattr(session, "SECTIONS", (signal,))
+    monkeypatch.setattr(session_page, "SECTIONS", (signal,))
     report = write_session(tmp_path, signal_alone())["report"]
     assert (report["verdict"], report["figures"]) == ("review", 1)
     assert "failed to draw: The broken one" in words_of(tmp_path)
@@ -131,7 +131,7 @@ def test_a_figure_that_breaks_is_named_and_costs_no_other(tmp_path, monkeypatch,
 
 def test_a_new_step_needs_only_its_section(tmp_path, monkeypatch):
     section = Section("ripples", "Ripples", methods=lambda ripples: ["Ripples were counted."])
-    monkeypatch.setattr(session, "SECTIONS", (section,))
+    monkeypatch.setattr(session_page, "SECTIONS", (section,))
     write_session(tmp_path, {"ripples": xr.Dataset({"n_ripples": ((), np.int64(1234))})})
     assert "n_ripples 1,234" in words_of(tmp_path)
     assert "Ripples were counted." in words_of(tmp_path)

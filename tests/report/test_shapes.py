@@ -7,19 +7,19 @@ import pytest
 from figure_faults import figure_faults
 from report_sessions import analyse, noise, odd_session, write_session
 
-from tracemill.classify.pooled import evaluate_pooled
-from tracemill.encoding.analysis import compute_encoding
+from tracemill.core.events import timeline
+from tracemill.core.recording import Event, Recording
+from tracemill.core.spike_trains import Snippets, SpikeTrains
+from tracemill.core.variables import quantity
+from tracemill.decoding.across_sessions import evaluate_pooled
 from tracemill.errors import NotApplicable
-from tracemill.io.session import analysed, read_recording
-from tracemill.quantities import quantity
-from tracemill.recording import Event, Recording
-from tracemill.report.catalogue import SECTIONS, figure_names, plot
-from tracemill.report.chapters import fill_chapter
+from tracemill.io.read_session import analysed, read_recording
+from tracemill.report.fill_section import fill_chapter
+from tracemill.report.registry import SECTIONS, figure_names, plot
+from tracemill.responses.compute import compute_encoding
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.simulate.extracellular import simulate_extracellular
-from tracemill.spikes.analysis import sort_spikes
-from tracemill.timeline import timeline
-from tracemill.trains import Snippets, SpikeTrains
+from tracemill.spikes.compute import sort_spikes
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 long = pytest.mark.long

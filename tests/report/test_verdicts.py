@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from report_sessions import noise, odd_session
 
-from tracemill.classify.analysis import evaluate_classifiers
-from tracemill.classify.features import compute_features
-from tracemill.recording import Recording
-from tracemill.report.catalogue import SECTIONS
+from tracemill.core.events import timeline
+from tracemill.core.recording import Recording
+from tracemill.core.spike_trains import SpikeTrains
+from tracemill.decoding.features.compute import compute_features
+from tracemill.decoding.within_session import evaluate_classifiers
+from tracemill.report.registry import SECTIONS
 from tracemill.report.sections.spikes import notes as spike_notes
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal.preprocess import preprocess
-from tracemill.spikes.analysis import sort_spikes
-from tracemill.timeline import timeline
-from tracemill.trains import SpikeTrains
+from tracemill.spikes.compute import sort_spikes
 
 RATE_HZ = 250
 

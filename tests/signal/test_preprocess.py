@@ -8,10 +8,10 @@ import scipy.signal
 import xarray as xr
 from pydantic import ValidationError
 
+from tracemill.core.recording import Recording
 from tracemill.errors import InputError, NotApplicable
-from tracemill.recording import Recording
 from tracemill.settings.preprocess import PreprocessSettings
-from tracemill.signal import passes
+from tracemill.signal import streaming
 from tracemill.signal.preprocess import as_recording, preprocess
 
 
@@ -159,11 +159,11 @@ def test_chunks_and_threads_change_nothing(design, monkeypatch):
         "notch_hz": [50],
     }
     whole = run(pink, 2000, **settings)
-    monkeypatch.setattr(passes, "MARGINS_PER_CHUNK", 1)
-    monkeypatch.setattr(passes, "LARGEST_BLOCK", 1)
-    monkeypatch.setattr(passes, "CHUNK_VALUES", 1)
+    monkeypatch.setattr(streaming, "MARGINS_PER_CHUNK", 1)
+    monkeypatch.setattr(streaming, "LARGEST_BLOCK", 1)
+    monkeypatch.setattr(streaming, "CHUNK_VALUES", 1)
     for seconds, threads in ((1, 2), (7.3, 1)):
-        monkeypatch.setattr("tracemill.signal.chunks.CHUNK_VALUES", round(seconds * 2000 * 6))
+        monkeypatch.setattr("tracemill.numerics.chunks.CHUNK_VALUES", round(seconds * 2000 * 6))
         pieces = run(pink, 2000, threads=threads, **settings)
         np.testing.assert_allclose(
             pieces.signal, whole.signal, atol=1e-4 * float(whole.signal.std())

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tracemill.io.session import analysed, read_recording
-from tracemill.recording import Recording, Scale
+from tracemill.core.recording import Recording, Scale
+from tracemill.io.read_session import analysed, read_recording
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal.preprocess import preprocess
-from tracemill.signal.screening import screen_channels
+from tracemill.signal.quality.bad_channels import screen_channels
 
 
 def assess(values, rate_hz=1000, kind="field", scale=None, **settings):

@@ -9,7 +9,7 @@ from scipy import signal, stats
 
 from tracemill.simulate.demo import LATENCIES_S, tetrode_session, write_demo
 from tracemill.simulate.extracellular import simulate_extracellular, write_extracellular
-from tracemill.simulate.fields import pink_noise
+from tracemill.simulate.lfp import pink_noise
 
 
 def test_samples_do_not_depend_on_how_they_are_read():

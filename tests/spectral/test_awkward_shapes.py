@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from tracemill.core.events import timeline
+from tracemill.core.recording import Event, Recording
 from tracemill.errors import NotApplicable
-from tracemill.io.artifacts import save_artifact
-from tracemill.recording import Event, Recording
+from tracemill.io.results.netcdf import save_artifact
 from tracemill.spectral.entropy import compute_entropy
 from tracemill.spectral.scalogram import compute_scalogram
 from tracemill.spectral.spectra import compute_spectra
-from tracemill.timeline import timeline
 
 ANALYSES = [compute_spectra, compute_scalogram, compute_entropy]
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:tracemill")

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import scipy.signal
 
-from tracemill.recording import Recording
-from tracemill.settings.spectra import SpectraSettings
+from tracemill.core.recording import Recording
+from tracemill.settings.steps.spectra import SpectraSettings
 from tracemill.spectral.spectra import compute_spectra
 
 RATE = 100

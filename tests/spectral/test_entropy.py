@@ -7,11 +7,11 @@ import scipy.stats
 import xarray as xr
 from pydantic import ValidationError
 
+from tracemill.core.events import timeline
+from tracemill.core.recording import Event, Recording
 from tracemill.errors import InputError
-from tracemill.recording import Event, Recording
-from tracemill.settings.entropy import EntropySettings
+from tracemill.settings.steps.entropy import EntropySettings
 from tracemill.spectral.entropy import compute_entropy
-from tracemill.timeline import timeline
 
 RATE = 1000
 

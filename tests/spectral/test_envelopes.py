@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import scipy.signal
 
-from tracemill.recording import Recording
-from tracemill.settings.spectra import SpectraSettings
+from tracemill.core.recording import Recording
+from tracemill.settings.steps.spectra import SpectraSettings
 from tracemill.spectral.full_rate import hilbert_transform
 from tracemill.spectral.spectra import compute_spectra
 

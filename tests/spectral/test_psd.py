@@ -6,11 +6,11 @@ import pytest
 import scipy.signal
 import xarray as xr
 
+from tracemill.core.events import timeline
+from tracemill.core.recording import Event, Recording
 from tracemill.errors import InputError, NotApplicable
-from tracemill.recording import Event, Recording
-from tracemill.settings.spectra import SpectraSettings
+from tracemill.settings.steps.spectra import SpectraSettings
 from tracemill.spectral.spectra import compute_psd, compute_spectra
-from tracemill.timeline import timeline
 
 RATE = 200
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.io import loadmat
 
-from tracemill.io.session import read_recording
-from tracemill.recording import Recording
+from tracemill.core.recording import Recording
+from tracemill.io.read_session import read_recording
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal.preprocess import as_recording, preprocess
 from tracemill.spectral.full_rate import wavelet_transform

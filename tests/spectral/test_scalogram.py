@@ -5,12 +5,12 @@ import pytest
 import xarray as xr
 from pydantic import ValidationError
 
+from tracemill.core.events import timeline
+from tracemill.core.recording import Event, Recording
 from tracemill.errors import InputError
-from tracemill.recording import Event, Recording
-from tracemill.settings.scalogram import ScalogramSettings
+from tracemill.settings.steps.scalogram import ScalogramSettings
 from tracemill.spectral.full_rate import wavelet_transform
 from tracemill.spectral.scalogram import compute_scalogram
-from tracemill.timeline import timeline
 
 RATE = 1000
 
@@ -96,7 +96,7 @@ def test_piece_length_and_threads_change_nothing(monkeypatch):
     recording = Recording.from_arrays(noise((100_000, 2)), RATE)
     settings = ScalogramSettings(start_hz=4, bin_s=0.5)
     usual = compute_scalogram(recording, settings)
-    monkeypatch.setattr("tracemill.spectral.pieces.MIN_CORE", 1)
+    monkeypatch.setattr("tracemill.dsp.overlap_save.MIN_CORE", 1)
     other = compute_scalogram(recording, settings)
     np.testing.assert_allclose(other.amplitude, usual.amplitude, rtol=2e-3)
     xr.testing.assert_identical(other, compute_scalogram(recording, settings, threads=2))

@@ -5,14 +5,14 @@ import pytest
 import xarray as xr
 from sklearn.decomposition import PCA
 
+from tracemill.core.recording import Recording, Scale
+from tracemill.core.spike_trains import Snippets, SpikeTrains
 from tracemill.errors import InputError, NotApplicable
-from tracemill.io.artifacts import save_artifact
-from tracemill.recording import Recording, Scale
-from tracemill.settings.spikes import SpikesSettings
+from tracemill.io.results.netcdf import save_artifact
+from tracemill.settings.steps.spikes import SpikesSettings
 from tracemill.simulate.extracellular import simulate_extracellular
-from tracemill.simulate.firing import merged
-from tracemill.spikes.analysis import sort_spikes
-from tracemill.trains import Snippets, SpikeTrains
+from tracemill.simulate.spike_trains import merged
+from tracemill.spikes.compute import sort_spikes
 
 ROUTES = ["matching", "classic", "times", "units"]
 

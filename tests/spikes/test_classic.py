@@ -5,13 +5,13 @@ import pytest
 from scipy.io import loadmat, savemat
 from studies import artifact, metrics, run, write_study
 
+from tracemill.core.spike_trains import Snippets, SpikeTrains
 from tracemill.errors import InputError
-from tracemill.settings.spikes import SpikesSettings
+from tracemill.settings.steps.spikes import SpikesSettings
 from tracemill.simulate.demo import tetrode_session
 from tracemill.simulate.extracellular import simulate_extracellular
-from tracemill.simulate.firing import merged
-from tracemill.spikes.analysis import sort_spikes
-from tracemill.trains import Snippets, SpikeTrains
+from tracemill.simulate.spike_trains import merged
+from tracemill.spikes.compute import sort_spikes
 
 CLASSIC = SpikesSettings(method="classic")
 

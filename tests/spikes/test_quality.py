@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from tracemill.recording import Recording
-from tracemill.settings.spikes import SpikesSettings
+from tracemill.core.recording import Recording
+from tracemill.core.spike_trains import SpikeTrains
+from tracemill.settings.steps.spikes import SpikesSettings
 from tracemill.simulate.extracellular import simulate_extracellular
-from tracemill.simulate.firing import merged, poisson_times
-from tracemill.spikes import routes
-from tracemill.spikes.analysis import sort_spikes
-from tracemill.spikes.separation import amplitude_cutoff, discriminability
-from tracemill.trains import SpikeTrains
+from tracemill.simulate.spike_trains import merged, poisson_times
+from tracemill.spikes import dispatch
+from tracemill.spikes.compute import sort_spikes
+from tracemill.spikes.metrics.isolation import amplitude_cutoff, discriminability
 
 
 def noise(seed, seconds=10, channels=4):
@@ -22,7 +22,7 @@ def noise(seed, seconds=10, channels=4):
 def judged(made, trains, monkeypatch):
     """The verdicts on these trains, had a sorter found them."""
     found = merged(trains)
-    monkeypatch.setattr(routes, "sort_classic", lambda _, places, *a, **k: (places, found.unit))
+    monkeypatch.setattr(dispatch, "sort_classic", lambda _, places, *a, **k: (places, found.unit))
     return sort_spikes(made.recording, given=SpikeTrains(found.time_s))
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tracemill.errors import InputError
-from tracemill.study.config import load_config
+from tracemill.study.load_config import load_config
 
 EXAMPLE = """\
 seed: 0

@@ -4,8 +4,8 @@ import pytest
 from studies import write_study
 
 from tracemill.errors import InputError
-from tracemill.study import layout
-from tracemill.study.sheet import read_sheet
+from tracemill.study import paths
+from tracemill.study.load_sheet import read_sheet
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def sheet(tmp_path, monkeypatch):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).touch()
         write_study(tmp_path, rows)
-        return read_sheet(layout.SHEET)
+        return read_sheet(paths.SHEET)
 
     return read
 
@@ -110,5 +110,5 @@ def test_a_sheet_saved_by_a_spreadsheet_equals_the_clean_one(sheet, encoding):
         "007;a.npy;Field;173,61;µV;good day",
     ]
     saved = "\r\n".join([*lines, ";;;;;"])
-    layout.SHEET.write_bytes(saved.encode(encoding))
-    assert read_sheet(layout.SHEET)["007"].rows == clean["007"].rows
+    paths.SHEET.write_bytes(saved.encode(encoding))
+    assert read_sheet(paths.SHEET)["007"].rows == clean["007"].rows

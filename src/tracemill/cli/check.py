@@ -7,22 +7,23 @@ from collections.abc import Iterator
 import typer
 
 from tracemill.errors import InputError
-from tracemill.phrases import listed
-from tracemill.study import layout, workers
-from tracemill.study.facts import Facts
-from tracemill.study.plan import Plan, Session, make_plan
-from tracemill.study.reasons import due_steps
-from tracemill.study.sheet import read_sheet
-from tracemill.study.sizing import disk_bytes
+from tracemill.messages import listed
+from tracemill.pipeline.plan import Plan, Session, make_plan
+from tracemill.pipeline.provenance.explain import due_steps
+from tracemill.pipeline.resources import disk_bytes
+from tracemill.pipeline.workers import forkserver
+from tracemill.study import paths
+from tracemill.study.load_sheet import read_sheet
+from tracemill.study.session_info import Facts
 
 LABEL_WIDTH = 10
 
 
 def check_study() -> bool:
     """Print the state of the study in this folder. False if it has any problem."""
-    workers.preload(["tracemill.study.headers", "tracemill.study.inspection"])
+    forkserver.preload(["tracemill.study.read_headers", "tracemill.study.validate"])
     plan = _plan()
-    inspected = dict(workers.map_threads(_inspect, plan.readable))
+    inspected = dict(forkserver.map_threads(_inspect, plan.readable))
     problems = []
     due: set[str] = set()
     needed = 0.0
@@ -33,9 +34,9 @@ def check_study() -> bool:
         due.update(f"{name}/{step}" for step in reasons)
         needed += disk_bytes(session.facts, session.settings) * ("signal" in reasons)
         _print_block(name, _session_lines(session, found, reasons))
-    free = shutil.disk_usage(layout.RESULTS if layout.RESULTS.exists() else ".").free
+    free = shutil.disk_usage(paths.RESULTS if paths.RESULTS.exists() else ".").free
     if needed > free:
-        problems.append(f"{layout.RESULTS} needs more space than its disk has. Free some.")
+        problems.append(f"{paths.RESULTS} needs more space than its disk has. Free some.")
     study_lines = _due_lines(due_steps(plan.study_jobs(), due))
     disk = f"about {needed / 1e6:,.0f} MB more needed, {free / 1e6:,.0f} MB free"
     _print_block("The study", iter([*study_lines, ("disk", disk)]))
@@ -54,17 +55,17 @@ def _plan() -> Plan:
     except InputError as error:
         problems = [str(error)]
     try:
-        problems += [text for item in read_sheet(layout.SHEET).values() for text in item.problems]
+        problems += [text for item in read_sheet(paths.SHEET).values() for text in item.problems]
     except InputError as error:
         problems.append(str(error))
     raise InputError("\n".join(dict.fromkeys(problems)))
 
 
 def _inspect(session: Session) -> tuple[str, dict[str, list[str]]]:
-    function = "tracemill.study.inspection:inspect_session"
+    function = "tracemill.study.validate:inspect_session"
     try:
-        return session.name, workers.call(function, session.rows, session.settings)
-    except workers.WorkerFailed as failure:
+        return session.name, forkserver.call(function, session.rows, session.settings)
+    except forkserver.WorkerFailed as failure:
         return session.name, {"problems": [str(failure)]}
 
 

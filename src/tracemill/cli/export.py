@@ -3,20 +3,20 @@
 from pathlib import Path
 
 from tracemill.errors import InputError, NotApplicable
-from tracemill.io.phy import export_phy
-from tracemill.io.probes import with_probe
-from tracemill.io.session import analysed, read_session
-from tracemill.settings.section import suggestion
+from tracemill.io.assemble.probes import with_probe
+from tracemill.io.export.phy import export_phy
+from tracemill.io.read_session import analysed, read_session
+from tracemill.pipeline.plan import make_plan
+from tracemill.pipeline.provenance.records import is_current
+from tracemill.settings.base import suggestion
 from tracemill.settings.sheet import split_reference
-from tracemill.study import layout
-from tracemill.study.plan import make_plan
-from tracemill.study.records import is_current
+from tracemill.study import paths
 
 
 def export_session(name: str, folder: Path) -> str:
     sessions = make_plan().sessions
     if name not in sessions:
-        raise InputError(f"{layout.SHEET} has no session '{name}'. {suggestion(name, sessions)}")
+        raise InputError(f"{paths.SHEET} has no session '{name}'. {suggestion(name, sessions)}")
     session = sessions[name]
     if "spikes" not in session.jobs:
         raise InputError("\n".join(session.problems) or session.skipped["spikes"])

@@ -48,7 +48,7 @@ def options(
 @app.command()
 def init(raw_dir: Annotated[Path, typer.Argument(help="The folder of recordings.")]) -> None:
     """Scan a raw folder, and write config/config.yaml and config/sessions.tsv here."""
-    from tracemill.cli.start import start_study
+    from tracemill.cli.init import start_study
 
     with plain_errors():
         typer.echo(start_study(raw_dir))
@@ -66,7 +66,7 @@ def check() -> None:
 @app.command(context_settings=PASS_ON)
 def run(context: typer.Context) -> None:
     """Run the study in this folder. Arguments go to Snakemake: -n, --cores 1, --profile slurm."""
-    from tracemill.cli.launch import launch
+    from tracemill.cli.run import launch
 
     launch(context.args)
 
@@ -76,8 +76,8 @@ def demo(
     context: typer.Context, folder: Annotated[Path, typer.Argument(help="Where to put the study.")]
 ) -> None:
     """Write and run a small simulated study."""
-    from tracemill.cli.launch import launch
-    from tracemill.cli.start import copy_demo
+    from tracemill.cli.init import copy_demo
+    from tracemill.cli.run import launch
 
     with plain_errors():
         copy_demo(folder)

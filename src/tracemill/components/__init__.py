@@ -1,1 +1,1 @@
-"""PCA and ICA."""
+"""PCA and ICA of channels, and low-rank reconstructions."""

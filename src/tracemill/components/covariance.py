@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from tracemill.components.pca import BLOCK_VALUES, Floats, Pca, pca_from_covariance
+from tracemill.core.recording import Recording, Span
 from tracemill.errors import NotApplicable
-from tracemill.recording import Recording, Span
-from tracemill.signal.chunks import Chunk, chunk_length, iter_chunks, parallel_map
-from tracemill.signal.sampling import bounded_spans
+from tracemill.numerics.chunks import Chunk, chunk_length, iter_chunks, parallel_map
+from tracemill.numerics.pca import BLOCK_VALUES, Floats, Pca, pca_from_covariance
+from tracemill.numerics.subsample import bounded_spans
 
 MOST_VALUES = 200_000_000
 """A pass reads at most this many values, spread over the recording: 52 min of 64 at 1 kHz."""

@@ -3,11 +3,11 @@
 import numpy as np
 import xarray as xr
 
-from tracemill.components.pca import Floats, Pca
-from tracemill.quantities import quantity, text
-from tracemill.recording import Recording
-from tracemill.signal.chunks import iter_chunks, spread_sample
-from tracemill.signal.sampling import evenly
+from tracemill.core.recording import Recording
+from tracemill.core.variables import quantity, text
+from tracemill.numerics.chunks import iter_chunks, spread_sample
+from tracemill.numerics.pca import Floats, Pca
+from tracemill.numerics.subsample import evenly
 
 EXCERPT_S, FEWEST_SAMPLES, MOST_SAMPLES = 10.0, 500, 4000
 """Long enough for a few blinks and heartbeats, within what one figure can resolve."""

@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from tracemill.components.pca import Floats, Pca, fit_pca
+from tracemill.core.variables import quantity
 from tracemill.errors import InputError, NotApplicable
-from tracemill.quantities import quantity
-from tracemill.signal.robust import MAD_PER_SD
+from tracemill.numerics.pca import Floats, Pca, fit_pca
+from tracemill.numerics.robust_stats import MAD_PER_SD
 
 UNUSUAL_Z = 3.5
 """Robust z-score of the log distance that flags a row: about 1 in 4,000 ordinary ones."""

@@ -1,6 +1,6 @@
 """The `channels` section."""
 
-from tracemill.settings.section import Section
+from tracemill.settings.base import Section
 
 
 class ChannelSettings(Section):

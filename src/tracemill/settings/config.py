@@ -5,18 +5,18 @@ from typing import Any
 
 from pydantic import Field, NonNegativeInt
 
+from tracemill.settings.base import Section
 from tracemill.settings.channels import ChannelSettings
-from tracemill.settings.classify import ClassifySettings
-from tracemill.settings.components import ComponentsSettings
-from tracemill.settings.encoding import EncodingSettings
-from tracemill.settings.entropy import EntropySettings
-from tracemill.settings.features import FeaturesSettings
 from tracemill.settings.preprocess import PreprocessSettings
-from tracemill.settings.report import ReportSettings
-from tracemill.settings.scalogram import ScalogramSettings
-from tracemill.settings.section import Section
-from tracemill.settings.spectra import SpectraSettings
-from tracemill.settings.spikes import SpikesSettings
+from tracemill.settings.steps.classify import ClassifySettings
+from tracemill.settings.steps.components import ComponentsSettings
+from tracemill.settings.steps.encoding import EncodingSettings
+from tracemill.settings.steps.entropy import EntropySettings
+from tracemill.settings.steps.features import FeaturesSettings
+from tracemill.settings.steps.report import ReportSettings
+from tracemill.settings.steps.scalogram import ScalogramSettings
+from tracemill.settings.steps.spectra import SpectraSettings
+from tracemill.settings.steps.spikes import SpikesSettings
 
 
 class Settings(Section):

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
-from tracemill.settings.section import Section
+from tracemill.settings.base import Section
 
 
 class PreprocessSettings(Section):

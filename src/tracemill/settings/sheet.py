@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import PositiveFloat, PositiveInt, field_validator
 
-from tracemill.settings.section import Section
+from tracemill.settings.base import Section
 from tracemill.settings.vocabulary import Kind, Layout
 
 Topic = Literal["trace", "events", "stimulus", "spikes"]

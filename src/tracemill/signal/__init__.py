@@ -1,1 +1,1 @@
-"""Chunks, filters, resampling and channel quality."""
+"""The `signal` step: resampling, filtering, re-referencing and quality."""

@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
+from tracemill.core.recording import Recording
+from tracemill.core.variables import metric
+from tracemill.dsp.filter_design import Filter, design_filter
+from tracemill.dsp.resample import FLAT_SHARE, Resampler, resampled, resampler
 from tracemill.errors import InputError, NotApplicable
-from tracemill.quantities import metric
-from tracemill.recording import Recording
+from tracemill.numerics.blas_threads import one_blas_thread
+from tracemill.numerics.chunks import Tap, iter_chunks
 from tracemill.settings.preprocess import PreprocessSettings
-from tracemill.signal import preview
-from tracemill.signal.blas import one_blas_thread
-from tracemill.signal.chunks import Tap, iter_chunks
-from tracemill.signal.filters import Filter, design_filter
-from tracemill.signal.layout import (
+from tracemill.signal import previews
+from tracemill.signal.dataset import (
     Store,
     describe_recording,
     iter_axes,
@@ -22,12 +23,11 @@ from tracemill.signal.layout import (
     restore_recording,
     segment_type,
 )
-from tracemill.signal.passes import read_raw, rewrite
-from tracemill.signal.quality import assess_quality
-from tracemill.signal.reference import choose_reference
-from tracemill.signal.resample import FLAT_SHARE, Resampler, resampled, resampler
-from tracemill.signal.response import describe_response
-from tracemill.signal.screening import PIECE_SAMPLES, screening_spans
+from tracemill.signal.frequency_response import describe_response
+from tracemill.signal.quality.assess import assess_quality
+from tracemill.signal.quality.bad_channels import PIECE_SAMPLES, screening_spans
+from tracemill.signal.rereference import choose_reference
+from tracemill.signal.streaming import read_raw, rewrite
 
 FIELD_RATE_HZ = 1000.0
 """Field potentials hold little above 400 Hz, up to which this rate keeps them unchanged."""
@@ -99,7 +99,7 @@ def run_plan(plan: Plan, store: Store, threads: int = 1) -> xr.Dataset:
     """Fill `store` with the processed signal, and return every variable that describes it."""
     raw = plan.raw
     screened = Tap(screening_spans(raw), np.arange(len(raw.channels)))
-    excerpt, windows = preview.excerpt_tap(raw), preview.spectrum_tap(raw)
+    excerpt, windows = previews.excerpt_tap(raw), previews.spectrum_tap(raw)
     taps = (screened, excerpt, windows)
     survey = read_raw(raw, plan.change, store, plan.shape.first_samples, taps, threads)
     quality = assess_quality(raw, survey, screened.pieces, plan.settings)
@@ -109,7 +109,7 @@ def run_plan(plan: Plan, store: Store, threads: int = 1) -> xr.Dataset:
     if plan.filter:
         rewrite(processed, store, plan.filter.apply, plan.filter.margin, threads)
     reference = _rereference(plan, processed, store, quality["channel_status"], threads)
-    spectra, skipped = preview.describe_spectra(windows, raw, processed)
+    spectra, skipped = previews.describe_spectra(windows, raw, processed)
     edges = sum(min(2 * segment.edge, segment.n_samples) for segment in processed.segments)
     variables = {
         **describe_recording(processed),
@@ -118,8 +118,8 @@ def run_plan(plan: Plan, store: Store, threads: int = 1) -> xr.Dataset:
         **quality,
         **describe_response(plan.change, plan.filter),
         **spectra,
-        **preview.describe_excerpt(excerpt, raw, processed),
-        **preview.describe_overview(survey, raw.unit),
+        **previews.describe_excerpt(excerpt, raw, processed),
+        **previews.describe_overview(survey, raw.unit),
     }
     attrs = {
         "rate_hz": processed.rate_hz,

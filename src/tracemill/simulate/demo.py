@@ -7,9 +7,10 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from tracemill.recording import Event
+from tracemill.core.recording import Event
+from tracemill.core.spike_trains import SpikeTrains
 from tracemill.simulate.extracellular import RATE_HZ, Extracellular
-from tracemill.simulate.fields import (
+from tracemill.simulate.lfp import (
     FIELD_RATE_HZ,
     Field,
     band_noise,
@@ -17,10 +18,9 @@ from tracemill.simulate.fields import (
     pink_noise,
     wandering_phase,
 )
-from tracemill.simulate.firing import biphasic_filter, driven_times, merged
 from tracemill.simulate.sounds import SOUND_RATE_HZ, labelled_sounds
+from tracemill.simulate.spike_trains import biphasic_filter, driven_times, merged
 from tracemill.simulate.waveforms import cell_waveforms, site_positions
-from tracemill.trains import SpikeTrains
 
 TETRODE_SESSIONS = ("rat1_day1", "rat1_day2")
 SOUNDS_PER_CLASS = 20

@@ -10,13 +10,13 @@ import probeinterface
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from tracemill.recording import Channel, Recording, Scale, Segment
+from tracemill.core.recording import Channel, Recording, Scale, Segment
+from tracemill.core.spike_trains import SpikeTrains
+from tracemill.numerics.chunks import iter_chunks
 from tracemill.settings.vocabulary import MICROVOLT
-from tracemill.signal.chunks import iter_chunks
-from tracemill.simulate.fields import Field, background_field
-from tracemill.simulate.firing import merged, poisson_times
+from tracemill.simulate.lfp import Field, background_field
+from tracemill.simulate.spike_trains import merged, poisson_times
 from tracemill.simulate.waveforms import cell_waveforms, scattered_cells, site_positions
-from tracemill.trains import SpikeTrains
 
 RATE_HZ = 30000.0
 GAIN_UV = 0.195

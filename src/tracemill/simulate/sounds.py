@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from tracemill.simulate.fields import band_noise, pink_noise
+from tracemill.simulate.lfp import band_noise, pink_noise
 
 SoundClass = Literal["whistle", "buzz", "hiss"]
 SOUND_RATE_HZ = 8000

@@ -13,9 +13,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.variables import quantity, text
 from tracemill.errors import InputError
-from tracemill.quantities import quantity, text
-from tracemill.settings.bands import BandGrid
+from tracemill.settings.steps.bands import BandGrid
 
 MIN_BINS = 2
 """Entropy is divided by the log of the number of bins, which is 0 for one bin."""

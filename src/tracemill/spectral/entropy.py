@@ -8,16 +8,16 @@ import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from tracemill.core.recording import Recording
+from tracemill.core.variables import metric, quantity, squared, text
+from tracemill.dsp.periodogram import density_scale, hann, tapered_fft
 from tracemill.errors import InputError, NotApplicable
-from tracemill.quantities import metric, quantity, squared, text
-from tracemill.recording import Recording
-from tracemill.settings.entropy import EntropySettings
-from tracemill.signal.blas import one_blas_thread
-from tracemill.signal.chunks import parallel_map
-from tracemill.signal.periodogram import density_scale, hann, tapered_fft
+from tracemill.numerics.blas_threads import one_blas_thread
+from tracemill.numerics.chunks import parallel_map
+from tracemill.settings.steps.entropy import EntropySettings
 from tracemill.spectral.bands import Bands, BandSums, beyond_nyquist, resolve_bands
-from tracemill.spectral.channels import channel_coordinates
-from tracemill.spectral.estimator import cache_blocks, squared_modulus
+from tracemill.spectral.channel_picks import channel_coordinates
+from tracemill.spectral.psd_estimators import cache_blocks, squared_modulus
 from tracemill.spectral.windows import (
     MIN_SAMPLES,
     Batch,

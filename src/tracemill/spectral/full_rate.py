@@ -7,14 +7,14 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from tracemill.core.recording import Recording, Span
+from tracemill.core.variables import quantity
+from tracemill.dsp.filter_bank import Filter, FilterBank, band_pass, longest_reach
+from tracemill.dsp.overlap_save import Piece, Stack, core_length, iter_stacks
+from tracemill.dsp.wavelets import load_wavelet
 from tracemill.errors import InputError
-from tracemill.quantities import quantity
-from tracemill.recording import Recording, Span
-from tracemill.settings.scalogram import DEFAULT_WAVELET
-from tracemill.signal.chunks import parallel_map
-from tracemill.spectral.filter_bank import Filter, FilterBank, band_pass, longest_reach
-from tracemill.spectral.pieces import Piece, Stack, core_length, iter_stacks
-from tracemill.spectral.wavelets import load_wavelet
+from tracemill.numerics.chunks import parallel_map
+from tracemill.settings.steps.scalogram import DEFAULT_WAVELET
 
 
 def wavelet_transform(

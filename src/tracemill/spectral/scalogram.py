@@ -9,21 +9,21 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from tracemill.components.reconstruction import reconstruct_patches
+from tracemill.core.recording import Recording, Span
+from tracemill.core.results import assemble
+from tracemill.core.variables import metric, quantity
+from tracemill.dsp.filter_bank import Filter, FilterBank, longest_reach
+from tracemill.dsp.overlap_save import STACK_VALUES, Stack, core_length, cut_pieces, iter_stacks
+from tracemill.dsp.wavelets import Wavelet, load_wavelet
 from tracemill.errors import InputError, NotApplicable
-from tracemill.quantities import metric, quantity
-from tracemill.recording import Recording, Span
-from tracemill.settings.scalogram import ScalogramSettings
-from tracemill.signal.blas import one_blas_thread
-from tracemill.signal.chunks import parallel_map
-from tracemill.signal.sampling import run_means, usual_length
-from tracemill.spectral.cells import CellBins, bin_length, cell_shares
-from tracemill.spectral.channels import channel_coordinates
-from tracemill.spectral.event_locked import event_locked
-from tracemill.spectral.filter_bank import Filter, FilterBank, longest_reach
-from tracemill.spectral.parts import assemble
-from tracemill.spectral.pieces import STACK_VALUES, Stack, core_length, cut_pieces, iter_stacks
-from tracemill.spectral.time_bins import mean_of
-from tracemill.spectral.wavelets import Wavelet, load_wavelet
+from tracemill.numerics.blas_threads import one_blas_thread
+from tracemill.numerics.chunks import parallel_map
+from tracemill.numerics.subsample import run_means, usual_length
+from tracemill.numerics.time_bins import mean_of
+from tracemill.settings.steps.scalogram import ScalogramSettings
+from tracemill.spectral.channel_picks import channel_coordinates
+from tracemill.spectral.ersp_itc import event_locked
+from tracemill.spectral.power_bins import CellBins, bin_length, cell_shares
 from tracemill.spectral.windows import SETTLED_SAMPLES
 
 TOP_SHARE = 0.8

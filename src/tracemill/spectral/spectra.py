@@ -6,26 +6,26 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.recording import Recording
+from tracemill.core.results import assemble
+from tracemill.core.variables import metric, quantity, squared
 from tracemill.errors import NotApplicable
-from tracemill.quantities import metric, quantity, squared
-from tracemill.recording import Recording
-from tracemill.settings.spectra import SpectraSettings
-from tracemill.signal.blas import one_blas_thread
+from tracemill.numerics.blas_threads import one_blas_thread
+from tracemill.settings.steps.spectra import SpectraSettings
 from tracemill.spectral.bands import Bands, band_power, beyond_nyquist, resolve_bands
-from tracemill.spectral.channels import (
+from tracemill.spectral.channel_picks import (
     affordable_channels,
     channel_coordinates,
     chosen_coordinate,
     good_channels,
 )
-from tracemill.spectral.coherence import PAIR, CrossSpectra
-from tracemill.spectral.envelopes import band_envelopes, envelope_bands
-from tracemill.spectral.estimator import Estimator
-from tracemill.spectral.label_spectra import label_spectra
-from tracemill.spectral.parts import assemble
-from tracemill.spectral.peaks import band_peaks, peak_frequency
-from tracemill.spectral.spectrogram import Spectrogram, WindowSpectra
-from tracemill.spectral.welch import Details, Listener, average_spectra
+from tracemill.spectral.psd.by_condition import label_spectra
+from tracemill.spectral.psd.coherence import PAIR, CrossSpectra
+from tracemill.spectral.psd.hilbert_envelopes import band_envelopes, envelope_bands
+from tracemill.spectral.psd.peaks import band_peaks, peak_frequency
+from tracemill.spectral.psd.spectrogram import Spectrogram, WindowSpectra
+from tracemill.spectral.psd.welch import Details, Listener, average_spectra
+from tracemill.spectral.psd_estimators import Estimator
 from tracemill.spectral.windows import (
     MIN_SAMPLES,
     SETTLED_SAMPLES,

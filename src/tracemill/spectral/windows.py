@@ -9,11 +9,11 @@ import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from tracemill.core.events import labelled_intervals
+from tracemill.core.recording import Recording, Span
+from tracemill.dsp.periodogram import strided_windows
 from tracemill.errors import InputError, NotApplicable
-from tracemill.recording import Recording, Span
-from tracemill.signal.chunks import CHUNK_VALUES, Chunk, iter_chunks
-from tracemill.signal.periodogram import strided_windows
-from tracemill.timeline import labelled_intervals
+from tracemill.numerics.chunks import CHUNK_VALUES, Chunk, iter_chunks
 
 MIN_SAMPLES = 8
 """A shorter window has too few frequencies to be called a spectrum."""

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from tracemill.quantities import quantity, text
-from tracemill.spikes import timing
+from tracemill.core.variables import quantity, text
+from tracemill.spikes.metrics import correlograms
 from tracemill.spikes.units import Clock, Units
 
 MOST_PAIRS = 120
@@ -33,12 +33,12 @@ def histogram_variables(
     units: Units, clock: Clock, likeness: NDArray[np.float32] | None
 ) -> dict[str, xr.Variable]:
     """Interval histograms and correlograms."""
-    edges, delays, trains = timing.INTERVAL_EDGES_S, timing.DELAY_EDGES_S, units.trains
+    edges, delays, trains = correlograms.INTERVAL_EDGES_S, correlograms.DELAY_EDGES_S, units.trains
     pairs = _closest_pairs(units, likeness)
-    intervals = [timing.histogram(timing.intervals(train), edges) for train in trains]
-    unsorted = timing.histogram(timing.intervals(clock.parted_s), edges)
-    auto = [timing.correlogram(train, train) for train in trains]
-    cross = [timing.correlogram(trains[first], trains[second]) for first, second in pairs]
+    intervals = [correlograms.histogram(correlograms.intervals(train), edges) for train in trains]
+    unsorted = correlograms.histogram(correlograms.intervals(clock.parted_s), edges)
+    auto = [correlograms.correlogram(train, train) for train in trains]
+    cross = [correlograms.correlogram(trains[first], trains[second]) for first, second in pairs]
 
     def counts(dims: tuple[str, str], rows: list[NDArray[np.int64]], meaning: str) -> xr.Variable:
         width = len(edges if dims[1] == "interval" else delays) - 1
@@ -86,5 +86,5 @@ def _closest_pairs(units: Units, likeness: NDArray[np.float32] | None) -> NDArra
     return pairs[np.argsort(-likeness[*pairs.T], kind="stable")[:MOST_PAIRS]]
 
 
-def _centres(edges: timing.Times) -> timing.Times:
-    return np.round((edges[1:] + edges[:-1]) / 2, timing.CLOCK_DIGITS)
+def _centres(edges: correlograms.Times) -> correlograms.Times:
+    return np.round((edges[1:] + edges[:-1]) / 2, correlograms.CLOCK_DIGITS)

@@ -4,15 +4,15 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from tracemill.core.recording import Samples
+from tracemill.core.spike_trains import SpikeTrains
+from tracemill.core.variables import metric, quantity
+from tracemill.dsp.sosfiltfilt import zero_phase
 from tracemill.errors import InputError
-from tracemill.quantities import metric, quantity
-from tracemill.recording import Samples
-from tracemill.signal.biquads import zero_phase
-from tracemill.spikes.scoring import align_waveform, match_units, match_waveforms
-from tracemill.spikes.sorter.band import SpikeBand
+from tracemill.spikes.metrics.ground_truth import align_waveform, match_units, match_waveforms
+from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
 from tracemill.spikes.units import Units
 from tracemill.spikes.waveform_variables import sparse_waveforms
-from tracemill.trains import SpikeTrains
 
 
 def true_spike_variables(

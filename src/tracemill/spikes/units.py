@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tracemill.recording import Recording
-from tracemill.spikes.timing import Times, indices_by_unit
-from tracemill.spikes.windows import Indices
+from tracemill.core.recording import Recording
+from tracemill.spikes.metrics.correlograms import Times, indices_by_unit
+from tracemill.spikes.snippets import Indices
 
 SEGMENT_GAP_S = 1.0
 """Longer than any interval or delay that is counted."""

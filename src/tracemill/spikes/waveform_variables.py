@@ -6,17 +6,17 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from tracemill.components.pca import fit_pca
-from tracemill.quantities import quantity, squared, text
-from tracemill.recording import Samples, Span
-from tracemill.signal.chunks import iter_chunks
-from tracemill.spikes.shapes import Shapes, peak_sizes
-from tracemill.spikes.sorter.band import SpikeBand
-from tracemill.spikes.sorter.sites import centre_of_mass
-from tracemill.spikes.sorter.sorting import Sorting
-from tracemill.spikes.timing import indices_by_unit
+from tracemill.core.recording import Samples, Span
+from tracemill.core.variables import quantity, squared, text
+from tracemill.numerics.chunks import iter_chunks
+from tracemill.numerics.pca import fit_pca
+from tracemill.spikes.metrics.correlograms import indices_by_unit
+from tracemill.spikes.snippets import Places
+from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
+from tracemill.spikes.sorter.preprocessing.probe_geometry import centre_of_mass
+from tracemill.spikes.sorter.result import Sorting
 from tracemill.spikes.units import Units
-from tracemill.spikes.windows import Places
+from tracemill.spikes.waveforms import Shapes, peak_sizes
 
 STORED_VALUES = 1 << 20
 """The stored snippets take about 4 MB, however many spikes there are."""

@@ -1,1 +1,1 @@
-"""From the sheet and the settings to keyed jobs, and running one job."""
+"""What the user described: the config, the sheet and the raw folder."""

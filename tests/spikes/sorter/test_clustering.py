@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from tracemill.spikes.sorter.clustering import cluster_unimodal
+from tracemill.spikes.sorter.clustering.unimodal_split import cluster_unimodal
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -7,10 +7,11 @@ import scipy.signal
 from sorted_scenes import accuracies, add_spikes, poisson, recording_of, scene
 
 from tracemill.errors import NotApplicable
-from tracemill.settings.sorter import SorterSettings
-from tracemill.spikes.analysis import sort_spikes
-from tracemill.spikes.sorter import events, stream
-from tracemill.spikes.sorter.band import spike_band
+from tracemill.settings.steps.sorter import SorterSettings
+from tracemill.spikes.compute import sort_spikes
+from tracemill.spikes.sorter.detection import collect_waveforms
+from tracemill.spikes.sorter.preprocessing import whitened_chunks
+from tracemill.spikes.sorter.preprocessing.bandpass import spike_band
 from tracemill.spikes.sorter.sort import sort
 
 TETRODE = [[14, 7, 3, 2], [3, 12, 9, 2], [5, 2, 4, 20], [9, 9, 2, 8]]
@@ -209,9 +210,9 @@ def test_a_wire_whose_unit_slowly_grows():
 
 
 def test_learning_in_little_memory_from_a_sample(monkeypatch):
-    monkeypatch.setattr(events, "LEAST_BYTES", 1e5)
-    monkeypatch.setattr(events, "BYTES_PER_CHANNEL", 0)
-    monkeypatch.setattr(stream, "KEPT_VALUES", 300_000)
+    monkeypatch.setattr(collect_waveforms, "LEAST_BYTES", 1e5)
+    monkeypatch.setattr(collect_waveforms, "BYTES_PER_CHANNEL", 0)
+    monkeypatch.setattr(whitened_chunks, "KEPT_VALUES", 300_000)
     values, trains = scene(TETRODE, duration_s=24)
     assert_recovered(trains, sort(recording_of(values), SorterSettings(learn_s=12)))
 

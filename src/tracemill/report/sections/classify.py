@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from tracemill.classify.splits import INSEPARABLE
-from tracemill.phrases import listed
-from tracemill.report.plots import classify as plots
-from tracemill.report.plots import features
-from tracemill.report.records import Cell, Headline, Section, Table, Verdict, graded, number_cell
-from tracemill.report.wording import (
+from tracemill.decoding.evaluation.cross_validation import INSEPARABLE
+from tracemill.messages import listed
+from tracemill.report.elements import Cell, Headline, Section, Table, Verdict, graded, number_cell
+from tracemill.report.figures.decoding import importance
+from tracemill.report.figures.decoding import performance as plots
+from tracemill.report.formatting import (
     counted,
     duration,
     hundredths,
@@ -131,10 +131,10 @@ SECTION = Section(
         plots.models,
         plots.confusion,
         plots.sessions,
-        features.roc,
-        features.channels,
-        features.bands,
-        features.pair,
+        importance.roc,
+        importance.channels,
+        importance.bands,
+        importance.pair,
         plots.timeline,
     ),
     verdicts=verdicts,

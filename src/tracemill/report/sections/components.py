@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from tracemill.phrases import listed
-from tracemill.report.plots import components as plots
-from tracemill.report.records import Cell, Section, Table, Verdict, graded, number_cell
-from tracemill.report.sampling import Array
-from tracemill.report.wording import counted, hertz, percent
+from tracemill.messages import listed
+from tracemill.report.elements import Cell, Section, Table, Verdict, graded, number_cell
+from tracemill.report.figures import components as plots
+from tracemill.report.formatting import counted, hertz, percent
+from tracemill.report.plotting.decimate import Array
 
 REVIEW_ARTEFACTS = 0.5
 """The share of the variance. Past it, results describe the artefacts more than the source."""

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from tracemill.report.plots import encoding as plots
-from tracemill.report.plots import responses
-from tracemill.report.records import (
+from tracemill.report.elements import (
     Cell,
     Headline,
     Section,
@@ -15,8 +13,10 @@ from tracemill.report.records import (
     graded,
     measure_columns,
 )
-from tracemill.report.style import unit_colour
-from tracemill.report.wording import counted, duration, hundredths, number
+from tracemill.report.figures.units import receptive_fields as plots
+from tracemill.report.figures.units import responses
+from tracemill.report.formatting import counted, duration, hundredths, number
+from tracemill.report.plotting.style import unit_colour
 
 COLUMNS = {
     "sta_spikes": ("Spikes averaged", number),

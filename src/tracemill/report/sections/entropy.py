@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from tracemill.report.plots import entropy as plots
-from tracemill.report.records import Headline, Section
-from tracemill.report.wording import counted, duration, hertz, hundredths
+from tracemill.report.elements import Headline, Section
+from tracemill.report.figures.spectral import entropy as plots
+from tracemill.report.formatting import counted, duration, hertz, hundredths
 
 
 def methods(entropy: xr.Dataset) -> Iterator[str]:

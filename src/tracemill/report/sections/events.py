@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from tracemill.report.records import Cell, Section, Table, number_cell
-from tracemill.report.style import class_colours
-from tracemill.report.wording import duration
+from tracemill.report.elements import Cell, Section, Table, number_cell
+from tracemill.report.formatting import duration
+from tracemill.report.plotting.style import class_colours
 
 MOST_ROWS = 200
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from tracemill.phrases import listed
-from tracemill.report.records import Cell, Section, Table, number_cell, used_settings
-from tracemill.report.wording import counted
+from tracemill.messages import listed
+from tracemill.report.elements import Cell, Section, Table, number_cell, used_settings
+from tracemill.report.formatting import counted
 
 
 def tables(features: xr.Dataset) -> Iterator[Table]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from tracemill.report.plots import scalogram as plots
-from tracemill.report.records import Section
-from tracemill.report.wording import counted, duration, hertz, number
+from tracemill.report.elements import Section
+from tracemill.report.figures.spectral import scalogram as plots
+from tracemill.report.formatting import counted, duration, hertz, number
 
 
 def methods(scalogram: xr.Dataset) -> Iterator[str]:

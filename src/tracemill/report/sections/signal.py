@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from tracemill.phrases import listed
-from tracemill.report.plots import signal as plots
-from tracemill.report.records import (
+from tracemill.messages import listed
+from tracemill.report.elements import (
     Cell,
     Headline,
     Section,
@@ -16,7 +15,8 @@ from tracemill.report.records import (
     graded,
     measure_columns,
 )
-from tracemill.report.wording import (
+from tracemill.report.figures import signal as plots
+from tracemill.report.formatting import (
     counted,
     duration,
     exact,

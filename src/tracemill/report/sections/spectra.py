@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from tracemill.phrases import listed
-from tracemill.report.plots import coherence
-from tracemill.report.plots import spectra as plots
-from tracemill.report.records import Headline, Section, Verdict
-from tracemill.report.wording import counted, duration, hertz, percent
+from tracemill.messages import listed
+from tracemill.report.elements import Headline, Section, Verdict
+from tracemill.report.figures.spectral import coherence
+from tracemill.report.figures.spectral import spectra as plots
+from tracemill.report.formatting import counted, duration, hertz, percent
 
 FEWEST_WINDOWS = 8
 """With fewer, the confidence band of a density is over 6 dB wide."""

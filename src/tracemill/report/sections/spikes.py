@@ -5,9 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from tracemill.report.plots import spike_trains
-from tracemill.report.plots import spikes as plots
-from tracemill.report.records import (
+from tracemill.report.elements import (
     Cell,
     Headline,
     Section,
@@ -17,9 +15,11 @@ from tracemill.report.records import (
     measure_columns,
     used_settings,
 )
-from tracemill.report.sampling import finite
-from tracemill.report.style import unit_colour
-from tracemill.report.wording import counted, duration, exact, number, percent
+from tracemill.report.figures.units import spike_trains
+from tracemill.report.figures.units import waveforms as plots
+from tracemill.report.formatting import counted, duration, exact, number, percent
+from tracemill.report.plotting.decimate import finite
+from tracemill.report.plotting.style import unit_colour
 
 REVIEW_ACCURACY = 0.8
 """The level from which comparisons of sorters count a unit as well detected."""

@@ -5,20 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.core.recording import Recording
 from tracemill.errors import NotApplicable
-from tracemill.recording import Recording
-from tracemill.settings.sorter import SorterSettings
-from tracemill.signal.blas import one_blas_thread
-from tracemill.spikes.sorter.band import SpikeBand, spike_band
-from tracemill.spikes.sorter.drift import Drift
-from tracemill.spikes.sorter.learning import learn
-from tracemill.spikes.sorter.model import Found
-from tracemill.spikes.sorter.shapes import Floats, basis
-from tracemill.spikes.sorter.sites import centre_of_mass, channel_groups, site_positions
-from tracemill.spikes.sorter.sorting import Sorting
-from tracemill.spikes.sorter.stream import WhiteStream
-from tracemill.spikes.sorter.templates import Template
-from tracemill.spikes.sorter.whitening import Whitener, whitening_order
+from tracemill.numerics.blas_threads import one_blas_thread
+from tracemill.settings.steps.sorter import SorterSettings
+from tracemill.spikes.sorter.clustering.learn_templates import learn
+from tracemill.spikes.sorter.detection.waveform_basis import Floats, basis
+from tracemill.spikes.sorter.matching.estimate_motion import Drift
+from tracemill.spikes.sorter.matching.template_set import Found
+from tracemill.spikes.sorter.matching.templates import Template
+from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand, spike_band
+from tracemill.spikes.sorter.preprocessing.probe_geometry import (
+    centre_of_mass,
+    channel_groups,
+    site_positions,
+)
+from tracemill.spikes.sorter.preprocessing.whitened_chunks import WhiteStream
+from tracemill.spikes.sorter.preprocessing.whitening import Whitener, whitening_order
+from tracemill.spikes.sorter.result import Sorting
 
 BEFORE_S, AFTER_S = 0.001, 0.002
 """The span of the templates that are handed back, around their largest extreme."""

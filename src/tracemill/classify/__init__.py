@@ -1,1 +1,0 @@
-"""Features, folds, classifiers and their scores."""

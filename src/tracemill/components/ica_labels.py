@@ -1,0 +1,234 @@
+"""What an independent component is: mains, heartbeat, eye or common reference, and the evidence."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.signal
+import xarray as xr
+from numpy.typing import NDArray
+
+from tracemill.core.recording import Recording, Samples
+from tracemill.core.variables import metric, quantity, text
+from tracemill.dsp.periodogram import hann, welch_sum
+from tracemill.numerics.pca import Floats
+from tracemill.numerics.subsample import run_means
+from tracemill.signal.quality.line_noise import LINE_HZ, MAINS_HZ
+
+OTHER = "other"
+
+LOWEST_HZ = 40.0
+"""A slower rate resolves neither a heartbeat's peak nor a blink."""
+
+MAINS_HARMONICS = 8
+MAINS_SHARE = 0.5
+"""A mains component has most of its power in the line and its harmonics."""
+
+MONITOR_R = 0.5
+"""EOG or ECG electrodes then explain a quarter of the variance; brain sources stay near a tenth."""
+
+BEAT_RANGE_HZ, MIN_BEATS, BEAT_TOLERANCE = (0.6, 13.0), 8, 0.2
+"""From a resting athlete to a mouse. A heart's intervals stay within a fifth of their median."""
+
+REGULAR_SHARE = 0.7
+"""Peaks of noise give regular intervals for under half of the time."""
+
+PEAKY_KURTOSIS = 2.0
+"""Heartbeats and blinks are brief. A rhythm or noise has an excess kurtosis near or under 0."""
+
+SLOW_HZ, SLOW_SHARE = 5.0, 0.5
+"""Blinks and gaze shifts have most of their power below 5 Hz."""
+
+FRONTAL = re.compile(r"(?<![a-z])(fp[12z]|af[3478z]|f[789]|f10)(?![a-z0-9])", re.IGNORECASE)
+FRONTAL_RATIO = 2.5
+"""The eyes' field falls steeply: next to them it is this many times its RMS at other sites."""
+
+BLINK_SKEW = 2.0
+"""With no site next to the eyes to go by, only large one-sided deflections count as blinks."""
+
+UNIFORMITY, MIN_SHARING = 0.98, 3
+"""A reference enters every channel alike. At 0.98 the weights differ by a fifth of their mean."""
+
+MOST_FREQUENCIES = 1025
+
+MEANINGS = {
+    "kurtosis": ("1", "excess kurtosis"),
+    "skew": ("1", "skewness"),
+    "mains_share": ("1", "share of power at the mains frequency and its harmonics"),
+    "slow_share": ("1", f"share of power below {SLOW_HZ:g} Hz"),
+    "beat_rate": ("Hz", "rate of the sharp peaks"),
+    "beat_regularity": ("1", "share of the time in which the peaks keep that rate"),
+    "eog_r": ("1", "multiple correlation with the EOG channels"),
+    "ecg_r": ("1", "multiple correlation with the ECG channels"),
+    "frontal_ratio": ("1", "largest weight next to the eyes, over the RMS weight elsewhere"),
+    "uniformity": ("1", "mean weight over RMS weight"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """Source `values` (time, ic) beside the EOG and ECG `monitors`, in runs that end at `ends`.
+
+    `recording` has the channels of `mixing` first, and then those of `monitors`.
+    """
+
+    values: Samples
+    monitors: Samples
+    ends: NDArray[np.intp]
+    mixing: Floats
+    recording: Recording
+
+
+def label_variables(sources: Sources) -> xr.Dataset:
+    """Each component's label, the reason in words, every measure behind it, and its spectrum."""
+    frequency, psd = _spectra(sources)
+    measures = _measure(sources, frequency, psd)
+    may_blink = sources.recording.kind != "spikes" and sources.recording.rate_hz >= LOWEST_HZ
+    verdicts = [
+        _judge({name: values[index] for name, values in measures.items()}, may_blink)
+        for index in range(len(psd))
+    ]
+    labels, reasons = zip(*verdicts, strict=True)
+    starts = np.arange(0, len(frequency), -(-len(frequency) // MOST_FREQUENCIES))
+    coarse, centres = run_means(psd, starts).astype(np.float32), run_means(frequency, starts)
+    return xr.Dataset(
+        {
+            "ica_label": text("ic", labels, "what the component is"),
+            "ica_evidence": text("ic", reasons, "why it has that label"),
+            **{f"ica_{name}": quantity("ic", measures[name], *MEANINGS[name]) for name in MEANINGS},
+            "ica_psd": quantity(("ic", "frequency"), coarse, "1/Hz", "spectrum of the source"),
+            "n_labelled": metric(len(labels) - labels.count(OTHER), "1", "artefact components"),
+        },
+        {"frequency": quantity("frequency", centres, "Hz", "frequency")},
+    )
+
+
+def _judge(seen: Mapping[str, float], may_blink: bool) -> tuple[str, str]:
+    """The first label whose evidence holds. A measure that could not be taken is NaN, and fails."""
+    if seen["mains_share"] > MAINS_SHARE:
+        return "mains", f"{seen['mains_share']:.0%} of its power is at the mains frequency"
+    if seen["beat_regularity"] > REGULAR_SHARE:
+        return "heartbeat", (
+            f"sharp peaks, {60 * seen['beat_rate']:.0f} a minute, "
+            f"regular for {seen['beat_regularity']:.0%} of the time"
+        )
+    if seen["ecg_r"] > MONITOR_R:
+        return "heartbeat", f"r = {seen['ecg_r']:.2f} with the ECG"
+    if may_blink and (reason := _eye_reason(seen)):
+        return "eye", f"{reason}; {seen['slow_share']:.0%} of its power is below {SLOW_HZ:g} Hz"
+    if seen["uniformity"] > UNIFORMITY:
+        return (
+            "common reference",
+            f"the same in every channel (uniformity {seen['uniformity']:.3f})",
+        )
+    return OTHER, ""
+
+
+def _eye_reason(seen: Mapping[str, float]) -> str:
+    if not seen["slow_share"] > SLOW_SHARE:
+        return ""
+    if seen["eog_r"] > MONITOR_R:
+        return f"r = {seen['eog_r']:.2f} with the EOG"
+    if seen["frontal_ratio"] > FRONTAL_RATIO:
+        return f"{seen['frontal_ratio']:.1f} times stronger next to the eyes than elsewhere"
+    unguided = np.isnan(seen["eog_r"]) and np.isnan(seen["frontal_ratio"])
+    if unguided and abs(seen["skew"]) > BLINK_SKEW and not seen["uniformity"] > UNIFORMITY:
+        return f"one-sided deflections like blinks (skewness {seen['skew']:.1f})"
+    return ""
+
+
+def _measure(sources: Sources, frequency: Floats, psd: Floats) -> dict[str, Floats]:
+    recording, mixing = sources.recording, sources.mixing
+    values, count = sources.values, len(sources.values)
+    squares = values * values
+    with np.errstate(invalid="ignore", divide="ignore"):
+        variance = np.einsum("tc->c", squares).astype(np.float64) / count
+        skew = np.einsum("tc,tc->c", squares, values) / count / variance**1.5
+        kurtosis = np.einsum("tc,tc->c", squares, squares) / count / variance**2 - 3
+        shares = psd / psd.sum(axis=1, keepdims=True)
+    beats = np.full((len(skew), 2), np.nan)
+    for index in np.flatnonzero((kurtosis > PEAKY_KURTOSIS) & (recording.rate_hz >= LOWEST_HZ)):
+        upright = np.copysign(1.0, skew[index]) * values[:, index]
+        beats[index] = _beats(upright, sources.ends, recording.rate_hz)
+    roles = np.array([channel.role for channel in recording.channels[len(mixing) :]], str)
+    uniformity = np.abs(mixing.mean(axis=0)) / np.sqrt(np.mean(mixing**2, axis=0))
+    return {
+        "kurtosis": kurtosis,
+        "skew": skew,
+        "mains_share": _mains_share(frequency, shares),
+        "slow_share": shares[:, frequency < SLOW_HZ].sum(axis=1),
+        "beat_rate": beats[:, 0],
+        "beat_regularity": beats[:, 1],
+        "eog_r": _multiple_correlation(values, sources.monitors[:, roles == "eog"]),
+        "ecg_r": _multiple_correlation(values, sources.monitors[:, roles == "ecg"]),
+        "frontal_ratio": _frontal_ratio(mixing, recording.names[: len(mixing)]),
+        "uniformity": uniformity if len(mixing) >= MIN_SHARING else uniformity * np.nan,
+    }
+
+
+def _spectra(sources: Sources) -> tuple[Floats, Floats]:
+    """Welch spectra (ic, frequency) from windows of 2 s, or as long as the runs allow."""
+    rate_hz = sources.recording.rate_hz
+    length = min(max(round(2 * rate_hz), 64), int(np.median(np.diff(sources.ends, prepend=0))))
+    taper = hann(length)
+    total, windows = np.zeros((sources.mixing.shape[1], length // 2 + 1)), 0
+    for piece in np.split(sources.values, sources.ends[:-1]):
+        power, used = welch_sum(piece, rate_hz, taper, length)
+        total, windows = total + power, windows + used[0]
+    return np.arange(length // 2 + 1, dtype=float) * rate_hz / length, total / windows
+
+
+def _mains_share(frequency: Floats, shares: Floats) -> Floats:
+    """For the likelier of 50 and 60 Hz, the share in its lines above that in their flanks."""
+    best = np.full(len(shares), np.nan)
+    reach = max(LINE_HZ, 1.5 * frequency[1]) if len(frequency) > 1 else np.inf
+    for mains in MAINS_HZ:
+        offset = np.abs(frequency[:, None] - mains * np.arange(1, MAINS_HARMONICS + 1)).min(axis=1)
+        line, flank = offset <= reach, (offset > reach) & (offset <= 3 * reach)
+        if line.any() and flank.any() and reach < mains / 8:
+            excess = shares[:, line].sum(axis=1) - line.sum() * shares[:, flank].mean(axis=1)
+            best = np.fmax(best, np.maximum(excess, 0))
+    return best
+
+
+def _beats(source: Floats, ends: NDArray[np.intp], rate_hz: float) -> tuple[float, float]:
+    """The rate of a source's upward peaks in Hz, and the share of the time that they keep it."""
+    slowest, fastest = BEAT_RANGE_HZ
+    span = min(round(rate_hz / slowest), len(source))
+    height = 0.5 * np.median(source[: len(source) // span * span].reshape(-1, span).max(axis=1))
+    # Flattening the rest spares the search the many peaks of the noise.
+    tips = np.where(source > height, source, min(height, 0))
+    best = (np.nan, np.nan)
+    # The longer spacing passes over a human T wave; the shorter one lets a rodent's heart through.
+    for spacing in (0.36 * rate_hz, 0.7 / fastest * rate_hz):
+        peaks = scipy.signal.find_peaks(tips, distance=spacing)[0]
+        intervals = np.diff(peaks)[np.diff(np.searchsorted(ends, peaks, "right")) == 0]
+        if len(intervals) < MIN_BEATS:
+            continue
+        usual = np.median(intervals)
+        steady = intervals[np.abs(intervals - usual) <= BEAT_TOLERANCE * usual]
+        regularity = steady.sum() / max(intervals.sum(), len(source) - len(ends) * usual)
+        # Peaks as close as the spacing allows are regular because of the spacing itself.
+        if 1.3 * spacing < usual <= span and not regularity < best[1] - 0.05:
+            best = (rate_hz / steady.mean() if len(steady) else np.nan, regularity)
+    return best
+
+
+def _multiple_correlation(values: Samples, monitors: Samples) -> Floats:
+    """Each source's r with its best mix of monitors, such as their bipolar difference."""
+    signals = np.nan_to_num(monitors, posinf=0, neginf=0).astype(np.float64)
+    signals = signals[:, np.ptp(signals, axis=0) > 0]
+    if not signals.size:
+        return np.full(values.shape[1], np.nan)
+    basis = np.linalg.qr(signals - signals.mean(axis=0))[0].astype(np.float32)
+    with np.errstate(invalid="ignore"):
+        return np.linalg.norm(basis.T @ values, axis=0) / np.linalg.norm(values, axis=0)
+
+
+def _frontal_ratio(mixing: Floats, names: Sequence[str]) -> Floats:
+    frontal = np.array([FRONTAL.search(name) is not None for name in names])
+    if frontal.all() or not frontal.any():
+        return np.full(mixing.shape[1], np.nan)
+    with np.errstate(divide="ignore"):
+        return np.abs(mixing[frontal]).max(axis=0) / np.sqrt(np.mean(mixing[~frontal] ** 2, axis=0))

@@ -1,0 +1,1 @@
+"""The data model: recordings, sessions, valid time, events and epochs."""

@@ -1,0 +1,281 @@
+"""The one data model: a lazy recording, made of gap-free segments on one clock."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tracemill.errors import InputError
+from tracemill.settings.base import suggestion
+from tracemill.settings.vocabulary import UNKNOWN_UNIT, Kind, Role
+
+Samples = NDArray[np.float32]
+"""Physical values, shaped (time, channel)."""
+
+GATHERED_VALUES = 1 << 22
+"""Values loaded at once to take a few channels from, however long the stretch that is wanted."""
+
+
+@dataclass(frozen=True)
+class Channel:
+    """What is known of one channel.
+
+    `group` names its tetrode or shank. `delay_samples` is how much later than its time stamp the
+    channel was really sampled. `bad` is set by the quality check, never by a reader.
+    """
+
+    name: str
+    role: Role = "neural"
+    unit: str = UNKNOWN_UNIT
+    position_um: tuple[float, ...] | None = None
+    group: str = "0"
+    delay_samples: float = 0.0
+    bad: bool = False
+
+
+@dataclass(frozen=True)
+class Event:
+    """A marker or an interval, in seconds on the recording's clock."""
+
+    onset_s: float
+    duration_s: float
+    label: str
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """value = (stored - offset) x gain, with one entry for each channel.
+
+    `limits` holds the converter's lowest and highest stored value, shaped (2, channel), if known.
+    """
+
+    gain: NDArray[np.float64]
+    offset: NDArray[np.float64]
+    limits: NDArray[np.float64] | None = None
+
+    @classmethod
+    def uniform(cls, n_channels: int, gain: float = 1.0, offset: float = 0.0) -> Self:
+        return cls(np.full(n_channels, float(gain)), np.full(n_channels, float(offset)))
+
+    def apply(self, stored: NDArray[Any]) -> Samples:
+        """A new C-ordered array of physical values."""
+        if self.offset.any():
+            # Wide types lose their low bits in float32, so their offset comes off first.
+            exact = np.result_type(stored.dtype, np.float32)
+            values = np.subtract(stored, self.offset, dtype=exact, order="C")
+            values = values.astype(np.float32, copy=False)
+        else:
+            values = stored.astype(np.float32, order="C")
+        if (self.gain != 1).any():
+            values *= self.gain.astype(np.float32)
+        return values
+
+    def select(self, channels: NDArray[np.intp]) -> "Scale":
+        limits = None if self.limits is None else self.limits[:, channels]
+        return Scale(self.gain[channels], self.offset[channels], limits)
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """A gap-free run of samples. No filter, window or snippet crosses its ends.
+
+    `load(start, stop)` gives stored values shaped (time, channel), in the file's own type. It is
+    called from one thread at a time, and callers never write into what it returns.
+
+    `take` numbers the recordings of a session: the segments that pauses cut from one file share a
+    take, while each file, sweep or stored trial has its own. `row` is the index of the sheet row
+    that named it. `edge` counts the samples at each end that hold a filter's transient.
+    `source_rate_hz` is set where the file's rate is not the recording's.
+    """
+
+    start_s: float
+    n_samples: int
+    load: Callable[[int, int], NDArray[Any]]
+    scale: Scale
+    source: str = ""
+    take: int = 0
+    row: int = 0
+    edge: int = 0
+    source_rate_hz: float | None = None
+
+    def read(self, start: int = 0, stop: int | None = None) -> Samples:
+        """Physical values of the samples from `start` up to `stop`."""
+        return self.scale.apply(self.load(start, self.n_samples if stop is None else stop))
+
+    def select(self, channels: NDArray[np.intp]) -> "Segment":
+        return replace(
+            self, load=partial(self._gather, channels), scale=self.scale.select(channels)
+        )
+
+    def _gather(self, channels: NDArray[np.intp], start: int, stop: int) -> NDArray[Any]:
+        """Channels are stored together, so a few of many are taken out piece by piece."""
+        length = max(GATHERED_VALUES // len(self.scale.gain), 1)
+        is_run = len(channels) > 0 and (np.diff(channels) == 1).all()
+        pieces = []
+        for first in range(start, max(stop, start + 1), length):
+            stored = self.load(first, min(first + length, stop))
+            kept = stored[:, channels[0] : channels[-1] + 1] if is_run else stored.take(channels, 1)
+            pieces.append(np.ascontiguousarray(kept))
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+class Span(NamedTuple):
+    """The samples from `start` up to `stop` of the segment with this index."""
+
+    segment: int
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Channels, a true rate, events and segments in time order. Samples are read on demand.
+
+    Missing samples are NaN. `notes` tell the user what the reader chose or saw: the other streams,
+    a value that the sheet overrode, the timing error.
+    """
+
+    channels: tuple[Channel, ...]
+    rate_hz: float
+    segments: tuple[Segment, ...]
+    events: tuple[Event, ...] = ()
+    kind: Kind = "generic"
+    format: str = "array"
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def from_arrays(
+        cls,
+        arrays: ArrayLike | Sequence[ArrayLike],
+        rate_hz: float,
+        *,
+        unit: str = UNKNOWN_UNIT,
+        names: Sequence[str] | None = None,
+        positions_um: ArrayLike | None = None,
+        kind: Kind = "generic",
+    ) -> Self:
+        """Wrap one array shaped (time,) or (time, channel), or a list of them as separate takes."""
+        several = isinstance(arrays, list | tuple) and len(arrays) > 0 and np.ndim(arrays[0]) > 0
+        takes = [np.asarray(take) for take in (arrays if several else [arrays])]  # type: ignore[union-attr]
+        takes = [take[:, None] if take.ndim == 1 else take for take in takes]
+        if any(take.ndim != 2 or take.shape[1] != takes[0].shape[1] for take in takes):
+            raise InputError("Give arrays shaped (time, channel), all with the same channels.")
+        if not 0 < rate_hz < np.inf:
+            raise InputError(f"The rate must be a positive number of hertz, not {rate_hz}.")
+        count = takes[0].shape[1]
+        names = [f"ch{index}" for index in range(count)] if names is None else names
+        places = [None] * count if positions_um is None else map(tuple, np.asarray(positions_um))
+        channels = tuple(
+            Channel(name, unit=unit, position_um=place)
+            for _, name, place in zip(range(count), names, places, strict=True)
+        )
+        starts = np.cumsum([0, *map(len, takes)]) / rate_hz
+        scale = Scale.uniform(count)
+        segments = tuple(
+            Segment(float(starts[index]), len(take), array_loader(take), scale, take=index)
+            for index, take in enumerate(takes)
+        )
+        return cls(channels, float(rate_hz), segments, kind=kind)
+
+    @property
+    def names(self) -> list[str]:
+        return [channel.name for channel in self.channels]
+
+    @property
+    def n_samples(self) -> int:
+        return sum(segment.n_samples for segment in self.segments)
+
+    @property
+    def starts_s(self) -> NDArray[np.float64]:
+        """The time of each segment's first sample."""
+        return np.array([segment.start_s for segment in self.segments], np.float64)
+
+    @property
+    def first_samples(self) -> NDArray[np.intp]:
+        """The number of each segment's first sample, with all segments laid end to end."""
+        return np.cumsum([0, *(segment.n_samples for segment in self.segments)])[:-1]
+
+    @property
+    def duration_s(self) -> float:
+        """Recorded time, without the gaps."""
+        return self.n_samples / self.rate_hz
+
+    @property
+    def unit(self) -> str:
+        """The unit that the analysed channels share, else "mixed"."""
+        units = {self.channels[index].unit for index in self.primary}
+        return units.pop() if len(units) == 1 else "mixed"
+
+    @property
+    def primary(self) -> NDArray[np.intp]:
+        """Indices of the channels to reference, decompose and classify.
+
+        These are the good neural ones; failing that the good ones, and failing that all.
+        """
+        good = [index for index, channel in enumerate(self.channels) if not channel.bad]
+        neural = [index for index in good if self.channels[index].role == "neural"]
+        return np.array(neural or good or range(len(self.channels)), dtype=np.intp)
+
+    def indices_of(
+        self, names: Iterable[str], setting: str, keywords: Sequence[str] = ()
+    ) -> NDArray[np.intp]:
+        """The indices of the channels that a setting names. It may take `keywords` instead."""
+        known, wanted = self.names, dict.fromkeys(names)
+        for name in wanted:
+            if name not in known:
+                hint = suggestion(name, [*known, *keywords])
+                raise InputError(f"{setting}: there is no channel '{name}'. {hint}")
+        return np.array([known.index(name) for name in wanted], np.intp)
+
+    def select(self, channels: ArrayLike) -> Self:
+        """The same recording with only the channels at these indices."""
+        indices = np.asarray(channels, dtype=np.intp)
+        if np.array_equal(indices, np.arange(len(self.channels))):
+            return self
+        return replace(
+            self,
+            channels=tuple(self.channels[index] for index in indices),
+            segments=tuple(segment.select(indices) for segment in self.segments),
+        )
+
+    def spans(self) -> list[Span]:
+        """Every segment, whole."""
+        return [Span(index, 0, segment.n_samples) for index, segment in enumerate(self.segments)]
+
+    def settled_spans(self, at_least: int = 1) -> list[Span]:
+        """Every segment without its edge transients, or whole if under `at_least` would remain."""
+        return [
+            Span(index, segment.edge, segment.n_samples - segment.edge)
+            if segment.n_samples - 2 * segment.edge >= at_least
+            else Span(index, 0, segment.n_samples)
+            for index, segment in enumerate(self.segments)
+        ]
+
+    def time_s(self, segment: int | NDArray[np.integer], sample: ArrayLike) -> NDArray[np.float64]:
+        """The time of samples on the recording's clock: all of one segment, or each of its own."""
+        elapsed_s = np.asarray(sample, np.float64) / self.rate_hz
+        if isinstance(segment, np.ndarray):
+            return self.starts_s[segment] + elapsed_s
+        return self.segments[segment].start_s + elapsed_s
+
+    def counted_time_s(self, number: NDArray[Any]) -> NDArray[np.float64]:
+        """The time of samples that are numbered through all segments, and so skip the gaps."""
+        firsts = self.first_samples
+        segment = np.maximum(np.searchsorted(firsts, number, "right") - 1, 0)
+        return self.time_s(segment, number - firsts[segment])
+
+    def locate(self, time_s: ArrayLike) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+        """The segment and nearest sample of each time. The segment is -1 outside the recording."""
+        times, starts = np.asarray(time_s, np.float64), self.starts_s
+        lengths = np.array([segment.n_samples for segment in self.segments])
+        segment = np.maximum(np.searchsorted(starts, times + 0.5 / self.rate_hz, "right") - 1, 0)
+        sample = np.rint((times - starts[segment]) * self.rate_hz).astype(np.int64)
+        return np.where((sample >= 0) & (sample < lengths[segment]), segment, -1), sample
+
+
+def array_loader(array: NDArray[Any]) -> Callable[[int, int], NDArray[Any]]:
+    """A segment's `load` for samples that are already in memory."""
+    return lambda start, stop: array[start:stop]

@@ -1,0 +1,1 @@
+"""Classification, within a session and across sessions."""

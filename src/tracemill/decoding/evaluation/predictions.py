@@ -1,0 +1,124 @@
+"""The headline model's prediction for every example, and for every whole trial or recording."""
+
+import time
+from collections import defaultdict
+
+import numpy as np
+import xarray as xr
+
+from tracemill.core.variables import quantity, text
+from tracemill.decoding.evaluation.cross_validation import Split
+from tracemill.decoding.evaluation.scores import Predictor, Scores, mean_by
+from tracemill.decoding.features.design_matrix import Indices, Table, separation
+from tracemill.decoding.models.robust_scaler import standardise
+from tracemill.decoding.models.standard import fit_screen, fit_standard
+from tracemill.decoding.models.voting import fit_vote
+from tracemill.numerics.chunks import parallel_map
+
+TRAINED_WORK, TRAINED_ROWS = 3e10, (500, 2400)
+"""The model learns from a sample within this range: fewer examples if they have many features."""
+
+PREDICTED_VALUES = 1 << 21
+"""Rows are predicted in batches whose kernel or features hold about this many values."""
+
+
+def predict_examples(
+    examples: xr.Dataset,
+    table: Table,
+    labelled: Indices,
+    split: Split,
+    model: str,
+    seed: int,
+    threads: int,
+) -> tuple[Scores, float]:
+    """Scores (example, class), and the CPU seconds that the folds took.
+
+    The `labelled` rows are predicted out of fold, the others by a fit on all the labelled ones.
+    An example with no feature at all gets NaN.
+    """
+    trainable = np.zeros(len(labelled), bool)
+    trainable[split.sample(table.affordable_rows(TRAINED_WORK, *TRAINED_ROWS))] = True
+
+    def work(job: tuple[Indices, Indices, Indices]) -> tuple[Scores, float]:
+        started = time.thread_time()
+        train, rows, lacking = job
+        train = train[trainable[train]]
+        known = Table(table.values[labelled[train]], table.blocks)
+        known.values[:, lacking] = np.nan
+        predict = _fit(model, known, split.rows(train), seed)
+        step = max(PREDICTED_VALUES // max(len(train), table.values.shape[1]), 64)
+        parts = [predict(table.values[rows[at : at + step]]) for at in range(0, len(rows), step)]
+        return np.concatenate(parts), time.thread_time() - started
+
+    jobs = [(train, labelled[test], test[:0]) for train, test in split.folds()]
+    n_folds, everything = len(jobs), np.arange(len(labelled))
+    jobs += [(everything, *alike) for alike in _unlabelled(examples, table, labelled)]
+    scores, seconds = np.full((len(table.values), len(split.classes)), np.nan, np.float32), []
+    for (_, rows, _), (part, cpu_s) in zip(jobs, parallel_map(work, jobs, threads), strict=True):
+        scores[rows] = part
+        seconds.append(cpu_s)
+    return scores, sum(seconds[:n_folds])
+
+
+def _unlabelled(
+    examples: xr.Dataset, table: Table, labelled: Indices
+) -> list[tuple[Indices, Indices]]:
+    """The other rows, grouped with the columns that their session lacks and no fit may rely on."""
+    known = np.isfinite(table.values)
+    other = np.count_nonzero(known, axis=1) > 0
+    other[labelled] = False
+    session = examples["session"].values if "session" in examples else np.zeros(len(other))
+    groups = defaultdict(list)
+    for name in np.unique(session[other]):
+        rows = np.flatnonzero(other & (session == name))
+        groups[tuple(np.flatnonzero(~known[rows].any(axis=0)).tolist())].append(rows)
+    return [(np.concatenate(rows), np.array(lacking, np.intp)) for lacking, rows in groups.items()]
+
+
+def _fit(model: str, table: Table, split: Split, seed: int) -> Predictor:
+    if model == "vote":
+        return fit_vote(table, split)
+    labels, n_classes = split.labels, len(split.classes)
+    screen = fit_screen(table.values, labels)
+    predict = fit_standard(model, screen(table.values), labels, n_classes, seed)
+    return lambda rows: predict(screen(rows))
+
+
+def describe_predictions(
+    examples: xr.Dataset, table: Table, labelled: Indices, split: Split, scores: Scores
+) -> xr.Dataset:
+    """Predictions along `example` and along `whole`, with the most telling entropy beside them."""
+    names = np.array([*split.classes, ""])
+    known = np.isfinite(scores[:, 0])
+    fold = np.full(len(scores), -1)
+    fold[labelled] = split.fold
+    first, means = mean_by(examples["trial"].values[known], scores[known])
+    first = np.flatnonzero(known)[first]
+    stops = np.full(examples["trial"].values.max() + 1, -np.inf)
+    np.maximum.at(stops, examples["trial"].values, examples["stop"].values)
+    meaning = "the model's support for each class"
+    variables = {
+        "score": quantity(("example", "class_name"), scores, "1", meaning),
+        "predicted": text("example", names[np.where(known, scores.argmax(1), -1)], "prediction"),
+        "fold": quantity("example", fold, "1", "fold that tested it; -1 if it has no class"),
+        "whole_score": quantity(("whole", "class_name"), means, "1", "mean over its examples"),
+        "whole_predicted": text("whole", names[means.argmax(axis=1)], "prediction for the whole"),
+        "whole_stop": quantity("whole", stops[examples["trial"].values[first]], "s", "its end"),
+        **_telling_entropy(table, labelled, split),
+    }
+    kept = [name for name in ("start", "stop", "label", "trial", "session") if name in examples]
+    for name in (*kept, "source"):
+        if name != "stop":
+            column = examples[name].variable
+            variables[f"whole_{name}"] = xr.Variable("whole", column.values[first], column.attrs)
+    return xr.Dataset(variables, {name: examples[name].variable for name in kept})
+
+
+def _telling_entropy(table: Table, labelled: Indices, split: Split) -> dict[str, xr.Variable]:
+    columns = table.columns("entropy", "total_entropy")
+    if not len(columns):
+        return {}
+    values = table.values[np.ix_(labelled, columns)]
+    column = columns[separation(standardise(values)[1], split.labels).argmax()]
+    name = table.describe(column)[0]
+    return {"example_entropy": quantity("example", table.values[:, column], "1", name)}

@@ -1,0 +1,72 @@
+"""Scores of out-of-fold predictions: balanced accuracy with its interval, AUC and confusion."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.decoding.evaluation.cross_validation import Split, codes, spread
+from tracemill.decoding.features.design_matrix import Indices, Matrix
+
+Scores = NDArray[np.floating[Any]]
+"""Shaped (example, ..., class). The largest is the prediction."""
+
+Predictor = Callable[[Matrix], Scores]
+
+Z_95 = 1.959964
+
+
+def out_of_fold(split: Split, predict: Callable[[Indices, Indices], Scores]) -> Scores:
+    """Gather `predict(training rows, test rows)` over the folds."""
+    parts = [(test, predict(train, test)) for train, test in split.folds()]
+    scores = np.zeros((len(split.labels), *parts[0][1].shape[1:]), np.float32)
+    for test, part in parts:
+        scores[test] = part
+    return scores
+
+
+def mean_by(unit: NDArray[Any], scores: Scores) -> tuple[Indices, Scores]:
+    """The first row of each unit, in order of appearance, and the mean of its rows' scores."""
+    unit = codes(unit)
+    order = np.argsort(unit, kind="stable")
+    starts = np.searchsorted(unit[order], np.arange(unit.max() + 1))
+    sums = np.add.reduceat(scores[order], starts, axis=0, dtype=np.float64)
+    return order[starts], (sums.T / np.bincount(unit)).T
+
+
+def counted(split: Split, scores: Scores) -> tuple[Indices, Scores]:
+    """Rows and scores of what counts: whole trials where each class has several, else windows."""
+    if split.counts_trials:
+        return mean_by(split.trial, scores)
+    return np.arange(len(scores)), scores
+
+
+def balanced_accuracy(labels: Indices, scores: Scores) -> NDArray[np.float64]:
+    """The mean over the classes of the share that is right, for each of any middle axes."""
+    counts = np.bincount(labels)
+    weights = 1 / (np.count_nonzero(counts) * counts[labels])
+    return np.clip((labels == scores.argmax(axis=-1).T) @ weights, 0, 1).T.round(12)
+
+
+def split_accuracy(split: Split, scores: Scores) -> NDArray[np.float64]:
+    """Balanced accuracy over what the split counts."""
+    rows, means = counted(split, scores)
+    return balanced_accuracy(split.labels[rows], means)
+
+
+def interval(split: Split, accuracy: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Wilson's 95% interval, counting independent blocks and never windows."""
+    blocks = spread(split.labels, split.block)
+    count = len(blocks) ** 2 / np.sum(1 / blocks)
+    share, pull = np.asarray(accuracy, np.float64), Z_95**2 / count
+    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    low, high = (share + pull / 2 - half) / (1 + pull), (share + pull / 2 + half) / (1 + pull)
+    return np.clip(low, 0, share), np.clip(high, share, 1)
+
+
+def confusion(labels: Indices, scores: Scores) -> NDArray[np.int64]:
+    """Counts shaped (true class, predicted class)."""
+    size = scores.shape[-1]
+    cells = np.bincount(labels * size + scores.argmax(axis=-1), minlength=size * size)
+    return cells.reshape(size, size)

@@ -1,0 +1,1 @@
+"""Examples, and what is measured on each."""

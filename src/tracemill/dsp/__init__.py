@@ -1,0 +1,1 @@
+"""Filters and transforms on arrays."""

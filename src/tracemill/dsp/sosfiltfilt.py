@@ -1,0 +1,228 @@
+"""Zero-phase filtering of (time, channel) blocks by a cascade of second-order sections.
+
+For a long recording, read chunks with `settling_samples(sos)` of margin, call `zero_phase` on
+each chunk's values and keep its core.
+"""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+import numpy as np
+import scipy.fft
+from numba import njit
+from numpy.typing import NDArray
+
+from tracemill.core.recording import Samples
+from tracemill.dsp.fill_missing import bridge_missing
+from tracemill.dsp.padding import mirrored
+
+Sections = NDArray[np.float64]
+"""Rows of (b0, b1, b2, 1, a1, a2), as SciPy's `output="sos"` gives them. No b0 is zero."""
+
+SETTLED = 1e-6
+"""What is left of a transient at the end of a margin: close to the resolution of float32."""
+
+MOST_MAGNIFIED, LEAST_GAIN = 500, 1e-9
+"""Within these, float32 errs by under 1e-4 of the amplitude, and cannot overflow."""
+
+LANES, TILE_ROWS = 32, 8
+"""The kernel's tile: enough independent series to fill the vector units, over as many samples as
+keep their state in registers."""
+
+
+def settling_samples(sos: Sections, residue: float = SETTLED) -> int:
+    """The samples in which the slowest pole decays to `residue`: the margin that a chunk needs."""
+    radius = np.abs(_poles(sos)).max()
+    return 2 * len(sos) + (math.ceil(math.log(residue) / math.log(radius)) if radius else 0)
+
+
+def _poles(sos: Sections) -> NDArray[np.complex128]:
+    root = np.sqrt(sos[:, 4].astype(complex) ** 2 - 4 * sos[:, 5])
+    return np.array([root - sos[:, 4], -root - sos[:, 4]]) / 2
+
+
+def zero_phase_gain(sos: Sections, cycles: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The amplitude gain of both passes together, at frequencies in cycles per sample."""
+    delay = np.exp(-2j * np.pi * cycles)
+    gain = np.ones(len(cycles))
+    for b0, b1, b2, _, a1, a2 in sos:
+        gain *= np.abs((b0 + delay * (b1 + delay * b2)) / (1 + delay * (a1 + delay * a2))) ** 2
+    return gain
+
+
+def zero_phase(
+    values: Samples, sos: Sections, lead: int = 0, trail: int = 0, *, exact: bool = False
+) -> Samples:
+    """Filter C-ordered float32 `values` forwards and backwards, in place, and return them.
+
+    `lead` and `trail` count the rows at each end that the caller will discard, such as a chunk's
+    margins. An end with none is mirrored, so an offset causes no transient. Missing samples are
+    bridged, and are NaN in the result. The arithmetic is float32 where that is accurate to 1e-4 of
+    the amplitude, and float64 otherwise or with `exact`.
+    """
+    if not values.size:
+        return values
+    missing = bridge_missing(values)
+    margin = settling_samples(sos)
+    if len(values) <= margin:
+        _filter_cosines(values, sos)
+    else:
+        # The kernel takes whole tiles, so the last few rows travel with the mirrored end.
+        count, run_up = len(values), _whole_tiles(margin)
+        body = count - count % TILE_ROWS
+        before = mirrored(values, -run_up * (lead < margin), 0)
+        after = mirrored(values, body, _whole_tiles(count + margin * (trail < margin)))
+        real = np.float64 if exact else _precision(sos.astype(np.float64).tobytes())
+        parts = [part for part in (before, values[:body], after) if len(part)]
+        _filter_both_ways(parts, sos, run_up, real)
+        values[body:] = after[: count - body]
+    if missing is not None:
+        values[missing] = np.nan
+    return values
+
+
+def _whole_tiles(n_samples: int) -> int:
+    return -(-n_samples // TILE_ROWS) * TILE_ROWS
+
+
+def _filter_cosines(values: Samples, sos: Sections) -> None:
+    """A block shorter than the transient, mirrored without end, is a sum of cosines."""
+    level = values[0].astype(np.float64)
+    gain = zero_phase_gain(sos, np.arange(len(values)) / (2 * len(values)))
+    cosines = scipy.fft.dct(values - level, axis=0) * gain[:, None]
+    values[:] = scipy.fft.idct(cosines, axis=0) + level * gain[0]
+
+
+def _filter_both_ways(
+    parts: list[Samples], sos: Sections, margin: int, real: type[np.floating]
+) -> None:
+    """Each pass filters the departure from its first value, so it starts in the steady state."""
+    # With each b0 taken out as one overall gain, a section needs a multiplication less.
+    gain = float(np.prod(sos[:, 0]))
+    sos = np.column_stack([sos[:, :3] / sos[:, :1], sos[:, 3:]]).astype(real)
+    dc_gain = gain * np.prod(sos[:, :3].sum(1, np.float64) / sos[:, 3:].sum(1, np.float64))
+    for backward in (False, True):
+        level = (parts[-1][-1] if backward else parts[0][0]).astype(real)
+        sweep = partial(_sweep, sos, real(gain), real(dc_gain), backward)
+        state = np.zeros((len(sos), 2, -(-len(level) // LANES) * LANES), real)
+        for part in reversed(parts) if backward else parts:
+            pieces = min(LANES // len(level), len(part) // (2 * margin))
+            if pieces > 1:
+                _sweep_in_pieces(sweep, part, level, state, pieces, margin, backward)
+            else:
+                sweep(part[None], level, state)
+
+
+@lru_cache(maxsize=32)
+def _precision(coefficients: bytes) -> type[np.floating]:
+    """float32 fills twice the lanes, and serves unless the cascade would magnify its rounding.
+
+    A section rounds in proportion to the signal that reaches it. The error then passes through
+    that section's poles and every later section.
+    """
+    sos = np.frombuffer(coefficients).reshape(-1, 6)
+    resonances = np.angle(_poles(sos)).ravel()
+    delays = np.exp(-1j * np.outer(range(3), np.append(np.linspace(0, np.pi, 129), resonances)))
+    feedback = np.abs(sos[:, 3:] @ delays)
+    gains = np.abs(sos[:, :3] @ delays) / feedback
+    reaching = np.cumprod(gains, axis=0).max(axis=1)
+    later = np.cumprod(np.vstack([gains[1:], np.ones(gains.shape[1])])[::-1], axis=0)[::-1]
+    magnified = (reaching * (later / feedback).max(axis=1)).max()
+    roomy = abs(np.prod(sos[:, 0])) > LEAST_GAIN
+    return np.float32 if roomy and magnified < MOST_MAGNIFIED else np.float64
+
+
+def _sweep_in_pieces(
+    sweep: Callable[..., None],
+    values: Samples,
+    level: NDArray[np.floating],
+    state: NDArray[np.floating],
+    count: int,
+    margin: int,
+    backward: bool,
+) -> None:
+    """Few channels leave lanes idle, so cut time into pieces and filter those side by side.
+
+    Each piece takes its state from a run over the end of the piece before it.
+    """
+    # An odd number of tiles in each piece keeps the pieces out of each other's cache sets.
+    tiles = (len(values) // (count * TILE_ROWS) - 1) | 1
+    width, spare = len(level), len(values) - count * tiles * TILE_ROWS
+    cut = spare if backward else len(values) - spare
+    body, rest = (values[cut:], values[:cut]) if backward else (values[:cut], values[cut:])
+    pieces, levels = body.reshape(count, -1, width), np.tile(level, count)
+    first, last = slice(0, width), slice((count - 1) * width, count * width)
+    if backward:
+        first, last, run_up = last, first, np.roll(pieces[:, :margin], -1, axis=0)
+    else:
+        run_up = np.roll(pieces[:, -margin:], 1, axis=0)
+    states = np.zeros_like(state)
+    sweep(run_up, levels, states)
+    states[..., first] = state[..., :width]
+    sweep(pieces, levels, states)
+    state[..., :width] = states[..., last]
+    sweep(rest[None], level, state)
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _sweep(
+    sos: NDArray[np.floating],
+    gain: np.floating,
+    dc_gain: np.floating,
+    backward: bool,
+    values: Samples,
+    level: NDArray[np.floating],
+    state: NDArray[np.floating],
+) -> None:
+    """One pass, in place, over `values` shaped (piece, time, channel).
+
+    A lane is one channel of one piece. The arithmetic has the precision of `sos`.
+    """
+    n_pieces, n_samples, n_channels = values.shape
+    lanes = len(level)
+    # A tile that starts on a cache line lets no vector straddle two.
+    room = np.zeros(TILE_ROWS * 2 * LANES + 16, sos.dtype)
+    skip = -np.int64(room.ctypes.data) % 64 // room.itemsize
+    tile = room[skip : skip + TILE_ROWS * 2 * LANES].reshape(TILE_ROWS, 2 * LANES)
+    flat = values.reshape(-1)
+    origins = np.empty(lanes, np.uint64)
+    for lane in range(lanes):
+        origins[lane] = lane // n_channels * n_samples * n_channels + lane % n_channels
+    stride = -n_channels if backward else n_channels
+    for done in range(0, n_samples, TILE_ROWS):
+        top = (n_samples - 1 - done if backward else done) * n_channels
+        for first in range(0, lanes, 2 * LANES):
+            levels = level[first : first + 2 * LANES]
+            for row in range(TILE_ROWS):
+                start = np.uint64(top + row * stride + first)
+                if n_pieces == 1:
+                    for lane in range(len(levels)):
+                        tile[row, lane] = flat[start + np.uint64(lane)] - levels[lane]
+                else:
+                    for lane in range(len(levels)):
+                        tile[row, lane] = flat[start + origins[lane]] - levels[lane]
+            for section in range(len(sos)):
+                b1, b2 = sos[section, 1], sos[section, 2]
+                a1, a2 = sos[section, 4], sos[section, 5]
+                near, far = state[section, 0, first:], state[section, 1, first:]
+                for lane in range((len(levels) + LANES - 1) // LANES * LANES):
+                    s1, s2 = near[lane], far[lane]
+                    for row in range(TILE_ROWS):
+                        x = tile[row, lane]
+                        y = x + s1
+                        s1, s2 = b1 * x + s2 - a1 * y, b2 * x - a2 * y
+                        tile[row, lane] = y
+                    near[lane], far[lane] = s1, s2
+            for row in range(TILE_ROWS):
+                start = np.uint64(top + row * stride + first)
+                if n_pieces == 1:
+                    for lane in range(len(levels)):
+                        flat[start + np.uint64(lane)] = (
+                            gain * tile[row, lane] + dc_gain * levels[lane]
+                        )
+                else:
+                    for lane in range(len(levels)):
+                        flat[start + origins[lane]] = (
+                            gain * tile[row, lane] + dc_gain * levels[lane]
+                        )

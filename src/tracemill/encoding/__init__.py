@@ -1,1 +1,0 @@
-"""The stimulus features, events and fields that drive each unit."""

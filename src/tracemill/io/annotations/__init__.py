@@ -1,0 +1,1 @@
+"""What comes with a recording: events, labels, a stimulus and spikes."""

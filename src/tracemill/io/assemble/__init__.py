@@ -1,0 +1,1 @@
+"""From what files store to a session's recordings."""

@@ -1,0 +1,58 @@
+"""Choosing one of a file's streams, and naming the others."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from tracemill.errors import InputError
+from tracemill.io.assemble.channel_roles import ANALYSED, is_kept
+from tracemill.io.discovery.formats import Streams
+from tracemill.messages import listed
+from tracemill.settings.channels import ChannelSettings
+from tracemill.settings.sheet import Row
+
+SPIKE_RATE_HZ = 9_990
+"""Spikes are recorded for sorting at 10 kHz or more, less a slow clock's error."""
+
+
+def choose_stream(streams: Streams, row: Row, settings: ChannelSettings, path: Path) -> str:
+    """The one that the row names; else the one with most neural channels, then the fastest."""
+
+    def merit(name: str) -> tuple[bool, int, int, float]:
+        stream = streams[name]
+        roles = [one.role for one in stream.channels if is_kept(one, settings)]
+        sortable = row.kind == "spikes" and stream.rate_hz >= SPIKE_RATE_HZ and "neural" in roles
+        return sortable, roles.count("neural"), sum(r in ANALYSED for r in roles), stream.rate_hz
+
+    if not row.stream:
+        return max(streams, key=merit)
+    wanted = _squeezed(row.stream)
+    tests: list[Callable[[str], bool]] = [
+        lambda name: _squeezed(name) == wanted,
+        lambda name: f"{streams[name].rate_hz:g}" == wanted.removesuffix("hz"),
+        lambda name: wanted in map(_squeezed, streams[name].names),
+        lambda name: wanted in _squeezed(name),
+    ]
+    for test in tests:
+        if len(found := list(filter(test, streams))) == 1:
+            return found[0]
+    choices = listed([name for name in streams if name])
+    fix = (
+        f"Choose from: {choices}." if len(streams) > 1 else "It has only one: leave `stream` blank."
+    )
+    raise InputError(f"{path} has no single stream called '{row.stream}'. {fix}")
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"\s", "", name).casefold()
+
+
+def stream_notes(streams: Streams, chosen: str) -> list[str]:
+    others = [
+        f"'{name}' ({listed(stream.names, 3)} at {stream.rate_hz:g} Hz)"
+        for name, stream in streams.items()
+        if name != chosen
+    ]
+    if not others:
+        return []
+    return [f"The stream is '{chosen}'. Others, for the `stream` column: {listed(others)}."]

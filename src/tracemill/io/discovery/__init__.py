@@ -1,0 +1,1 @@
+"""Formats and their files, known by name alone. Planning imports this."""

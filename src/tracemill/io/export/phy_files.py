@@ -1,0 +1,134 @@
+"""The files of a Phy folder, written from `spikes.nc` and the recording."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from tracemill.core.recording import Recording
+from tracemill.errors import InputError
+from tracemill.numerics.chunks import iter_chunks
+from tracemill.numerics.pca import fit_pca
+from tracemill.settings.steps.sorter import SorterSettings
+from tracemill.spikes.metrics.isolation import template_likeness
+from tracemill.spikes.snippets import Indices, Places, Stretch, map_stretches
+from tracemill.spikes.sorter.preprocessing.bandpass import spike_band
+
+UNTRACED_RATE_HZ = 30000.0
+"""Phy counts in samples, so spikes that came with no waveforms are put on this clock."""
+MEASURES = ("snr", "isi_violations", "contamination", "amplitude_cutoff", "isolation")
+FEATURES = 3
+STAND_IN_PITCH_UM = 20.0
+
+
+def write_phy_files(spikes: xr.Dataset, recording: Recording | None, folder: Path) -> None:
+    """Fill an empty folder. Segments lie end to end, since Phy knows of no gaps."""
+    ids, time_s = spikes["unit"].to_numpy(), spikes["spike_time"].to_numpy()
+    index = np.searchsorted(ids, spikes["spike_unit"].to_numpy())
+    rate_hz = float(spikes.attrs.get("rate_hz", UNTRACED_RATE_HZ))
+    params = {"dat_path": "", "dtype": "int16", "offset": 0, "sample_rate": rate_hz}
+    samples = np.rint(time_s * rate_hz).astype(np.int64)
+    if recording is not None and "excerpt" in spikes:
+        recording = _sorted_channels(spikes, recording)
+        places = Places(*recording.locate(time_s))
+        firsts = np.cumsum([0, *(segment.n_samples for segment in recording.segments)])
+        samples = firsts[places.segment] + places.sample
+        params |= {"dat_path": "recording.dat", "dtype": _write_trace(recording, folder)}
+        _write_features(spikes, recording, places, index, folder)
+    clusters = ids if ids.min() >= 0 else ids - ids.min()  # Phy has no negative clusters
+    amplitudes = spikes["spike_amplitude"] if "spike_amplitude" in spikes else np.ones(len(index))
+    arrays = {
+        "spike_times": samples,
+        "spike_templates": index.astype(np.uint32),
+        "spike_clusters": clusters[index].astype(np.int32),
+        "amplitudes": np.asarray(amplitudes, np.float64),
+        **_template_arrays(spikes, recording),
+    }
+    for name, array in arrays.items():
+        np.save(folder / f"{name}.npy", array)
+    params |= {"n_channels_dat": len(arrays["channel_map"]), "hp_filtered": False}
+    (folder / "params.py").write_text("".join(f"{key} = {params[key]!r}\n" for key in params))
+    columns = {name: spikes[name].to_numpy() for name in MEASURES if name in spikes}
+    quality = spikes["quality"].to_numpy()
+    columns["group"] = np.where(quality == "multi", "mua", quality)
+    for name, values in columns.items():
+        table = pd.DataFrame({"cluster_id": clusters, name: values})
+        table.to_csv(folder / f"cluster_{name}.tsv", sep="\t", index=False, float_format="%.4g")
+
+
+def _sorted_channels(spikes: xr.Dataset, recording: Recording) -> Recording:
+    names = spikes["channel"].to_numpy().tolist()
+    inside = (recording.locate(spikes["spike_time"].to_numpy())[0] >= 0).all()
+    if not inside or recording.rate_hz != spikes.attrs["rate_hz"] or {*names} - {*recording.names}:
+        raise InputError(
+            "These spikes were not sorted from this recording. Give the one they were."
+        )
+    return recording.select([recording.names.index(name) for name in names])
+
+
+def _at_least_two(rows: NDArray[Any]) -> NDArray[Any]:
+    """phylib squeezes what it loads, so a lone template gets an empty companion."""
+    return rows if len(rows) > 1 else np.concatenate([rows, np.zeros_like(rows)])
+
+
+def _template_arrays(spikes: xr.Dataset, recording: Recording | None) -> dict[str, NDArray[Any]]:
+    if "template" in spikes:
+        templates = spikes["template"].to_numpy().astype(np.float32)
+    else:
+        templates = np.zeros((spikes.sizes["unit"], 2, 1), np.float32)
+    count = templates.shape[2]
+    if "channel_position" in spikes:
+        positions = spikes["channel_position"].to_numpy()
+    else:
+        positions = STAND_IN_PITCH_UM * np.column_stack([np.zeros(count), np.arange(count)])
+    traced = recording is not None and "excerpt" in spikes
+    groups = [one.group for one in recording.channels] if recording and traced else [""] * count
+    templates = _at_least_two(templates)
+    return {
+        "templates": templates,
+        "similar_templates": template_likeness(templates),
+        "channel_map": np.arange(count, dtype=np.int32),
+        "channel_positions": positions,
+        "channel_shanks": np.unique(groups, return_inverse=True)[1].astype(np.int32),
+        "whitening_mat": np.eye(count),
+        "whitening_mat_inv": np.eye(count),
+    }
+
+
+def _write_trace(recording: Recording, folder: Path) -> str:
+    """Write the samples, as stored if they are int16 under one gain, and return their type."""
+    gains = np.unique([segment.scale.gain for segment in recording.segments])
+    types = {segment.load(0, min(segment.n_samples, 1)).dtype for segment in recording.segments}
+    as_stored = types == {np.dtype(np.int16)} and len(gains) == 1 and gains[0] > 0
+    with (folder / "recording.dat").open("wb") as file:
+        for chunk in iter_chunks(recording):
+            (chunk.stored if as_stored else np.nan_to_num(chunk.values())).tofile(file)
+    return "int16" if as_stored else "float32"
+
+
+def _write_features(
+    spikes: xr.Dataset, recording: Recording, places: Places, index: Indices, folder: Path
+) -> None:
+    """Each spike's scores, on each of its unit's sites, on the leading single-site waveforms."""
+    edges = {name: spikes.attrs[name] for name in ("highpass_hz", "lowpass_hz")}
+    band = spike_band(recording, SorterSettings(**edges))
+    lags = np.rint(spikes["lag"].to_numpy() * recording.rate_hz).astype(np.intp)
+    sites = spikes["unit_site"].to_numpy()
+    snippets = spikes["snippet"].to_numpy()
+    axes = fit_pca(snippets.transpose(0, 2, 1).reshape(-1, len(lags)), FEATURES).axes.astype(
+        np.float32
+    )
+
+    def scores(stretch: Stretch) -> NDArray[np.float32]:
+        return axes @ stretch.cut(sites[index[stretch.spikes]])
+
+    shape = (len(index), len(axes), sites.shape[1])
+    with (folder / "pc_features.npy").open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for block in map_stretches(scores, band, places, lags):
+            block.tofile(file)
+    np.save(folder / "pc_feature_ind.npy", _at_least_two(sites.astype(np.int32)))

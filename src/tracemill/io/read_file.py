@@ -1,0 +1,179 @@
+"""One file as one recording: its stream chosen, the sheet applied, and its clock starting at 0."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tracemill.core.recording import Recording, Scale
+from tracemill.errors import InputError
+from tracemill.io.annotations.event_tables import read_event_table
+from tracemill.io.assemble.bids_channels import with_channel_table
+from tracemill.io.assemble.channel_roles import (
+    ANALYSED,
+    guess_roles,
+    is_kept,
+    matches,
+    set_role,
+    standard_unit,
+    unique_names,
+)
+from tracemill.io.assemble.retime import Opened, at_rate, from_zero
+from tracemill.io.assemble.select_stream import SPIKE_RATE_HZ, choose_stream, stream_notes
+from tracemill.io.discovery.file_sets import event_tables, main_path, reader_of
+from tracemill.io.discovery.formats import Origin, Streams, format_of, read_streams
+from tracemill.io.limits import MAX_CHANNELS, MAX_EVENTS, refuse_past
+from tracemill.io.readers.generic.containers import holds_variables
+from tracemill.messages import listed
+from tracemill.settings.channels import ChannelSettings
+from tracemill.settings.sheet import Row
+from tracemill.settings.vocabulary import MICROVOLT, UNKNOWN_UNIT, Kind
+
+FIELD_RATES_HZ = (100, 2048)
+"""Usual rates of EEG and LFP. Bare numbers at these are taken for a field potential."""
+
+
+def selecting(row: Row, path: Path, selected: str | None) -> Row:
+    """The row with the name in `file:name` as its variable or its stream, as the format needs."""
+    by_variable = holds_variables(path) or reader_of(path) in ("netcdf", "text", "binary", None)
+    column = "variable" if by_variable else "stream"
+    return row.model_copy(update={column: selected}) if selected else row
+
+
+def open_file(path: Path, row: Row, settings: ChannelSettings) -> Opened:
+    """Read one recording's header. Voltages are in µV."""
+    path = main_path(path)
+    found = format_of(path, row)
+    streams = {
+        name: _described(stream, path, row, settings, found.origin)
+        for name, stream in read_streams(path, row, found).items()
+        if stream.n_samples and stream.channels
+    }
+    if not streams:
+        raise InputError(f"{path} holds no continuous samples. Is it the right file?")
+    name = choose_stream(streams, row, settings, path)
+    stream, notes = streams[name], stream_notes(streams, name)
+    kept = [i for i, channel in enumerate(stream.channels) if is_kept(channel, settings)]
+    wanted = [i for i, channel in enumerate(stream.channels) if channel.role in ANALYSED]
+    if not set(kept) & set(wanted or kept):
+        raise InputError(
+            f"The `channels` settings leave none of the channels of {path}, "
+            f"which are {listed(stream.names)}. Correct `pick` or `drop`."
+        )
+    given = [entry for _, entries in settings for entry in entries]
+    names = [channel for other in streams.values() for channel in other.names]
+    if unmatched := [entry for entry in given if not any(matches(n, [entry]) for n in names)]:
+        notes.append(f"No channel fits {listed(unmatched)} of the `channels` settings.")
+    opened = Opened(**vars(stream), triggers=_triggers(streams, settings)).select(kept)
+    opened = from_zero(opened)
+    if row.rate_hz and not math.isclose(row.rate_hz, opened.rate_hz, rel_tol=1e-9):
+        notes.append(
+            f"The sheet's {row.rate_hz:.10g} Hz overrides the file's {opened.rate_hz:.10g} Hz."
+        )
+        opened = at_rate(opened, row.rate_hz)
+    tables = [] if row.events else event_tables(path)
+    return replace(
+        opened,
+        segments=tuple(replace(segment, source=path.name) for segment in opened.segments),
+        events=read_event_table(tables[0]) if tables else opened.events,
+        kind=row.kind or _kind(opened, found.origin),
+        format=found.title if stream.format == "array" else stream.format,
+        notes=(*notes, *opened.notes),
+        stored_channels=stream.channels,
+    )
+
+
+def _described(
+    stream: Recording, path: Path, row: Row, settings: ChannelSettings, origin: Origin
+) -> Recording:
+    """A stream with its final names, units, gains and roles."""
+    refuse_past(MAX_CHANNELS, len(stream.channels), "channels", path, "Is it the right file?")
+    refuse_past(MAX_EVENTS, len(stream.events), "events", path, "Is it the right file?")
+    if not 0 < stream.rate_hz < math.inf:
+        raise InputError(f"{path} gives {stream.rate_hz} Hz as its rate. Export it again.")
+    names = unique_names(stream.names)
+    if row.channel:
+        names = [row.channel] if len(names) == 1 else [f"{row.channel} {name}" for name in names]
+    channels = tuple(
+        replace(channel, name=name) for channel, name in zip(stream.channels, names, strict=True)
+    )
+    stream = _scaled(replace(stream, channels=channels), row, path)
+    electrodes = (row.kind or _kind(stream, origin)) != "generic"
+    stream = replace(stream, channels=guess_roles(stream.channels, electrodes=electrodes))
+    stream = with_channel_table(stream, path)
+    return replace(stream, channels=tuple(set_role(one, settings) for one in stream.channels))
+
+
+def _scaled(stream: Recording, row: Row, path: Path) -> Recording:
+    """Apply the sheet's gain, offset and unit to the analogue channels, then go over to µV."""
+    if row.gain == 0:
+        raise InputError(f"{path}: a `gain` of 0 would erase the signal. Leave it blank.")
+    analogue = np.array(
+        [c.role != "digital" for c in guess_roles(stream.channels, electrodes=False)]
+    )
+    written = [
+        row.unit if row.unit and overridden else channel.unit
+        for channel, overridden in zip(stream.channels, analogue, strict=True)
+    ]
+    units, factors = zip(*map(standard_unit, written), strict=True)
+    scales: dict[Scale, Scale] = {}
+    for scale in dict.fromkeys(segment.scale for segment in stream.segments):
+        gain = scale.gain if row.gain is None else np.where(analogue, row.gain, scale.gain)
+        offset = (
+            scale.offset if row.offset is None else np.where(analogue, row.offset, scale.offset)
+        )
+        scales[scale] = Scale(gain * factors, offset, scale.limits)
+    first, own_unit = stream.segments[0].scale, stream.channels[0].unit.strip()
+    overrides = [
+        f"The sheet's {name} {ours} overrides the file's {theirs}."
+        for name, ours, theirs, stated in (
+            ("gain", row.gain, f"{first.gain[0]:.6g}", first.gain[0] not in (1, row.gain)),
+            (
+                "offset",
+                row.offset,
+                f"{first.offset[0]:.6g}",
+                first.offset[0] not in (0, row.offset),
+            ),
+            ("unit", row.unit, own_unit, standard_unit(own_unit)[0] != UNKNOWN_UNIT),
+        )
+        if ours is not None and stated and ours != theirs
+    ]
+    return replace(
+        stream,
+        channels=tuple(
+            replace(c, unit=unit) for c, unit in zip(stream.channels, units, strict=True)
+        ),
+        segments=tuple(replace(s, scale=scales[s.scale]) for s in stream.segments),
+        notes=(*stream.notes, *overrides),
+    )
+
+
+def _kind(stream: Recording, origin: Origin) -> Kind:
+    """The kind that the format, the rate and the unit suggest."""
+    if stream.kind != "generic" or origin == "sound":
+        return stream.kind
+    units = {channel.unit for channel in stream.channels if channel.role in ANALYSED}
+    if origin == "scalp":
+        return "field"
+    if units and not units & {MICROVOLT, UNKNOWN_UNIT}:
+        return "generic"
+    if stream.rate_hz >= SPIKE_RATE_HZ:
+        return "spikes"
+    usual = FIELD_RATES_HZ[0] <= stream.rate_hz <= FIELD_RATES_HZ[1] * (1 + 1e-3)
+    return "field" if origin == "electrodes" or MICROVOLT in units or usual else "generic"
+
+
+def _triggers(streams: Streams, settings: ChannelSettings) -> tuple[Recording, ...]:
+    lines = [
+        (
+            stream,
+            [
+                i
+                for i, c in enumerate(stream.channels)
+                if c.role == "digital" and is_kept(c, settings)
+            ],
+        )
+        for stream in streams.values()
+    ]
+    return tuple(replace(stream.select(found), events=()) for stream, found in lines if found)

@@ -1,0 +1,194 @@
+"""The acquisition systems that neo reads."""
+
+import mmap
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import neo.rawio
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.core.recording import Channel, Event, Recording, Scale, Segment
+from tracemill.io.assemble.timestamps import Clock, steady_clock
+from tracemill.io.discovery.file_sets import neuronexus_header
+from tracemill.io.discovery.formats import Streams, format_of
+from tracemill.io.read_errors import reading
+from tracemill.io.readers.generic.binary import type_limits
+from tracemill.settings.sheet import Row
+from tracemill.settings.vocabulary import Role
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "Blackrock": {"gap_tolerance_ms": 1.0},
+    "Plexon": {"progress_bar": False},
+}
+SWEEPING = ("Axon", "Axograph", "WinWcp", "OpenEphysBinary", "NIX")
+"""Here each of neo's segments is a take. Elsewhere they are the pauses of one take."""
+ROLE_OF_STREAM: tuple[tuple[Role, re.Pattern[str]], ...] = (
+    ("digital", re.compile(r"(?i)digital|sync")),
+    ("auxiliary", re.compile(r"(?i)aux|adc|dac|analog|supply|temperature|dc amp|stim|^AI$|^ECU")),
+)
+OPEN_READERS = 4
+"""neo's readers hold their files open, so only the last few used are kept."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file and the neo class that reads it. `modified` keeps a changed file from the cache."""
+
+    reader_class: Any
+    name: str
+    path: Path
+    modified: int
+
+    @classmethod
+    def of(cls, path: Path, name: str, reader_class: Any = None) -> "Source":
+        reader_class = reader_class or getattr(neo.rawio, f"{name}RawIO")
+        return cls(reader_class, name, path, path.stat().st_mtime_ns)
+
+    @property
+    def reader(self) -> Any:
+        return _parsed(self)[0]
+
+    def release_pages(self) -> None:
+        """Pages of a file that stays mapped would count as memory, however long it is."""
+        for mapping in _parsed(self)[1] if hasattr(mmap, "MADV_DONTNEED") else ():
+            mapping.madvise(mmap.MADV_DONTNEED)
+
+
+ClockFinder = Callable[[Source, int, int, int], Clock | None]
+"""Given a block, a segment and a stream: their clock, if the format has time stamps."""
+
+
+def read(path: Path, row: Row) -> Streams:
+    name = format_of(path, row).title
+    if name == "Tdt":
+        path = next(path.glob("*.tsq"))
+    elif name == "NeuroNexus":
+        path = neuronexus_header(path)
+    streams = streams_of(Source.of(path, name))
+    if path.suffix.lower() != ".rec":
+        return streams
+    import probeinterface
+
+    from tracemill.io.assemble.probes import place_channels
+
+    probes = probeinterface.read_spikegadgets_neuropixels(path, raise_error=False)
+    if probes and "trodes" in streams:
+        channels = place_channels(streams["trodes"].channels, probes.probes, path)
+        streams["trodes"] = replace(streams["trodes"], channels=channels)
+    return streams
+
+
+def streams_of(source: Source, find_clock: ClockFinder | None = None) -> Streams:
+    """Every stream, with neo's blocks and segments one after another."""
+    reader = source.reader
+    headers = [_stream_header(reader, stream) for stream in reader.header["signal_streams"]]
+    segments: list[list[Segment]] = [[] for _ in headers]
+    clocks: list[list[Clock]] = [[] for _ in headers]
+    events: list[Event] = []
+    end_s = -np.inf
+    parts = [(b, s) for b in range(reader.block_count()) for s in range(reader.segment_count(b))]
+    for number, (block, part) in enumerate(parts if headers else ()):
+        found = [_clock(source, block, part, index, find_clock) for index in range(len(headers))]
+        # A clock that restarts puts this part, and its events, after the one before.
+        shift_s = max(end_s - min(clock.starts_s[0] for clock in found), 0.0)
+        for index, clock in enumerate(found):
+            clock = replace(clock, starts_s=clock.starts_s + shift_s)
+            load = partial(_load, source, block, part, index)
+            take = number if source.name in SWEEPING else block
+            segments[index] += clock.segments(load, headers[index][1], take)
+            clocks[index].append(clock)
+        end_s = min(
+            s[-1].start_s + s[-1].n_samples / c.rate_hz
+            for s, c in zip(segments, found, strict=True)
+        )
+        events += [replace(e, onset_s=e.onset_s + shift_s) for e in events_of(reader, block, part)]
+    source.release_pages()
+    streams = {}
+    for index, name in enumerate(reader.header["signal_streams"]["name"].tolist()):
+        longest = max(clocks[index], key=lambda clock: clock.bounds[-1])
+        streams[f"{name} {index}" if name in streams else name] = Recording(
+            headers[index][0],
+            longest.rate_hz,
+            tuple(segments[index]),
+            tuple(events),
+            notes=longest.notes,
+        )
+    return streams
+
+
+def events_of(reader: Any, block: int, part: int) -> Iterator[Event]:
+    """A label that is blank or only a number gets its event channel's name in front."""
+    for index, name in enumerate(reader.header["event_channels"]["name"].tolist()):
+        stamps, lengths, labels = reader.get_event_timestamps(block, part, index)
+        if stamps is None or not len(stamps):
+            continue
+        prefix = "TTL" if isinstance(reader, neo.rawio.OpenEphysBinaryRawIO) else name
+        onsets = reader.rescale_event_timestamp(stamps, "float64", index)
+        durations = np.zeros(len(stamps))
+        if lengths is not None and len(lengths) == len(stamps):
+            durations = np.nan_to_num(reader.rescale_epoch_duration(lengths, "float64", index))
+        for onset, duration, label in zip(onsets, durations, labels, strict=True):
+            word = (label.decode("latin-1") if isinstance(label, bytes) else str(label)).strip()
+            if not word or word.isdigit():
+                word = f"{prefix} {word.lstrip('0')}".strip()
+            yield Event(float(onset), max(float(duration), 0.0), word)
+
+
+def _stream_header(reader: Any, stream: Any) -> tuple[tuple[Channel, ...], Scale]:
+    listed = reader.header["signal_channels"]
+    listed = listed[listed["stream_id"] == stream["id"]]
+    own_name = str(stream["name"]).rpartition("#")[2]
+    roles: list[Role] = [role for role, name in ROLE_OF_STREAM if name.search(own_name)]
+    role = roles[0] if roles else "neural"
+    channels = tuple(Channel(str(one["name"]), role, str(one["units"])) for one in listed)
+    gain = np.where(listed["gain"] == 0, 1.0, listed["gain"])
+    # neo adds its offset after the gain.
+    offset = np.round(-listed["offset"] / gain, 6 if listed["dtype"][0] != "float32" else 15)
+    return channels, Scale(gain, offset, type_limits(listed["dtype"][0], len(listed)))
+
+
+def _clock(source: Source, block: int, part: int, index: int, find: ClockFinder | None) -> Clock:
+    reader = source.reader
+    return (find and find(source, block, part, index)) or steady_clock(
+        int(reader.get_signal_size(block, part, index)),
+        float(reader.get_signal_sampling_rate(index)),
+        float(reader.get_signal_t_start(block, part, index)),
+    )
+
+
+def _load(source: Source, block: int, part: int, index: int, start: int, stop: int) -> NDArray[Any]:
+    with reading(source.path):
+        chunk = source.reader.get_analogsignal_chunk(block, part, start, stop, index)
+        values = np.array(chunk, chunk.dtype.newbyteorder("="), order="C")
+    source.release_pages()
+    return values
+
+
+@lru_cache(OPEN_READERS)
+def _parsed(source: Source) -> tuple[Any, list[mmap.mmap]]:
+    options = OPTIONS.get(source.name, {})
+    if source.name == "Blackrock":
+        # The named file and the slower ones; neo would add any faster one too.
+        numbers = range(1, int(source.path.suffix[-1]) + 1)
+        present = [n for n in numbers if source.path.with_suffix(f".ns{n}").exists()]
+        options = {**options, "nsx_to_load": present}
+    reader = source.reader_class(str(source.path), **options)
+    reader.logger.setLevel("ERROR")
+    reader.parse_header()
+    return reader, list(set(_mappings(vars(reader))))
+
+
+def _mappings(holder: Any, depth: int = 4) -> Iterator[mmap.mmap]:
+    if isinstance(holder, np.ndarray):
+        while isinstance(holder, np.ndarray):
+            holder = holder.base
+        if isinstance(holder, mmap.mmap):
+            yield holder
+    elif depth and isinstance(holder, dict | list):
+        for item in holder.values() if isinstance(holder, dict) else holder:
+            yield from _mappings(item, depth - 1)

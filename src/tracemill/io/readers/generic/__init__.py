@@ -1,0 +1,1 @@
+"""Readers for sound, arrays and headerless samples."""

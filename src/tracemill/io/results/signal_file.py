@@ -1,0 +1,65 @@
+"""Streaming the processed signal into `signal.nc`, and reading it back as a recording.
+
+netCDF4 lays the file out. The samples then pass through h5py, whose slices cost a tenth as much,
+which decides the speed of a session with thousands of short segments.
+"""
+
+from pathlib import Path
+
+import h5py
+import netCDF4
+import numpy as np
+import xarray as xr
+
+from tracemill.core.recording import Recording
+from tracemill.errors import InputError
+from tracemill.io.results.netcdf import open_artifact
+from tracemill.settings.preprocess import PreprocessSettings
+from tracemill.signal.dataset import iter_axes, long_variables, restore_recording, segment_type
+from tracemill.signal.preprocess import Plan, plan_preprocessing, run_plan
+from tracemill.signal.streaming import block_width
+
+TILE_VALUES = 1 << 15
+"""Small enough that a row of tiles fits in the HDF5 chunk cache."""
+
+
+def write_signal(
+    recording: Recording, settings: PreprocessSettings | None, path: Path, *, threads: int = 1
+) -> xr.Dataset:
+    """Stream `signal`, `time` and `segment` into a new file, and return the other variables.
+
+    `save_artifact(result, path, append=True)` completes the file.
+    """
+    plan = plan_preprocessing(recording, settings)
+    _lay_out(plan, path)
+    with h5py.File(path, "r+", locking=False) as file:
+        times, segments = file["time"], file["segment"]
+        for rows, *axes in iter_axes(plan.shape):
+            times[rows], segments[rows] = axes
+        return run_plan(plan, file["signal"], threads)
+
+
+def _lay_out(plan: Plan, path: Path) -> None:
+    """Rows lie end to end, which reads fastest, unless the filter must take channels in groups."""
+    shape, n_channels = plan.shape, len(plan.shape.channels)
+    width = block_width(shape, plan.filter.margin if plan.filter else 0)
+    tile = (min(TILE_VALUES // width, shape.n_samples), width) if width < n_channels else None
+    empty = np.empty((0, n_channels), np.float32), np.empty(0), np.empty(0, segment_type(shape))
+    with netCDF4.Dataset(path, "w") as file:
+        file.set_fill_off()
+        file.createDimension("time", shape.n_samples)
+        file.createDimension("channel", n_channels)
+        for name, variable in long_variables(shape, *empty).items():
+            tiles = tile if name == "signal" else None
+            dims = map(str, variable.dims)
+            created = file.createVariable(name, variable.dtype, tuple(dims), chunksizes=tiles)
+            created.setncatts(variable.attrs)
+        file["signal"].coordinates = "segment"
+
+
+def open_signal(path: str | Path) -> Recording:
+    """The processed signal as a lazy recording. The file stays open for as long as that lives."""
+    with open_artifact(path, indexed=False) as dataset:
+        if "segment_samples" not in dataset:
+            raise InputError(f"{path} holds no processed signal. Give a session's signal.nc.")
+        return restore_recording(dataset, h5py.File(path, locking=False)["signal"])

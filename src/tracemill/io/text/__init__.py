@@ -1,0 +1,1 @@
+"""Tables and recordings in delimited text."""

@@ -1,0 +1,204 @@
+"""The one table reader, for sheets, events and recordings as people and spreadsheets save them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+import charset_normalizer
+import pandas as pd
+
+from tracemill.errors import InputError
+from tracemill.io.limits import MAX_TABLE_BYTES, refuse_past
+from tracemill.settings.base import suggestion
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""What spreadsheets and editors write. Left to choose freely, the detector mixes up code pages."""
+
+SPACES = " "
+"""The delimiter that stands for any run of white space."""
+DELIMITERS = ("\t", ";", ",", "|", SPACES)
+"""In order of preference: a tab or a semicolon is hardly ever part of a value, a comma often."""
+
+SPACED_DECIMALS = re.compile(r" *[+-]?\d+(,\d[\deE+-]*)?( +[+-]?\d+(,\d[\deE+-]*)?)+ *")
+
+HEAD_LINES = 200
+"""How far down a header is looked for, and how many rows decide the delimiter."""
+REGULAR_SHARE = 0.8
+"""The share of rows that a delimiter must cut into the same number of cells."""
+
+
+def require_file(path: Path) -> None:
+    """Raise `InputError` unless this is a file with something in it."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Correct the path.")
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Name the file itself.")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty. Copy it again, or leave it out.")
+
+
+def encoding_of(content: bytes) -> str | None:
+    """The encoding of these bytes, or None if they are not text."""
+    best = charset_normalizer.from_bytes(
+        content, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False
+    ).best()
+    return best.encoding if best else None
+
+
+def read_text(path: str | Path) -> str:
+    """A text file's content, without a byte-order mark and with `\\n` for every line end."""
+    path = Path(path)
+    if path.is_file() and not path.stat().st_size:
+        return ""
+    require_file(path)
+    refuse_past(MAX_TABLE_BYTES, path.stat().st_size, "bytes", path, "Is it the right file?")
+    try:
+        encoding = encoding_of(path.read_bytes())
+        content = path.read_text(encoding) if encoding else "\0"
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    if "\0" in content:
+        raise InputError(f"{path} is not a text file. Save it as CSV or as tab-separated text.")
+    return content.lstrip("\ufeff")
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    """One line's cells, stripped and unquoted."""
+    if '"' not in line:
+        cells = line.split() if delimiter == SPACES else line.split(delimiter)
+    else:
+        line = line.strip() if delimiter == SPACES else line
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
+def find_delimiter(lines: Sequence[str]) -> str | None:
+    """The delimiter that cuts the later rows evenly, or None for a single column."""
+    filled = [line for line in lines if line.strip(" \t;,\n") and line[0] not in "#%"]
+    later = filled[len(filled) // 2 :]
+    for delimiter in DELIMITERS if later else ():
+        if delimiter == "\t" and all(",\t" in line for line in later):
+            continue
+        if delimiter == "," and all(map(SPACED_DECIMALS.fullmatch, later)):
+            continue
+        counts = Counter(len(split_line(line, delimiter)) for line in later)
+        count, rows = counts.most_common(1)[0]
+        if count > 1 and rows >= REGULAR_SHARE * len(later):
+            return delimiter
+    return None
+
+
+def column_name(cell: str) -> str:
+    """A header cell in lower case, with underscores for spaces and no comment sign."""
+    return re.sub(r"[\s-]+", "_", cell.lstrip("#% ").strip().lower())
+
+
+def read_table(
+    path: str | Path,
+    *,
+    expect: Collection[str] = (),
+    header: bool | None = True,
+    comment: str = "#",
+) -> pd.DataFrame:
+    """A table as stripped text with "" for a blank, indexed by line number.
+
+    Headers are as `column_name` gives them. The line with most of the names in `expect` is the
+    header, so titles above it do no harm. If no line has any, the first full row is the header
+    when `header` is true; otherwise the columns are called "1", "2" and so on.
+    """
+    lines = read_text(path).split("\n")
+    try:
+        start, delimiter, named = _find_start(lines[:HEAD_LINES], expect, comment)
+        rows = dict(_rows(lines, start, delimiter, comment))
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table ({error}). Check its quotation marks.") from error
+    if not rows:
+        raise InputError(f"{path} is empty. It needs a header and at least one row.")
+    width = max(map(len, rows.values()))
+    if named or header:
+        names = [column_name(cell) for cell in rows.pop(next(iter(rows)))]
+        names += [""] * (width - len(names))
+    else:
+        names = [str(number + 1) for number in range(width)]
+    cells = [row + [""] * (width - len(row)) for row in rows.values()]
+    table = pd.DataFrame(cells, index=list(rows), columns=names, dtype=object)
+    return _named_columns(table, path)
+
+
+def chosen_column(table: pd.DataFrame, selected: str, path: Path) -> str:
+    """The column that `table.csv:name` selects, by its header or by its number from 1."""
+    name = column_name(selected)
+    if name in table:
+        return name
+    if name.isdecimal() and 0 < int(name) <= table.shape[1]:
+        return str(table.columns[int(name) - 1])
+    raise InputError(f"{path} has no column '{selected}'. {suggestion(name, table.columns)}")
+
+
+def _find_start(lines: list[str], expect: Collection[str], comment: str) -> tuple[int, str, bool]:
+    """The index of the first line to read, the delimiter, and whether a known name is on it."""
+    known = set(expect)
+    regular = find_delimiter(lines)
+    best, found = (False, 0, 0), None
+    for index, line in enumerate(lines if known else ()):
+        for delimiter in DELIMITERS:
+            names = [column_name(cell) for cell in split_line(line, delimiter) if cell]
+            hits = len({name for name in names if {name, name.rsplit("_", 1)[0]} & known})
+            if not hits or (delimiter == SPACES and hits < len(names)):
+                continue
+            if delimiter == "\t" and ",\t" in line:
+                continue
+            # A comment that lists the columns yields to a real header.
+            score = (not line.startswith(comment) and 2 * hits >= len(names), hits, len(names))
+            if score > best:
+                best, found = score, (index, delimiter)
+    if found and (best[2] > 1 or regular in (None, SPACES, ",") or best[0]):
+        return *found, True
+    delimiter = regular or "\t"
+    widths = [
+        0 if line.startswith(comment) else sum(map(bool, split_line(line, delimiter)))
+        for line in lines
+    ]
+    full = min(max(widths), 2)
+    return next(index for index, width in enumerate(widths) if width >= full), delimiter, False
+
+
+def _rows(
+    lines: list[str], start: int, delimiter: str, comment: str
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row that holds something, with its line number. A quoted cell may span lines."""
+    body = [
+        lines[start],
+        *("" if line.startswith(comment) else line for line in lines[start + 1 :]),
+    ]
+    if delimiter == SPACES:
+        body = [line.replace("\t", " ").strip() for line in body]
+    reader = csv.reader((f"{line}\n" for line in body), delimiter=delimiter, skipinitialspace=True)
+    number = start + 1
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if "\n" in "".join(row[-1:])[-1:] and reader.line_num == len(body):
+            raise csv.Error(f"a quotation that opens on line {number} never closes")
+        if any(cells):
+            yield number, cells
+        number = start + reader.line_num + 1
+
+
+def _named_columns(table: pd.DataFrame, path: str | Path) -> pd.DataFrame:
+    """Drop empty unnamed columns and a leading one of row numbers; refuse other unclear ones."""
+    for place, name in enumerate(table.columns):
+        if name:
+            continue
+        filled = table.iloc[:, place][table.iloc[:, place] != ""]
+        if len(filled) and not (place == 0 and filled.str.isdigit().all()):
+            raise InputError(
+                f"{path}, line {filled.index[0]}: '{filled.iloc[0]}' is in column {place + 1}, "
+                "which has no header. Name the column, or quote a value that holds the separator."
+            )
+    table = table.loc[:, table.columns != ""]
+    if table.columns.has_duplicates:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise InputError(f"{path} has two columns called '{twice}'. Keep one.")
+    return table

@@ -1,0 +1,58 @@
+"""Bounded, evenly spread samples of long data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.core.recording import Span
+from tracemill.numerics.chunks import spread_sample
+
+
+def span_samples(spans: Sequence[Span]) -> int:
+    return sum(span.stop - span.start for span in spans)
+
+
+def bounded_spans(spans: Sequence[Span], length: int, most: int) -> list[Span]:
+    """Pieces of up to `length` samples: all of `spans`, or about `most` spread over them."""
+    pieces = sum(-((span.start - span.stop) // length) for span in spans)
+    return spread_sample(spans, length, max(pieces * most // max(span_samples(spans), 1), 1))
+
+
+def evenly(count: int, most: int) -> NDArray[np.intp]:
+    """Up to `most` of the indices below `count`, each in the middle of an equal share."""
+    taken = min(count, most)
+    return (2 * np.arange(taken) + 1) * count // max(2 * taken, 1)
+
+
+def evenly_spaced(count: int, most: int) -> NDArray[np.intp]:
+    """Up to `most` of the indices below `count`, the first and the last among them."""
+    return np.rint(np.linspace(0, count - 1, min(count, most))).astype(np.intp)
+
+
+def usual_length(spans: Sequence[Span], share: float = 0.5) -> int:
+    """The length of span up to which `share` of all the samples lie."""
+    lengths = [span.stop - span.start for span in spans]
+    return int(np.quantile(lengths, share, weights=lengths, method="inverted_cdf"))
+
+
+def run_means(values: NDArray[Any], firsts: NDArray[np.intp]) -> NDArray[Any]:
+    """Means along the last axis, over the runs that start at the ascending `firsts`."""
+    widths = np.diff(firsts, append=values.shape[-1]).astype(values.dtype)
+    return np.add.reduceat(values, firsts, axis=-1) / widths
+
+
+def even_sample(labels: NDArray[np.generic], at_most: int, at_least: int = 1) -> NDArray[np.intp]:
+    """Ascending rows, spread evenly within each label and taken away from the commonest first.
+
+    A label keeps `at_least` rows if it has them, even where that exceeds `at_most`.
+    """
+    _, index, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    kept = []
+    for rank, label in enumerate(np.argsort(counts, kind="stable")):
+        share = min(counts[label], max(at_most // (len(counts) - rank), at_least))
+        members = np.flatnonzero(index == label)
+        kept.append(members[evenly_spaced(len(members), share)])
+        at_most -= share
+    return np.sort(np.concatenate(kept))

@@ -1,0 +1,1 @@
+"""What runs: steps, jobs, and the plan that Snakemake follows."""

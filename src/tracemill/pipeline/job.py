@@ -1,0 +1,81 @@
+"""One step of one session, as planning hands it to a script."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tracemill.errors import NotApplicable
+from tracemill.pipeline.provenance.hashing import digest
+from tracemill.pipeline.step import all_steps
+from tracemill.settings.config import Settings
+from tracemill.settings.sheet import Row
+from tracemill.study import paths
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What goes into a key. Each part is by name, so that a change can be explained."""
+
+    settings: dict[str, Any]
+    source: str
+    libraries: dict[str, str]
+    sheet: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    after: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+    failures: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+@dataclass
+class Job:
+    """`session` is None for a study-wide step. `inputs` holds the artifacts of earlier steps."""
+
+    step: str
+    session: str | None
+    basis: Basis
+    settings: Settings
+    rows: list[Row] = field(default_factory=list)
+    inputs: dict[str, Path] = field(default_factory=dict)
+    threads: int = 1
+
+    @cached_property
+    def key(self) -> str:
+        """Equal keys mean equal results.
+
+        Files count by content and order, never by name. Named bands count in their order.
+        """
+        files, settings = list(self.basis.files.values()), json.dumps(self.basis.settings)
+        return digest(vars(self.basis) | {"files": files, "settings": settings})
+
+    @cached_property
+    def outputs(self) -> list[Path]:
+        return outputs_of(self.session, self.step)
+
+    def open(self, name: str) -> "xr.Dataset | None":
+        """An earlier step's artifact, or None if that step does not apply."""
+        try:
+            return self.require(name)
+        except NotApplicable:
+            return None
+
+    def require(self, name: str) -> "xr.Dataset":
+        """An earlier step's artifact. If that step was skipped, so is this one, for its reason."""
+        from tracemill.io.results.netcdf import open_artifact
+
+        if name not in self.inputs:
+            raise NotApplicable(f"The `{name}` step does not apply to this session.")
+        dataset = open_artifact(self.inputs[name], indexed=name != "signal")
+        if "skipped" in dataset.attrs:
+            raise NotApplicable(dataset.attrs["skipped"])
+        return dataset
+
+
+def outputs_of(session: str | None, step: str) -> list[Path]:
+    declared = all_steps()[step]
+    folder = paths.RESULTS if declared.scope == "study" else paths.folder_of(session)
+    return [folder / name for name in declared.outputs or [f"{step}.nc"]]

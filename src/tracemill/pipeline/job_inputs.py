@@ -1,0 +1,23 @@
+"""The recordings that scripts open."""
+
+from tracemill.components.ica_apply import cleaned
+from tracemill.core.recording import Recording
+from tracemill.errors import NotApplicable
+from tracemill.io.results.signal_file import open_signal
+from tracemill.pipeline.job import Job
+
+
+def signal_of(job: Job) -> Recording | None:
+    """The stored signal, less the removed components if the job reads them. None with no trace."""
+    if job.open("signal") is None:
+        return None
+    recording = open_signal(job.inputs["signal"])
+    components = job.open("components")
+    return recording if components is None else cleaned(recording, components)
+
+
+def required_signal(job: Job) -> Recording:
+    recording = signal_of(job)
+    if recording is None:
+        raise NotApplicable("The recording gave no signal to analyse.")
+    return recording

@@ -1,0 +1,63 @@
+"""A session's `metrics.json`, gathered from its steps' records."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tracemill.io.results.atomic import write_text
+from tracemill.pipeline.job import Job
+from tracemill.pipeline.provenance.records import read_record
+from tracemill.pipeline.step import all_steps
+from tracemill.study import paths
+
+Metrics = dict[str, Any]
+
+
+def gather_metrics(session: str, finished: Iterable[str], skipped: Mapping[str, str]) -> Metrics:
+    """An object for each step that finished or does not apply, in the steps' order."""
+    idle = {"wall_s": 0.0, "cpu_s": 0.0, "peak_mb": 0.0}
+    steps = {step: {"skipped": reason, **idle} for step, reason in skipped.items()}
+    steps |= {step: read_record(session, step)["metrics"] for step in finished}
+    return {"status": "ok", **{step: steps[step] for step in all_steps() if step in steps}}
+
+
+def metrics_before(job: Job) -> Metrics:
+    """Those of every step that the session's last job reads."""
+    return gather_metrics(str(job.session), job.inputs, job.basis.skipped)
+
+
+def skipped_steps(metrics: Metrics) -> dict[str, str]:
+    """The reason for each step that the headers or the samples ruled out."""
+    steps = {step: values for step, values in metrics.items() if isinstance(values, dict)}
+    return {step: values["skipped"] for step, values in steps.items() if "skipped" in values}
+
+
+def publish_metrics(index: Job) -> tuple[dict[str, Metrics], Metrics]:
+    """Bring every `metrics.json` up to date. Returns the sessions', and the pooled step's."""
+    sessions = {}
+    for name, failure in index.basis.failures.items():
+        known = gather_metrics(name, failure["finished"], {})
+        described = {key: value for key, value in failure.items() if key != "finished"}
+        sessions[name] = known | {"status": "failed", "failure": described}
+    for name, _, step in (read.rpartition("/") for read in index.inputs):
+        if name:
+            paths.log_of(name, "unreadable").unlink(missing_ok=True)
+            basis = read_record(name, step)["basis"]
+            sessions[name] = gather_metrics(name, [*basis["after"], step], basis["skipped"])
+    for name, metrics in sessions.items():
+        write_metrics(name, metrics)
+    record = read_record(None, "pooled")
+    finished = "pooled" in index.inputs
+    cause = record.get("failure", "It waits for sessions that have not finished.")
+    pooled = record["metrics"] if finished else {"skipped": cause}
+    status = "ok" if finished and not index.basis.failures else "failed"
+    write_metrics(None, {"status": status, "classify": pooled})
+    return sessions, pooled
+
+
+def write_metrics(session: str | None, metrics: Metrics) -> None:
+    """Leaves an equal file untouched, so that nothing after it looks out of date."""
+    path = paths.folder_of(session) / "metrics.json"
+    text = json.dumps(metrics, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    if not path.is_file() or path.read_bytes() != text.encode():
+        write_text(path, text)

@@ -1,0 +1,87 @@
+"""Which code a step uses, found from its imports without running any of it."""
+
+import ast
+import importlib.metadata
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from tracemill.pipeline.provenance.hash_cache import Cache
+from tracemill.pipeline.provenance.hashing import digest, file_digest
+from tracemill.study import paths
+
+NOT_FOLLOWED = ("tracemill.pipeline.step", "tracemill.pipeline.job", "tracemill.settings.config")
+"""These describe a job and compute nothing, and through them every step would use every section."""
+
+DISTRIBUTIONS = {"pywt": "PyWavelets", "sklearn": "scikit-learn", "yaml": "PyYAML", "PIL": "pillow"}
+"""Libraries that are installed under another name than they are imported by."""
+
+MODULE_NAME = re.compile(r"tracemill(\.\w+)+")
+
+
+@dataclass(frozen=True)
+class Code:
+    """A digest of a step's own source, and the versions of the libraries that it imports."""
+
+    source: str
+    libraries: dict[str, str]
+
+
+def code_of(entries: Iterable[Path], files: Cache, imports: Cache) -> Code:
+    """Follow the imports of these files through the package."""
+    sources: dict[Path, str] = {}
+    libraries: set[str] = set()
+    pending = list(entries)
+    while pending:
+        path = pending.pop()
+        if path in sources:
+            continue
+        sources[path] = file_digest(path, files)
+        if path.suffix != ".py":
+            continue
+        names = imports.get(str(path), sources[path])
+        if names is None:
+            imports.put(str(path), sources[path], names := imported_names(path))
+        for name in names:
+            top = name.partition(".")[0]
+            if top == "tracemill":
+                pending.extend(files_of(name))
+            elif top not in sys.stdlib_module_names:
+                libraries.add(DISTRIBUTIONS.get(top, top))
+    return Code(digest(sorted(sources.values())), {name: _version(name) for name in libraries})
+
+
+def imported_names(path: Path) -> list[str]:
+    """What a file imports anywhere in it, or names in a string for a later import."""
+    names: set[str] = set()
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            names.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            names.update([node.module, *(f"{node.module}.{alias.name}" for alias in node.names)])
+        elif isinstance(node, ast.Constant) and MODULE_NAME.fullmatch(str(node.value)):
+            names.add(str(node.value))
+    return sorted(names)
+
+
+@cache
+def files_of(module: str) -> tuple[Path, ...]:
+    """A module's source, with the page templates that lie beside it. Other names have none."""
+    path = paths.PACKAGE.joinpath(*module.split(".")[1:])
+    if module == "tracemill" or module in NOT_FOLLOWED:
+        return ()
+    for source in (path.with_suffix(".py"), path / "__init__.py"):
+        if source.is_file():
+            return (source, *source.parent.glob("templates/*.*"))
+    return ()
+
+
+@cache
+def _version(library: str) -> str:
+    try:
+        return importlib.metadata.version(library)
+    except importlib.metadata.PackageNotFoundError:
+        return "absent"

@@ -1,0 +1,82 @@
+"""The identity of what a session's rows name: their values, and their files' content."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tracemill.errors import InputError
+from tracemill.io.discovery.file_sets import event_files, phy_folder, sample_files
+from tracemill.pipeline.provenance.hash_cache import Cache
+from tracemill.pipeline.provenance.hashing import digest, file_digest
+from tracemill.settings.sheet import Row, Topic, split_reference
+from tracemill.study.load_sheet import FEEDS
+
+PHY_RESULTS = ("params.py", "spike_times.npy", "spike_[ct]*s.npy", "cluster_*")
+"""What is read of a Phy folder. Phy writes other files whenever it is opened."""
+
+
+@dataclass
+class Source:
+    """Digests of the columns that feed one topic, and of the files that they name."""
+
+    columns: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+
+    def add(self, paths: list[Path], cache: Cache) -> list[str]:
+        found = {str(path): file_digest(path, cache) for path in paths}
+        self.files.update(found)
+        return list(found.values())
+
+
+def identify(rows: list[Row], cache: Cache) -> dict[Topic, Source]:
+    """Raises InputError, naming them all, if files are missing or cannot be read."""
+    sources: dict[Topic, Source] = {feeds.topic: Source() for feeds in FEEDS.values()}
+    events, traced = sources["events"], any(row.path for row in rows)
+    names: list[Any] = []
+    problems = []
+    for column, feeds in FEEDS.items():
+        values = [getattr(row, column) for row in rows]
+        if all(value is None for value in values):
+            continue
+        for index, value in enumerate(values):
+            if value is None or not feeds.names_file:
+                continue
+            path, variable = split_reference(value)
+            try:
+                files = _files(path, column)
+                # With no trace, units are named after their files.
+                named = path.suffix.lower() if traced else path.name
+                values[index] = [named, variable, sources[feeds.topic].add(files, cache)]
+                if column == "path":
+                    names.append(_names(path, files, events, cache, bool(rows[index].label_table)))
+            except OSError as error:
+                fix = f"Mend the sheet's `{column}`, or mount the disk."
+                problems.append(f"{error.filename or path}: {error.strerror}. {fix}")
+        sources[feeds.topic].columns[column] = digest(values)
+    if problems:
+        raise InputError("\n".join(dict.fromkeys(problems)))
+    events.columns["file names"] = digest(names)
+    # Counts lie in the stimulus's bins, and with no trace the stimulus is the session's clock.
+    counted = "spike_counts" in sources["spikes"].columns
+    for source in [sources["spikes"]] * (counted or not traced) + [events] * (not traced):
+        source.columns |= sources["stimulus"].columns
+        source.files |= sources["stimulus"].files
+    return sources
+
+
+def _names(path: Path, files: list[Path], events: Source, cache: Cache, tabled: bool) -> list[Any]:
+    """Events list each file by name, and its name picks its sidecars and its line of labels."""
+    sidecars = event_files(path)
+    start = path.parent.parent if tabled else path.parent
+    own = [os.path.relpath(file, start) for file in files if file.is_relative_to(path)]
+    return [own, [file.name for file in sidecars], events.add(sidecars, cache)]
+
+
+def _files(path: Path, column: str) -> list[Path]:
+    path.stat()
+    if column in ("path", "stimulus"):
+        return sample_files(path)
+    if folder := phy_folder(path):
+        return sorted(file for pattern in PHY_RESULTS for file in folder.glob(pattern))
+    return [path]

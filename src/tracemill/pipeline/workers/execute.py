@@ -1,0 +1,99 @@
+"""Inside a worker: run a job's script, save what it returns, and write its record."""
+
+import json
+import math
+import resource
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import xarray as xr
+
+import tracemill
+from tracemill.errors import NotApplicable
+from tracemill.io.results.atomic import replacing
+from tracemill.io.results.netcdf import save_artifact
+from tracemill.pipeline.job import Job, outputs_of
+from tracemill.pipeline.metrics import metrics_before, write_metrics
+from tracemill.pipeline.provenance.records import record_path, write_record
+from tracemill.pipeline.step import EVERYTHING, all_steps, load_script
+from tracemill.pipeline.workers.locks import hold_job
+from tracemill.study.paths import log_of
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The cost of this process and its children since `started`."""
+
+    started: float
+
+    def metrics(self) -> dict[str, float]:
+        own, children = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        bytes_a_unit = 1 if sys.platform == "darwin" else 1024
+        return {
+            "wall_s": round(time.perf_counter() - self.started, 3),
+            "cpu_s": round(sum(use.ru_utime + use.ru_stime for use in (own, children)), 3),
+            "peak_mb": round(max(own.ru_maxrss, children.ru_maxrss) * bytes_a_unit / 2**20, 1),
+        }
+
+
+def execute(job: Job) -> None:
+    hold_job(job.session, job.step)
+    usage = Usage(time.perf_counter())
+    record_path(job.session, job.step).unlink(missing_ok=True)
+    main = load_script(job.step)["main"]
+    metrics = _save(job, main) if job.outputs[0].suffix == ".nc" else main(job)
+    metrics |= usage.metrics()
+    if EVERYTHING in all_steps()[job.step].reads:
+        _remove_skipped(job)
+        write_metrics(job.session, metrics_before(job) | {job.step: metrics})
+    write_record(job, size=job.outputs[0].stat().st_size, metrics=metrics)
+    print(f"{job.step} finished in {metrics['wall_s']} s, using at most {metrics['peak_mb']} MB.")
+
+
+def _remove_skipped(job: Job) -> None:
+    """What a step made before it ceased to apply would otherwise pass for current."""
+    for step in job.basis.skipped:
+        traces = (record_path(job.session, step), log_of(job.session, step))
+        for path in (*traces, *outputs_of(job.session, step)):
+            path.unlink(missing_ok=True)
+
+
+def _save(job: Job, main: Any) -> dict[str, Any]:
+    """Save the script's Dataset with its provenance, and return its metrics.
+
+    Timings go to the metrics alone, so that equal keys give equal artifacts.
+    """
+    with replacing(job.outputs[0]) as partial:
+        try:
+            dataset: xr.Dataset = main(job)
+        except NotApplicable as reason:
+            partial.unlink(missing_ok=True)
+            dataset = xr.Dataset(attrs={"skipped": str(reason)})
+        versions = {"tracemill": tracemill.__version__, **dict(sorted(job.basis.libraries.items()))}
+        dataset = dataset.assign_attrs(
+            step=job.step,
+            key=job.key,
+            settings=json.dumps(_own_settings(job), ensure_ascii=False),
+            versions=json.dumps(versions),
+        )
+        # A script that streams its largest variables has already begun the file.
+        timings = [name for name in dataset.data_vars if str(name).endswith("_cpu_s")]
+        save_artifact(dataset.drop_vars(timings), partial, append=partial.exists())
+    if "skipped" in dataset.attrs:
+        return {"skipped": dataset.attrs["skipped"]}
+    values = {str(name): item.item() for name, item in dataset.data_vars.items() if not item.dims}
+    return {
+        name: None if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in values.items()
+    }
+
+
+def _own_settings(job: Job) -> dict[str, Any]:
+    """The settings in the job's key, nested as in the config."""
+    nested: dict[str, Any] = {}
+    for name, value in job.basis.settings.items():
+        section, _, key = name.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[key] = value
+    return nested

@@ -1,0 +1,113 @@
+"""Running a function in a fresh process that is forked from a server with the libraries loaded.
+
+That costs a few hundredths of a second, a crash fails one job alone, and each job has its own peak
+memory.
+"""
+
+import gc
+import multiprocessing
+import multiprocessing.connection
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, TypeVar
+
+from tracemill.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+ENVIRONMENT = "tracemill.pipeline.workers.environment"
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload([ENVIRONMENT])
+BOOKKEEPING = threading.Lock()
+"""`Process.start` polls every other child, which races with `join` on another thread."""
+
+
+class WorkerFailed(Exception):
+    """The message is the cause, in one plain line where the input is at fault."""
+
+
+class Interrupted(Exception):
+    """The user stopped the run, which is no failure of the job."""
+
+
+def preload(modules: Iterable[str]) -> None:
+    """Name what the server imports. It starts at the first `call` at the latest."""
+    # Each child imports the launcher again, which is quick only if the server already has.
+    launcher = [name for name in ("snakemake.cli", "tracemill.cli.main") if name in sys.modules]
+    if getattr(sys.modules["__main__"], "__spec__", None) is not None:
+        launcher = []
+    CONTEXT.set_forkserver_preload([ENVIRONMENT, *launcher, *modules])
+
+
+def call(function: str, *arguments: Any, log: Path | None = None) -> Any:
+    """The result of `module:function` in a worker, whose output goes to `log`."""
+    receiver, sender = CONTEXT.Pipe(duplex=False)
+    process = CONTEXT.Process(target=_serve, args=(function, arguments, log, sender))
+    with receiver:
+        with sender, BOOKKEEPING:
+            process.start()
+        try:
+            answer = receiver.recv()
+        except EOFError:
+            answer = None
+    multiprocessing.connection.wait([process.sentinel])
+    with BOOKKEEPING:
+        process.join()
+        code = process.exitcode or 0
+        process.close()
+    if answer is None:
+        raise _death(code)
+    if isinstance(answer, WorkerFailed):
+        raise answer
+    return answer[0]
+
+
+def map_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """For `work` that waits on a `call`: a few at a time, as a shared login node allows."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        return list(pool.map(work, items))
+
+
+def _death(code: int) -> Exception:
+    if code == -signal.SIGINT:
+        return Interrupted()
+    if code == -signal.SIGKILL:
+        return WorkerFailed("The process was killed, most likely for lack of memory.")
+    cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+    return WorkerFailed(f"The process crashed ({cause}).")
+
+
+def _serve(function: str, arguments: tuple[Any, ...], log: Path | None, sender: Any) -> None:
+    gc.enable()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_follow_parent, daemon=True).start()
+    try:
+        with (log or Path(os.devnull)).open("wb") as output:
+            os.dup2(output.fileno(), 1)
+            os.dup2(output.fileno(), 2)
+        work: Callable[..., Any] = resolve_name(function)
+        sender.send([work(*arguments)])
+    except (InputError, OSError) as error:
+        sender.send(WorkerFailed(str(error)))
+        print(error, file=sys.stderr)
+    except Exception as error:
+        sender.send(WorkerFailed(f"{type(error).__name__}: {error}"))
+        traceback.print_exc()
+
+
+def _follow_parent() -> None:
+    """End with the process that asked for the work, even if that one was killed."""
+    parent = multiprocessing.parent_process()
+    if parent is not None:
+        parent.join()
+        for child in multiprocessing.active_children():
+            child.kill()
+        os._exit(1)

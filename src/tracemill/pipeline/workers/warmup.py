@@ -1,0 +1,38 @@
+"""Imported last by the worker server: pays once for what each library does on its first use.
+
+Nothing here may start a thread, since the server goes on to fork.
+"""
+
+import contextlib
+import gc
+import io
+import tempfile
+from pathlib import Path
+
+import numba
+import xarray as xr
+from matplotlib.figure import Figure
+
+from tracemill.io.results.netcdf import open_artifact, save_artifact
+
+
+@numba.njit(cache=True)
+def _smallest_kernel() -> int:
+    return 0
+
+
+def _use_each_library() -> None:
+    _smallest_kernel()
+    figure = Figure(figsize=(1, 1))
+    figure.subplots().plot([0, 1])
+    figure.savefig(io.BytesIO(), format="png")
+    with tempfile.TemporaryDirectory() as folder:
+        save_artifact(xr.Dataset({"value": ("x", [0.0])}, {"x": ["a"]}), Path(folder, "a.nc"))
+        open_artifact(Path(folder, "a.nc")).load().close()
+
+
+with contextlib.suppress(OSError, RuntimeError):  # a full disk is for the job to report
+    _use_each_library()
+
+# The collector would otherwise walk, and so copy, all of the server's objects in every worker.
+gc.freeze()

@@ -1,0 +1,1 @@
+"""Figures of spectra, scalograms and entropy."""

@@ -1,0 +1,1 @@
+"""Figures of units and their responses."""

@@ -1,0 +1,116 @@
+"""Figures of `encoding.nc` that relate spikes to events and to the field potential."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tracemill.errors import NotApplicable
+from tracemill.report.elements import figure
+from tracemill.report.formatting import hertz, with_unit
+from tracemill.report.plotting import artists
+from tracemill.report.plotting.decimate import Array, log_thinned, stride, value_range
+from tracemill.report.plotting.panels import describe, legend, panels
+from tracemill.report.plotting.style import GREY, class_colours, distinct_rows, unit_colour
+from tracemill.report.plotting.ticks import log_scale, whole_ticks
+from tracemill.report.plotting.unit_picks import unit_entries, unit_name
+
+MOST_UNITS, MOST_CURVES, MOST_LABELS = 4, 6, 8
+MOST_TICKS = 5000
+
+
+def _highest(merit: Array, most: int) -> Array:
+    """The rows of the units with the highest finite merit, in their own order."""
+    order = np.argsort(-np.nan_to_num(merit, nan=-np.inf), kind="stable")
+    return np.sort(order[np.isfinite(merit[order])][:most])
+
+
+@figure(
+    "Rasters and PSTHs",
+    "Each row of ticks is one trial, grouped by label, and below is the mean rate within its "
+    "standard error. With many units, those whose rate varies most for its error are shown.",
+    needs=["psth", "raster_time"],
+    uses=["events"],
+)
+def psth(encoding: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
+    time, labels = encoding["psth_time"].values, encoding["label"].values
+    shown = np.sort(np.argsort(-encoding["label_trials"].values, kind="stable")[:MOST_LABELS])
+    rate, error = (encoding[name].values[:, shown] for name in ("psth", "psth_error"))
+    flat = np.nan_to_num(rate).reshape(len(rate), -1)
+    # For Poisson spikes, the variance over bins is in proportion to the mean.
+    rows = _highest(
+        flat.var(axis=1) / np.where(flat.any(axis=1), flat.mean(axis=1), np.nan), MOST_UNITS
+    )
+    if not len(rows):
+        raise NotApplicable("No unit fires during the trials.")
+    drawing, cells = panels(len(rows), 2, height=1.3, gap=0.55, row_gap=0.12, legend=True)
+    colours = class_colours(labels[shown], events)
+    for top, bottom, row in zip(cells, cells[len(rows) :], rows, strict=False):
+        _raster(top, encoding, row, colours)
+        for mean, spread, colour in zip(rate[row], error[row], colours.values(), strict=True):
+            artists.shaded_curve(bottom, time, mean, mean - spread, mean + spread, colour=colour)
+        bottom.set_ylim(0, 1.2 * value_range(rate[row], 0)[1])
+        for axes in (top, bottom):
+            axes.set_xlim(encoding.attrs["psth_start_s"], encoding.attrs["psth_stop_s"])
+            artists.moment(axes, 0)
+        top.xaxis.set_visible(False)
+        describe(top, y="Trial" * bool(row == rows[0]), title=unit_name(encoding, row))
+        describe(bottom, "Time from onset (s)", "Rate (Hz)" * bool(row == rows[0]))
+    legend(drawing, list(colours.items()))
+    return drawing
+
+
+def _raster(axes: Axes, encoding: xr.Dataset, row: int, colours: dict[str, str]) -> None:
+    labels = encoding["trial_label"].values
+    own = np.flatnonzero(encoding["raster_unit"].values == encoding["unit"].values[row])
+    own = own[stride(len(own), MOST_TICKS)]
+    trial, time = encoding["raster_trial"].values[own], encoding["raster_time"].values[own]
+    size = float(np.clip(80 / len(labels), 1.2, 7))
+    below = 0
+    for label, colour in colours.items():
+        trials = np.flatnonzero(labels == label)
+        fired = labels[trial] == label
+        height = below + 1 + np.searchsorted(trials, trial[fired])
+        axes.plot(time[fired], height, "|", color=colour, markersize=size, markeredgewidth=0.6)
+        below += len(trials)
+    axes.set_ylim(below + 0.7, 0.3)
+    whole_ticks(axes.yaxis)
+
+
+@figure(
+    "Spikes and the field",
+    "The mean field around a spike, and the coherence of spikes with the field. A peak over the "
+    "dashed level is locking to that rhythm, but a spike's own waveform also leaks in at high "
+    "frequencies.",
+    needs=["spike_triggered_field"],
+)
+def field(encoding: xr.Dataset) -> Figure:
+    coherent, counts = "spike_field_coherence" in encoding, encoding["field_spikes"].values
+    merit = np.fmax.reduce(encoding["spike_field_coherence"].values, axis=1) if coherent else counts
+    rows = _highest(np.where(counts > 0, merit, np.nan), MOST_CURVES)
+    rows = rows[distinct_rows(map(unit_colour, encoding["unit"].values[rows]))]
+    drawing, row = panels(1 + coherent, height=1.9, legend=True)
+    colours = [unit_colour(unit) for unit in encoding["unit"].values[rows]]
+    average = encoding["spike_triggered_field"]
+    artists.curves(
+        row[0], 1000 * encoding["field_lag"].values, average.values[rows], colours, linewidths=1.1
+    )
+    describe(row[0], "Time from the spike (ms)", with_unit("Field", average))
+    entries = unit_entries(encoding, rows)
+    if coherent:
+        at, coherence = log_thinned(
+            encoding["frequency"].values, encoding["spike_field_coherence"].values[rows]
+        )
+        artists.curves(row[1], at, coherence, colours, linewidths=0.9)
+        artists.level(row[1], np.nanmax(encoding["spike_field_threshold"].values[rows]))
+        log_scale(row[1].xaxis)
+        row[1].set(xlim=(at[0], at[-1]), ylim=(0, None))
+        describe(
+            row[1],
+            "Frequency (Hz)",
+            "Coherence",
+            f"Highest at {hertz(float(encoding['peak_coherence_hz']))}",
+        )
+        entries.append(("95% level", GREY, "--"))
+    legend(drawing, entries)
+    return drawing

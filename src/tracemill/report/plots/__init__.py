@@ -1,1 +1,0 @@
-"""The figures of each step. Each is a function of that step's Dataset."""

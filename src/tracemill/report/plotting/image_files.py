@@ -1,0 +1,49 @@
+"""Figures as the bytes of image files."""
+
+import io
+
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from tracemill.report.plotting.lettering import stamp_axis
+
+UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+"""Without a date, the same figure gives the same bytes."""
+
+
+def bitmap(figure: Figure, dpi: int) -> Image.Image:
+    """The figure in full colour. Call this within `house_style`."""
+    figure.set_dpi(dpi)
+    canvas = FigureCanvasAgg(figure)
+    stamped = [
+        axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis) if axis.get_visible()
+    ]
+    for axis in stamped:
+        axis.set_visible(False)
+    canvas.draw()
+    image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
+    for axis in stamped:
+        stamp_axis(image, axis)
+        axis.set_visible(True)
+    return image
+
+
+def png_bytes(figure: Figure, dpi: int) -> bytes:
+    """A PNG of 256 colours, which takes a third of the space and half the time of a full one."""
+    image = bitmap(figure, dpi).quantize(256, Image.Quantize.FASTOCTREE)
+    # Quantising averages the background with its near-white neighbours, which would show as a box.
+    palette, background = image.getpalette() or [], 3 * int(image.getpixel((0, 0)))  # type: ignore[arg-type]
+    palette[background : background + 3] = [255, 255, 255]
+    image.putpalette(palette)
+    file = io.BytesIO()
+    image.save(file, "png", compress_level=4, dpi=(dpi, dpi))
+    return file.getvalue()
+
+
+def image_bytes(figure: Figure, extension: str, dpi: int) -> bytes:
+    if extension == "png":
+        return png_bytes(figure, dpi)
+    file = io.BytesIO()
+    figure.savefig(file, format=extension, dpi=dpi, metadata=UNDATED[extension])
+    return file.getvalue()

@@ -1,0 +1,47 @@
+"""Which units a figure shows, and what it calls them."""
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from tracemill.report.plotting.panels import Entry
+from tracemill.report.plotting.style import GREY, PALETTE, distinct_rows, unit_colour
+
+MOST_PANELS, MOST_OVERLAID = 12, 8
+QUALITIES = ("good", "multi", "noise")
+
+
+def _by_merit(spikes: xr.Dataset) -> NDArray[np.intp]:
+    quality = [QUALITIES.index(name) for name in spikes["quality"].values]
+    size = np.nan_to_num(spikes["snr" if "snr" in spikes else "spike_count"].values)
+    return np.lexsort((-size, quality))
+
+
+def leading_units(spikes: xr.Dataset, most: int = MOST_PANELS) -> NDArray[np.intp]:
+    """The rows of the best units, by quality and then by size, in order of their numbers."""
+    return np.sort(_by_merit(spikes)[:most])
+
+
+def overlaid_units(spikes: xr.Dataset) -> NDArray[np.intp]:
+    """The rows of the best units that differ in colour, and so can share a panel."""
+    best = _by_merit(spikes)
+    return np.sort(
+        best[distinct_rows(map(unit_colour, spikes["unit"].values[best]))][:MOST_OVERLAID]
+    )
+
+
+def unit_name(dataset: xr.Dataset, row: int) -> str:
+    return f"Unit {dataset['unit_name' if 'unit_name' in dataset else 'unit'].values[row]}"
+
+
+def unit_title(spikes: xr.Dataset, row: int) -> str:
+    return f"{unit_name(spikes, row)}, {spikes['quality'].values[row]}"
+
+
+def unit_entries(dataset: xr.Dataset, rows: NDArray[np.intp] | None = None) -> list[Entry]:
+    """A legend of the units in these rows, or of all."""
+    units = dataset["unit"].values
+    chosen = np.arange(len(units)) if rows is None else rows
+    if len(chosen) > len(PALETTE):
+        return [(f"{len(chosen)} units, whose colours repeat", GREY, "o")]
+    return [(unit_name(dataset, row), unit_colour(units[row]), "o") for row in chosen]

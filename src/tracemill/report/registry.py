@@ -1,0 +1,73 @@
+"""The sections of a report in reading order, and their figures by name."""
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from tracemill.errors import InputError, NotApplicable
+from tracemill.report.elements import Plot, Section
+from tracemill.report.plotting.style import house_style
+from tracemill.report.render_figures import Order
+from tracemill.report.sections import (
+    classify,
+    components,
+    encoding,
+    entropy,
+    events,
+    features,
+    scalogram,
+    signal,
+    spectra,
+    spikes,
+)
+from tracemill.settings.base import suggestion
+
+SECTIONS: tuple[Section, ...] = (
+    signal.SECTION,
+    events.SECTION,
+    spectra.SECTION,
+    scalogram.SECTION,
+    entropy.SECTION,
+    components.SECTION,
+    spikes.SECTION,
+    encoding.SECTION,
+    features.SECTION,
+    classify.SECTION,
+)
+
+
+def _plots() -> dict[str, tuple[Section, Plot]]:
+    return {
+        f"{section.step}_{item.name}": (section, item)
+        for section in SECTIONS
+        for item in section.plots
+    }
+
+
+def figure_names(dataset: xr.Dataset | None = None) -> list[str]:
+    """The names that `plot` takes: all of them, or those whose variables this Dataset holds."""
+    return [
+        name for name, (_, item) in _plots().items() if dataset is None or item.applies_to(dataset)
+    ]
+
+
+def plot(dataset: xr.Dataset, name: str, **others: xr.Dataset) -> Figure:
+    """Draw one of the report's figures from its step's Dataset.
+
+    `name` is the figure's file name, such as "spikes_waveforms"; the step may be left off. `others`
+    are further artifacts by step: with `events=`, events are marked and each class has the colour
+    that it has in the report.
+    """
+    plots, offered = _plots(), figure_names(dataset)
+    full = next((known for known in offered if name == plots[known][1].name), name)
+    if full not in plots:
+        raise InputError(f"There is no figure '{name}'. {suggestion(name, offered or plots)}")
+    section, item = plots[full]
+    if full not in offered:
+        raise NotApplicable(f"'{name}' needs a Dataset that holds {', '.join(item.needs)}.")
+    with house_style():
+        figure = Order(section.step, item, dataset, others).draw()
+        for axes in figure.axes:
+            # matplotlib makes ticks on first use, in whatever style is then in force.
+            axes.xaxis.get_major_ticks()
+            axes.yaxis.get_major_ticks()
+    return figure

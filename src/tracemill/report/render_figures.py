@@ -1,0 +1,140 @@
+"""Drawing many figures into a folder, on several processes where that pays."""
+
+import base64
+import gc
+import logging
+import multiprocessing
+import os
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from tracemill.errors import NotApplicable
+from tracemill.report.elements import Plot
+from tracemill.report.plotting.image_files import image_bytes
+from tracemill.report.plotting.style import house_style
+from tracemill.settings.steps.report import ReportSettings
+
+FIGURES_A_PROCESS = 4
+"""Starting a process costs about as much as one figure, so each should get several."""
+EXTENSIONS = (".png", ".svg", ".pdf")
+
+
+@dataclass(frozen=True)
+class Order:
+    """A figure to draw. `others` are the session's artifacts, by step."""
+
+    section: str
+    plot: Plot
+    dataset: xr.Dataset
+    others: Mapping[str, xr.Dataset]
+
+    @property
+    def stem(self) -> str:
+        return f"{self.section}_{self.plot.name}"
+
+    def draw(self) -> Figure:
+        return self.plot.draw(self.dataset, **{use: self.others.get(use) for use in self.plot.uses})
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A drawn figure, or the reason why there is none. `fault` marks an error in Tracemill."""
+
+    section: str
+    stem: str
+    title: str
+    reading: str
+    files: Mapping[str, bytes]
+    size: tuple[int, int] = (0, 0)
+    reason: str = ""
+    fault: bool = False
+
+    @property
+    def data_url(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self.files['png']).decode()}"
+
+
+def draw_gallery(
+    orders: Sequence[Order], folder: Path, settings: ReportSettings, threads: int = 1
+) -> list[Picture]:
+    """Draw the figures and save them in `folder`, from which earlier ones are removed."""
+    processes = min(threads, len(orders) // FIGURES_A_PROCESS)
+    with house_style(), _collector_paused():
+        if processes > 1 and sys.platform == "linux":
+            pictures = _draw_forked(orders, settings, processes)
+        else:
+            pictures = [_draw(order, settings) for order in orders]
+    folder.mkdir(parents=True, exist_ok=True)
+    for earlier in folder.iterdir():
+        if earlier.suffix in EXTENSIONS:
+            earlier.unlink()
+    for picture in pictures:
+        for extension, content in picture.files.items():
+            (folder / f"{picture.stem}.{extension}").write_bytes(content)
+    return pictures
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Full collections scan every loaded library, for a fifth of the drawing time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _draw(order: Order, settings: ReportSettings) -> Picture:
+    gc.collect(0)  # Frees the last figure, all of which is still in the youngest generation.
+    words = (order.section, order.stem, order.plot.title, order.plot.reading)
+    try:
+        figure = order.draw()
+        kinds = dict.fromkeys(["png", *settings.formats])
+        files: dict[str, bytes] = {kind: image_bytes(figure, kind, settings.dpi) for kind in kinds}
+    except NotApplicable as reason:
+        return Picture(*words, {}, reason=str(reason))
+    except Exception as error:
+        # One figure must not cost the user the rest of the page, which names the fault instead.
+        logging.getLogger(__name__).exception("The figure %s could not be drawn.", order.stem)
+        return Picture(*words, {}, reason=f"{type(error).__name__}: {error}", fault=True)
+    width, height = (round(100 * size) for size in figure.get_size_inches())
+    return Picture(*words, files, (width, height))
+
+
+_inherited: list[tuple[Order, ReportSettings]] = []
+"""In a forked process, the work that it took over from its parent without any pickling."""
+
+
+def _draw_forked(orders: Sequence[Order], settings: ReportSettings, count: int) -> list[Picture]:
+    for order in orders:
+        for dataset in (order.dataset, *order.others.values()):
+            dataset.close()  # xarray opens it again on demand, so no process shares a file handle.
+    work = [(order, settings) for order in orders]
+    with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _adopt, (work,)) as pool:
+        return list(pool.map(_draw_inherited, range(len(work))))
+
+
+def _adopt(work: list[tuple[Order, ReportSettings]]) -> None:
+    _inherited.extend(work)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _draw_inherited(index: int) -> Picture:
+    return _draw(*_inherited[index])

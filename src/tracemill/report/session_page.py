@@ -1,0 +1,99 @@
+"""A session's page: verdicts and key numbers, then every result, then the methods."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from tracemill.report.elements import LEVELS, stored_json, worst
+from tracemill.report.fill_section import Chapter, fill_chapter, orders_of, versions_of
+from tracemill.report.formatting import counted
+from tracemill.report.html import write_page
+from tracemill.report.key_metrics import headline_values
+from tracemill.report.plotting.style import LABEL_ORDER, session_labels
+from tracemill.report.registry import SECTIONS
+from tracemill.report.render_figures import draw_gallery
+from tracemill.settings.steps.report import ReportSettings
+
+MOST_LABELS = 50
+"""Labels passed on to the study's page, so that it can give classes the same colours."""
+
+
+def write_session_report(
+    folder: Path,
+    session: str,
+    artifacts: Mapping[str, xr.Dataset],
+    skipped: Mapping[str, str],
+    metrics: dict[str, Any],
+    settings: ReportSettings,
+    *,
+    threads: int = 1,
+) -> dict[str, Any]:
+    """Write `report.html` and `figures/` in `folder`, and return the verdicts as JSON values.
+
+    `artifacts` and `metrics` are by step, and `skipped` gives the reason for each other step.
+    """
+    labels = session_labels(artifacts.get("events"))
+    if labels:
+        artifacts = {
+            **artifacts,
+            "events": artifacts["events"].load().assign_attrs({LABEL_ORDER: labels}),
+        }
+    chapters = _chapters(folder, artifacts, skipped, settings, threads)
+    verdicts = [located for chapter in chapters for located in chapter.located_verdicts]
+    verdicts.sort(key=lambda item: LEVELS.index(item[1].level))
+    overall = worst(verdict.level for _, verdict in verdicts)
+    write_page(
+        folder / "report.html",
+        "session.html",
+        session=session,
+        overall=overall,
+        verdicts=verdicts,
+        headlines=list(headline_values(metrics)),
+        chapters=chapters,
+        versions=versions_of(list(artifacts.values())),
+        settings=json.dumps(_settings_used(artifacts), indent=2, ensure_ascii=False),
+        files=list(_data_files(folder, artifacts)),
+    )
+    return {
+        "verdict": overall,
+        "checks": [{"step": step, **asdict(verdict)} for step, verdict in verdicts],
+        "figures": sum(len(chapter.pictures) for chapter in chapters),
+        "kind": artifacts["signal"].attrs["kind"] if "signal" in artifacts else "",
+        "labels": labels[:MOST_LABELS],
+    }
+
+
+def _chapters(
+    folder: Path,
+    artifacts: Mapping[str, xr.Dataset],
+    skipped: Mapping[str, str],
+    settings: ReportSettings,
+    threads: int,
+) -> list[Chapter]:
+    """Draw the figures, and fill in a chapter for each step that ran or was skipped."""
+    present = [section for section in SECTIONS if section.step in artifacts]
+    orders = [order for one in present for order in orders_of(one, artifacts[one.step], artifacts)]
+    pictures = draw_gallery(orders, folder / "figures", settings, threads)
+    return [
+        fill_chapter(section, artifacts[section.step], pictures)
+        if section in present
+        else Chapter(section.step, section.title, skipped=skipped[section.step])
+        for section in SECTIONS
+        if section in present or section.step in skipped
+    ]
+
+
+def _settings_used(artifacts: Mapping[str, xr.Dataset]) -> dict[str, Any]:
+    used = {step: stored_json(dataset, "settings") for step, dataset in artifacts.items()}
+    return {step: values for step, values in used.items() if values}
+
+
+def _data_files(folder: Path, artifacts: Mapping[str, xr.Dataset]) -> Iterator[tuple[str, str]]:
+    """The name of each artifact that lies beside the page, and what it holds."""
+    for step in (section.step for section in SECTIONS):
+        if step in artifacts and (folder / f"{step}.nc").exists():
+            yield f"{step}.nc", counted(len(artifacts[step].data_vars), "variable")

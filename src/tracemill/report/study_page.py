@@ -1,0 +1,155 @@
+"""The study's page, and `metrics.tsv` with the same numbers."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import xarray as xr
+from natsort import natsorted
+
+from tracemill.report.elements import Cell, Section, Table
+from tracemill.report.figures import study
+from tracemill.report.fill_section import fill_chapter, orders_of
+from tracemill.report.formatting import MISSING, labelled, spoken
+from tracemill.report.html import write_page
+from tracemill.report.metrics_tsv import write_spreadsheet
+from tracemill.report.plotting.decimate import finite
+from tracemill.report.plotting.style import LABEL_ORDER
+from tracemill.report.registry import SECTIONS
+from tracemill.report.render_figures import draw_gallery
+from tracemill.report.sections.classify import POOLED
+from tracemill.report.session_ranking import Column, Standing, rank_sessions
+from tracemill.settings.steps.report import ReportSettings
+
+ACROSS = Section("study", "Across sessions", plots=(study.metrics,))
+
+LEADING_COLUMNS = ("session", "status", "verdict", "checks", "outlier_in", "failed_step", "cause")
+RUNNING_COSTS = ("wall_s", "cpu_s", "peak_mb")
+"""They describe the machine rather than the recording, and would differ between equal runs."""
+
+
+def write_index(
+    results: Path,
+    sessions: Mapping[str, dict[str, Any]],
+    pooled: xr.Dataset | None,
+    pooled_skipped: str,
+    settings: ReportSettings,
+) -> None:
+    """Write `index.html` and `metrics.tsv` from the sessions' metrics and the pooled classifier."""
+    standings, columns = rank_sessions(sessions)
+    rows = [_flat_metrics(standing) for standing in standings]
+    steps = [section.step for section in SECTIONS]
+    measured = dict.fromkeys(name for row in rows for name in row if name not in LEADING_COLUMNS)
+    by_step = sorted(measured, key=lambda name: steps.index(name.partition(".")[0]))
+    write_spreadsheet(results / "metrics.tsv", [*LEADING_COLUMNS, *by_step], rows)
+    orders = orders_of(ACROSS, _across_sessions(standings, columns), {})
+    orders += [] if pooled is None else orders_of(POOLED, pooled, _colour_key(standings, pooled))
+    pictures = draw_gallery(orders, results / "study" / "figures", settings)
+    write_page(
+        results / "index.html",
+        "index.html",
+        counts=Counter(standing.verdict for standing in standings),
+        unusual=sum(bool(standing.unusual) for standing in standings),
+        failures=[standing for standing in standings if standing.failed],
+        table=_session_table(standings, columns),
+        across=fill_chapter(ACROSS, xr.Dataset(), pictures),
+        pooled=None if pooled is None else fill_chapter(POOLED, pooled, pictures),
+        pooled_skipped=pooled_skipped,
+    )
+
+
+def _colour_key(standings: Sequence[Standing], pooled: xr.Dataset) -> dict[str, xr.Dataset]:
+    """Events that give the pooled classes their colours in the first session that has them all."""
+    classes = set(pooled["class_name"].values)
+    orders = (
+        one.report.get("labels", []) for one in natsorted(standings, key=lambda one: one.name)
+    )
+    order: list[str] = next((labels for labels in orders if classes <= set(labels)), [])
+    return {"events": xr.Dataset(attrs={LABEL_ORDER: order})}
+
+
+def _across_sessions(standings: Sequence[Standing], columns: Sequence[Column]) -> xr.Dataset:
+    """The key numbers that differ between the sessions, shaped (metric, session)."""
+    finished = natsorted((one for one in standings if one.numbers), key=lambda one: one.name)
+    rows = []
+    for column in columns:
+        headline, scale = column[1], 100 if column[1].unit == "%" else 1
+        keys = (one.numbers.get(column) for one in finished)
+        values = np.array([key.value if key else np.nan for key in keys])
+        if len(np.unique(finite(values))) > 1:
+            notable = headline.notable_from(float(np.nanmedian(values)))
+            unusual = [column in one.unusual for one in finished]
+            rows.append(
+                (labelled(headline.label, headline.unit), scale * values, unusual, scale * notable)
+            )
+    if not rows:
+        return xr.Dataset()
+    labels, *variables = map(np.array, zip(*rows, strict=True))
+    dims = {
+        "value": ("metric", "session"),
+        "outlier": ("metric", "session"),
+        "notable": ("metric",),
+    }
+    names = {"metric": labels, "session": [one.name for one in finished]}
+    return xr.Dataset(
+        {name: (dims[name], data) for name, data in zip(dims, variables, strict=True)}, names
+    )
+
+
+def _flat_metrics(standing: Standing) -> dict[str, object]:
+    leading = (
+        standing.name,
+        "failed" if standing.failed else "ok",
+        "" if standing.failed else standing.verdict,
+        "; ".join(standing.concerns),
+        "; ".join(f"{step}.{headline.metric}" for step, headline in standing.unusual),
+        standing.failure.get("step", ""),
+        standing.failure.get("cause", ""),
+    )
+    return dict(zip(LEADING_COLUMNS, leading, strict=True)) | {
+        f"{section.step}.{name}": value
+        for section in SECTIONS
+        for name, value in standing.metrics.get(section.step, {}).items()
+        if isinstance(value, int | float) and name not in RUNNING_COSTS
+    }
+
+
+def _session_table(standings: Sequence[Standing], columns: Sequence[Column]) -> Table:
+    rows = [
+        [
+            _name_cell(standing),
+            Cell(standing.verdict, standing.urgency, mark=f"badge {standing.verdict}"),
+            Cell(_what_to_look_at(standing), mark="prose"),
+            *(_number_cell(standing, column) for column in columns),
+        ]
+        for standing in standings
+    ]
+    return Table(
+        "",
+        "Failures and outliers come first. A shaded number is far from those of like sessions. "
+        "Click a heading to sort.",
+        ["Session", "Verdict", "Look at", *(headline.label for _, headline in columns)],
+        rows,
+    )
+
+
+def _name_cell(standing: Standing) -> Cell:
+    page = f"sessions/{quote(standing.name, safe='')}/report.html"
+    return Cell(standing.name, link="#failures" if standing.failed else page)
+
+
+def _what_to_look_at(standing: Standing) -> str:
+    if standing.failed:
+        return spoken(standing.stop)
+    unusual = [f"{headline.label} (outlier)" for _, headline in standing.unusual]
+    return ", ".join([*standing.concerns, *unusual])
+
+
+def _number_cell(standing: Standing, column: Column) -> Cell:
+    if column not in standing.numbers:
+        return Cell(MISSING, float("nan"))
+    key = standing.numbers[column]
+    return Cell(key.text, key.value, mark="outlier" if column in standing.unusual else "")

@@ -1,0 +1,1 @@
+"""What drives each unit: events, the field and a stimulus."""

@@ -1,0 +1,57 @@
+"""What drives each unit, among a stimulus, events and a field signal: `encoding.nc`."""
+
+from collections.abc import Callable
+
+import numpy as np
+import xarray as xr
+
+from tracemill.core.events import timeline
+from tracemill.core.recording import Recording
+from tracemill.core.results import assemble
+from tracemill.core.spike_trains import SpikeTrains
+from tracemill.core.variables import metric, quantity, text
+from tracemill.errors import NotApplicable
+from tracemill.numerics.blas_threads import one_blas_thread
+from tracemill.responses.psth import psth_variables
+from tracemill.responses.receptive_fields.compute import stimulus_variables
+from tracemill.responses.spike_field import field_variables
+from tracemill.responses.unit_picks import read_units, recorded_intervals
+from tracemill.settings.steps.encoding import EncodingSettings
+
+
+@one_blas_thread()
+def compute_encoding(
+    spikes: xr.Dataset | SpikeTrains,
+    stimulus: Recording | None,
+    settings: EncodingSettings | None = None,
+    events: xr.Dataset | None = None,
+    field: Recording | None = None,
+    *,
+    seed: int = 0,
+    threads: int = 1,
+) -> xr.Dataset:
+    """Spike-triggered analysis, rasters, PSTHs and spike-field measures of all but noise units.
+
+    All inputs share the session's clock. `events` default to those of `field`. A part whose input
+    is absent is left out, with the reason in `skipped_stimulus`, `skipped_psth` or `skipped_field`.
+    """
+    chosen = settings or EncodingSettings()
+    units = read_units(spikes)
+    if events is None and field is not None:
+        events = timeline(field)
+    recorded = recorded_intervals(units, events)
+    observed = np.array([units.extent_s]) if recorded is None else recorded
+    analyses: dict[str, Callable[[], xr.Dataset]] = {
+        "stimulus": lambda: stimulus_variables(
+            units, stimulus, observed, chosen, seed=seed, threads=threads
+        ),
+        "psth": lambda: psth_variables(units, events, recorded, chosen),
+        "field": lambda: field_variables(units, field, chosen, threads),
+    }
+    result = assemble(xr.Dataset(), analyses)
+    if not result.data_vars:
+        raise NotApplicable(" ".join(result.attrs.values()))
+    result.coords["unit"] = quantity("unit", units.ids, "1", "unit")
+    result["unit_name"] = text("unit", units.names, "the unit's name")
+    result["n_units"] = metric(len(units.ids), "1", "units analysed")
+    return result

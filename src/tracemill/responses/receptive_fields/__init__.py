@@ -1,0 +1,1 @@
+"""Spike-triggered averages and covariances, and the models built on them."""

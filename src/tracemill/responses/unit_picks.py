@@ -1,0 +1,83 @@
+"""The units to analyse, and the time in which their spikes could be seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from tracemill.core.spike_trains import SpikeTrains
+from tracemill.errors import NotApplicable
+from tracemill.numerics.pca import Floats
+
+COVERED_SHARE = 0.99
+"""Segments that hold fewer of the spikes than this are not the time over which they were taken."""
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """Each unit's number, name, ascending spike times in seconds, and own channel or ""."""
+
+    ids: NDArray[np.int64]
+    names: list[str]
+    trains: list[Floats]
+    channels: list[str]
+
+    @property
+    def extent_s(self) -> tuple[float, float]:
+        """The times of the first and the last spike."""
+        trains = [train for train in self.trains if len(train)]
+        return min(train[0] for train in trains), max(train[-1] for train in trains)
+
+
+def read_units(spikes: xr.Dataset | SpikeTrains) -> Units:
+    """Every unit that is not noise. Unsorted spikes are unit 0."""
+    if isinstance(spikes, SpikeTrains):
+        time_s = np.asarray(spikes.time_s, np.float64)
+        owner = np.zeros(len(time_s), np.int64) if spikes.unit is None else np.asarray(spikes.unit)
+        ids = np.unique(owner)
+        quality = np.array([spikes.quality.get(unit, "") for unit in ids], str)
+        names = np.array([spikes.names.get(unit, unit) for unit in ids], str)
+        channels = np.full(len(ids), "")
+    elif "spike_time" in spikes:
+        time_s, owner = spikes["spike_time"].values, spikes["spike_unit"].values
+        ids = spikes["unit"].values
+        quality, channels, names = (
+            spikes[name].values.astype(str) if name in spikes else default
+            for name, default in (
+                ("quality", np.full(len(ids), "")),
+                ("peak_channel", np.full(len(ids), "")),
+                ("unit_name", ids.astype(str)),
+            )
+        )
+    else:
+        raise NotApplicable("The spikes have no times.")
+    kept = quality != "noise"
+    trains = _split(time_s, owner, ids[kept])
+    if not any(map(len, trains)):
+        raise NotApplicable("No unit other than noise has spikes with times.")
+    return Units(ids[kept], names[kept].tolist(), trains, channels[kept].tolist())
+
+
+def recorded_intervals(units: Units, events: xr.Dataset | None) -> Floats | None:
+    """Ascending (start, stop) rows in seconds: the recording's segments, joined where they touch.
+
+    None if there is no recording, or if the spikes outlast it.
+    """
+    if events is None or not events.sizes["segment"]:
+        return None
+    segments = np.column_stack([events["segment_start"].values, events["segment_stop"].values])
+    inside = sum(np.diff(np.searchsorted(train, segments)).sum() for train in units.trains)
+    if inside < COVERED_SHARE * sum(map(len, units.trains)):
+        return None
+    gap = ~np.isclose(segments[1:, 0], segments[:-1, 1], rtol=1e-12, atol=0)
+    return np.column_stack([segments[np.r_[True, gap], 0], segments[np.r_[gap, True], 1]])
+
+
+def _split(time_s: Floats, owner: NDArray[np.int64], ids: NDArray[np.int64]) -> list[Floats]:
+    # NumPy sorts 16-bit keys by radix, several times faster than wider ones.
+    narrow = owner.astype(np.int16) if np.abs(owner).max(initial=0) < 1 << 15 else owner
+    order = np.argsort(narrow, kind="stable")
+    bounds = [np.searchsorted(owner, ids, side, sorter=order) for side in ("left", "right")]  # type: ignore[call-overload]
+    trains = (time_s[order[first:last]] for first, last in zip(*bounds, strict=True))
+    return [np.sort(train[np.isfinite(train)], kind="stable") for train in trains]

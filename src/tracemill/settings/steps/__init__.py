@@ -1,0 +1,1 @@
+"""Each step's own section of the config."""

@@ -1,0 +1,39 @@
+"""The `encoding` section."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from tracemill.settings.base import Section
+
+
+class EncodingSettings(Section):
+    """What drives each unit: the stimulus, the events and the field."""
+
+    before_s: PositiveFloat | None = None
+    """How far before each spike the stimulus is read. Default: 0.3 s and at least 10 frames; as
+    little as 0.1 s where that keeps a window of several features near 256 values."""
+    shifts: Annotated[int, Field(ge=3)] | None = None
+    """Time-shifted spike trains in the test for filters. Default: 20, or as few as 8 if costly."""
+    max_spikes: Annotated[int, Field(ge=100)] | None = None
+    """The most bins with spikes that a unit contributes, spread evenly over the session.
+    Default: all, unless there are very many."""
+    max_dimensions: Annotated[int, Field(ge=10)] | None = None
+    """The most values in a window of the covariance and the model. Larger windows get coarser lags,
+    and then fewer features. Default: from 64 to 1,024, by the numbers of units and spikes."""
+    psth_window_s: tuple[float, float] | None = None
+    """Start and end of rasters and PSTHs, from each event's onset. Default: the usual duration of
+    the events, or else up to 1 s, with a quarter as long before."""
+    psth_bin_s: PositiveFloat | None = None
+    """The width of a PSTH's bins. Default: a fiftieth of the window."""
+    field_channel: str | None = None
+    """The channel for spike-field measures. Default: each unit's own, else the first good one."""
+    field_window_s: PositiveFloat = 1.0
+    """The window of spike-field coherence, cut to the length of the trials. The spike-triggered
+    field covers half of it."""
+
+    @model_validator(mode="after")
+    def _window_runs_forward(self) -> Self:
+        if self.psth_window_s and self.psth_window_s[0] >= self.psth_window_s[1]:
+            raise ValueError("psth_window_s must be [start, end], with the start before the end.")
+        return self

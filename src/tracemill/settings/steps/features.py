@@ -1,0 +1,19 @@
+"""The `features` section."""
+
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from tracemill.settings.base import Section
+
+FeatureSet = Literal["entropy", "power", "peak", "envelope", "waveform", "covariance", "spikes"]
+
+
+class FeaturesSettings(Section):
+    """What is measured on each example."""
+
+    sets: list[FeatureSet] = Field(default=list(get_args(FeatureSet)), min_length=1)
+    """The feature sets: `entropy` (in the bands and windows of the `entropy` section), `power`
+    (third-octave bands), `peak` (peak and centroid frequency), `envelope` (each band's variability
+    and time course), `waveform` (mean, skew, kurtosis and time course), `covariance` (between
+    channels) and `spikes` (each unit's count per second). Default: all that the session has."""

@@ -1,0 +1,1 @@
+"""The quality of channels and of stretches of time."""

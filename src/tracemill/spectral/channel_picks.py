@@ -1,0 +1,39 @@
+"""The channels of a spectral result: their coordinates, and which to use when not all fit."""
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from tracemill.core.recording import Recording
+from tracemill.core.variables import quantity, text
+from tracemill.numerics.subsample import evenly_spaced
+
+
+def channel_coordinates(recording: Recording) -> dict[str, xr.Variable]:
+    """`channel`, the flag `primary`, and `channel_unit` if the units differ."""
+    primary = np.isin(np.arange(len(recording.channels)), recording.primary)
+    coordinates = {
+        "channel": text("channel", recording.names, "channel name"),
+        "primary": quantity("channel", primary, "1", "counts towards means over channels"),
+    }
+    units = [channel.unit for channel in recording.channels]
+    if len(set(units)) > 1:
+        coordinates["channel_unit"] = text("channel", units, "unit of the channel's signal")
+    return coordinates
+
+
+def good_channels(recording: Recording, at_most: int) -> NDArray[np.intp]:
+    """Up to `at_most` of the primary channels, evenly spaced."""
+    good = recording.primary
+    return good[evenly_spaced(len(good), at_most)]
+
+
+def affordable_channels(recording: Recording, at_most: int) -> NDArray[np.intp]:
+    """All the channels, or above `at_most` that many evenly spaced good ones."""
+    count = len(recording.channels)
+    return np.arange(count) if count <= at_most else good_channels(recording, at_most)
+
+
+def chosen_coordinate(recording: Recording, dim: str, chosen: NDArray[np.intp]) -> xr.Variable:
+    """The names of the channels at these indices, along `dim`."""
+    return text(dim, np.array(recording.names)[chosen], "channel name")

@@ -1,0 +1,86 @@
+"""The spectrum of each class of segment or event."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+import xarray as xr
+
+from tracemill.core.events import labelled_intervals
+from tracemill.core.recording import Recording
+from tracemill.core.variables import quantity, squared, text
+from tracemill.errors import NotApplicable
+from tracemill.settings.steps.spectra import SpectraSettings
+from tracemill.spectral.bands import Bands, band_power
+from tracemill.spectral.psd.welch import average_spectra
+from tracemill.spectral.psd_estimators import Estimator
+from tracemill.spectral.windows import MIN_SAMPLES, cut_windows, spans_within
+
+MAX_LABELS = 64
+"""More labels than this are free-text annotations rather than classes."""
+
+MIN_WINDOW_SHARE = 1 / 16
+"""Intervals shorter than this share of the window are markers, with no spectrum worth comparing."""
+
+
+def commonest(labels: Iterable[str], at_most: int) -> tuple[list[str], str]:
+    """The commonest labels, in alphabetical order, and a note if any were left out."""
+    counts = Counter(map(str, labels))
+    note = f"Results by label cover the {at_most} commonest of {len(counts)} labels."
+    kept = sorted(label for label, _ in counts.most_common(at_most))
+    return kept, note if len(kept) < len(counts) else ""
+
+
+def label_spectra(
+    recording: Recording,
+    events: xr.Dataset | None,
+    settings: SpectraSettings,
+    n_fft: int,
+    bands: Bands,
+    threads: int,
+) -> xr.Dataset:
+    """Density by label, from windows that start at each interval's onset and stay inside it.
+
+    If a label's intervals are shorter than `n_fft`, every label gets that shorter window, padded
+    with zeros: all then have the same resolution, on the frequencies of the overall spectrum.
+    """
+    start_s, stop_s, labels = labelled_intervals(events) if events is not None else np.empty((3, 0))
+    if not len(labels):
+        raise NotApplicable("No segment has a label, and no event has a duration.")
+    names, note = commonest(labels, MAX_LABELS)
+    settled = recording.settled_spans(n_fft)
+    shortest = max(MIN_SAMPLES, MIN_WINDOW_SHARE * n_fft)
+    if settings.method == "multitaper":
+        shortest = max(shortest, 2 * settings.time_bandwidth + 1)
+    spans = {}
+    for name in names:
+        within = spans_within(recording, settled, start_s[labels == name], stop_s[labels == name])
+        if within := [span for span in within if span.stop - span.start >= min(shortest, n_fft)]:
+            spans[name] = within
+    if not spans:
+        raise NotApplicable("The labelled intervals are too short for a spectrum.")
+    lengths = ([span.stop - span.start for span in within] for within in spans.values())
+    length = min(n_fft, *(int(np.quantile(each, 0.25, method="lower")) for each in lengths))
+    estimator = Estimator.from_settings(settings, length, n_fft, recording.rate_hz)
+    densities, counts, independent = [], [], []
+    for within in spans.values():
+        windows = cut_windows(within, length, settings.overlap)
+        density, used = average_spectra(recording, windows, estimator, threads)
+        densities.append(density.astype(np.float32))
+        counts.append(used)
+        independent.append(estimator.independent(windows, used))
+    psd = np.stack(densities)
+    lower, upper = estimator.confidence_band(psd, np.stack(independent), settings.confidence)
+    power = band_power(psd, bands.bins(recording.rate_hz, n_fft), recording.rate_hz / n_fft)
+    dims, unit = ("label", "channel", "frequency"), squared(recording.unit)
+    return xr.Dataset(
+        {
+            "label_psd": quantity(dims, psd, f"{unit}/Hz", "density of each label"),
+            "label_psd_lower": quantity(dims, lower, f"{unit}/Hz", "lower confidence limit"),
+            "label_psd_upper": quantity(dims, upper, f"{unit}/Hz", "upper confidence limit"),
+            "label_band_power": quantity((*dims[:2], "band"), power, unit, "power in the band"),
+            "label_windows": quantity(dims[:2], counts, "1", "windows averaged"),
+        },
+        {"label": text("label", list(spans), "class")},
+        {"label_window_s": length / recording.rate_hz, "notes": note},
+    )

@@ -1,0 +1,110 @@
+"""From a trace, snippets or spike times to measured and judged units."""
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from tracemill.core.recording import Recording
+from tracemill.core.spike_trains import Snippets, SpikeTrains
+from tracemill.core.variables import metric
+from tracemill.errors import NotApplicable
+from tracemill.numerics.blas_threads import one_blas_thread
+from tracemill.settings.steps.spikes import SpikesSettings
+from tracemill.spikes import train_variables, waveform_variables
+from tracemill.spikes.dispatch import Found, find_units
+from tracemill.spikes.metrics.isolation import nearest_units, template_likeness
+from tracemill.spikes.metrics.quality import quality_variables, timing_measures, waveform_measures
+from tracemill.spikes.sorter.preprocessing.probe_geometry import site_positions
+from tracemill.spikes.truth_variables import true_spike_variables, true_waveform_variables
+
+
+@one_blas_thread()
+def sort_spikes(
+    source: Recording | Snippets | None,
+    settings: SpikesSettings | None = None,
+    given: SpikeTrains | None = None,
+    truth: SpikeTrains | None = None,
+    true_waveforms: ArrayLike | None = None,
+    *,
+    seed: int = 0,
+    threads: int = 1,
+) -> xr.Dataset:
+    """Sort spikes, measure each unit, and call it good, multi or noise.
+
+    `given` spikes replace detection: with units they are only measured, and with none they are
+    sorted by the classic method, or form one unit if there are no waveforms. Their times are kept.
+    The result is scored against `truth`, and against `true_waveforms` shaped (unit, time, channel).
+    """
+    settings = settings or SpikesSettings()
+    if source is None and given is None:
+        raise NotApplicable("There is no trace to sort, and no spikes are given.")
+    found = find_units(source, given, settings, seed=seed, threads=threads)
+    spikes = xr.Dataset(_describe(found, given, settings.refractory_ms / 1000))
+    spikes = spikes.assign(_headlines(spikes))
+    spikes.attrs = {**found.attrs, "refractory_s": settings.refractory_ms / 1000}
+    return _score(spikes, found, truth, true_waveforms)
+
+
+def _describe(
+    found: Found, given: SpikeTrains | None, refractory_s: float
+) -> dict[str, xr.Variable]:
+    units, shapes, clock = found.units, found.shapes, found.units.clock
+    curated = given if found.attrs["method"] == "given" else None
+    variables = train_variables.spike_variables(units, dict(curated.names) if curated else {})
+    measures = timing_measures(units, refractory_s)
+    likeness = None
+    if shapes is not None:
+        likeness = template_likeness(shapes.template)
+        neighbours = nearest_units(likeness, shapes.sites)
+        measures |= waveform_measures(units, shapes, neighbours, found.rate_hz, found.moving)
+        template = shapes.template if found.unfiltered is None else found.unfiltered
+        variables |= waveform_variables.template_variables(
+            shapes, template, found.names, found.rate_hz, found.unit
+        )
+        if len(units.ids):
+            variables |= waveform_variables.snippet_variables(units, shapes, found.unit)
+        if found.band is not None and found.places is not None:
+            sites_um = site_positions(found.band.recording)
+            variables |= waveform_variables.position_variables(shapes, sites_um, found.sorting)
+            variables |= waveform_variables.drift_variables(found.sorting)
+            variables |= waveform_variables.excerpt_variables(
+                found.band, found.places, units, shapes
+            )
+    if clock is not None:
+        amplitude = None if shapes is None else shapes.amplitude
+        variables |= train_variables.histogram_variables(units, clock, likeness)
+        variables |= train_variables.course_variables(units, clock, amplitude, found.unit)
+    verdicts = curated.quality if curated else {}
+    return variables | quality_variables(units, measures, verdicts, given=curated is not None)
+
+
+def _headlines(spikes: xr.Dataset) -> dict[str, xr.Variable]:
+    quality = spikes["quality"].to_numpy()
+    headlines = {
+        "n_units": metric(len(quality), "1", "Units"),
+        "n_good": metric(int(np.sum(quality == "good")), "1", "Good units"),
+        "n_multi": metric(int(np.sum(quality == "multi")), "1", "Multi-units"),
+        "n_noise": metric(int(np.sum(quality == "noise")), "1", "Noise units"),
+        "n_spikes": metric(spikes.sizes["spike"], "1", "Spikes"),
+    }
+    snr = spikes["snr"].to_numpy()[quality != "noise"] if "snr" in spikes else np.empty(0)
+    if np.isfinite(snr).any():
+        headlines["median_snr"] = metric(np.nanmedian(snr), "1", "Median SNR, without noise units")
+    return headlines
+
+
+def _score(
+    spikes: xr.Dataset, found: Found, truth: SpikeTrains | None, true_waveforms: ArrayLike | None
+) -> xr.Dataset:
+    units = found.units
+    if truth is not None and units.clock is not None and len(truth.time_s):
+        noise = spikes["quality"].to_numpy() == "noise"
+        spikes = spikes.assign(true_spike_variables(units, units.clock.time_s, truth, noise))
+    elif truth is not None:
+        spikes.attrs["skipped_true_spikes"] = "Scoring needs both true and found spike times."
+    if true_waveforms is not None and found.shapes is not None:
+        band = found.band if found.unfiltered is None else None
+        spikes = spikes.assign(true_waveform_variables(units, spikes, true_waveforms, band))
+    elif true_waveforms is not None:
+        spikes.attrs["skipped_true_waveforms"] = "There are no waveforms to compare them with."
+    return spikes

@@ -1,0 +1,49 @@
+"""Labelling two spikes together where their waveforms overlap."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.core.recording import Samples
+from tracemill.spikes.snippets import Indices, Places, Stretch, map_stretches
+from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
+
+
+def relabel_overlaps(
+    band: SpikeBand,
+    places: Places,
+    labels: Indices,
+    means: Samples,
+    lags: Indices,
+    sites: Indices,
+    *,
+    threads: int = 1,
+) -> Indices:
+    """Give each close pair the two of `means` (label, lag, site) whose sum fits the trace best.
+
+    On its own, each spike of such a pair would take the label of the larger.
+    """
+    gaps = np.diff(places.sample)
+    reach = np.abs(lags).max()
+    first = np.flatnonzero((gaps <= reach) & (np.diff(places.segment) == 0))
+    if not len(first):
+        return labels
+    involved = np.union1d(first, first + 1)
+    shapes = means.astype(np.float64)
+    rows = shapes.reshape(len(shapes), -1)
+
+    def gains(stretch: Stretch) -> NDArray[np.float64]:
+        windows = stretch.cut(sites[None]).reshape(len(stretch.rows), -1)
+        return windows @ rows.T - np.sum(rows**2, axis=1) / 2
+
+    parts = map_stretches(gains, band, places.take(involved), lags, threads=threads)
+    gain = np.concatenate(list(parts))
+    labels = labels.copy()
+    # In a run of three, the closer pair comes last and decides the spike that they share.
+    for gap in np.unique(gaps[first])[::-1]:
+        early = first[gaps[first] == gap]
+        row = np.searchsorted(involved, early)
+        shared = np.einsum("als,bls->ab", shapes[:, gap:], shapes[:, : len(lags) - gap])
+        joint = gain[row, :, None] + gain[row + 1, None, :] - shared
+        best = joint.reshape(len(row), -1).argmax(axis=1)
+        labels[early], labels[early + 1] = np.divmod(best, len(shapes))
+    return labels

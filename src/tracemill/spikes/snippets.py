@@ -1,0 +1,136 @@
+"""Cutting the windows around spikes out of a recording, reading only what they need."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.core.recording import Samples, Span
+from tracemill.dsp.fill_missing import bridge_missing
+from tracemill.numerics.chunks import Chunk, chunk_length, iter_chunks, parallel_map
+from tracemill.spikes.metrics.correlograms import indices_by_unit
+from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
+
+Result = TypeVar("Result")
+Indices = NDArray[np.intp]
+
+SKIP_VALUES = 1 << 15
+"""Filtering this many values costs about as much as starting another read."""
+SAMPLED_BLOCK = 1 << 12
+GOLDEN = (5**0.5 - 1) / 2
+"""Multiples of it, modulo 1, rank blocks so that any first few are spread evenly."""
+SEGMENT_STRIDE = 7
+"""Keeps the first blocks of many short segments from sharing one rank."""
+ENOUGH_CLEAR, FEWEST_CLEAR = 0.3, 20
+
+
+class Places(NamedTuple):
+    """The segment and the sample of each spike, in time order."""
+
+    segment: Indices
+    sample: NDArray[np.int64]
+
+    def take(self, spikes: Indices) -> "Places":
+        return Places(self.segment[spikes], self.sample[spikes])
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """`values` (time, channel) around a run of `spikes`, whose windows are `rows` (spike, lag)."""
+
+    spikes: slice
+    values: Samples
+    rows: Indices
+
+    def cut(self, sites: Indices) -> Samples:
+        """Windows (spike, lag, site) on each spike's own `sites`, zero where a site is -1."""
+        flat = self.rows[:, :, None] * self.values.shape[1] + np.maximum(sites, 0)[:, None, :]
+        return self.values.take(flat) * (sites >= 0)[:, None, :]
+
+
+def map_stretches(
+    work: Callable[[Stretch], Result],
+    band: SpikeBand,
+    places: Places,
+    lags: Indices,
+    *,
+    filtered: bool = True,
+    threads: int = 1,
+) -> Iterator[Result]:
+    """`work` on stretches that hold every spike's window once, in order.
+
+    Filtered values are zero where samples are missing, saturated or beyond the segment's ends.
+    Unfiltered ones hold the nearest sample there.
+    """
+    reach = int(np.abs(lags).max())
+    margin = reach + band.margin * filtered
+
+    def read() -> Iterator[tuple[slice, Chunk]]:
+        for first, last in pairwise(_run_starts(band, places, margin)):
+            start, stop = int(places.sample[first]), int(places.sample[last - 1]) + 1
+            span = Span(int(places.segment[first]), start, stop)
+            yield (
+                slice(first, last),
+                next(iter_chunks(band.recording, stop - start, margin, [span])),
+            )
+
+    def prepare(item: tuple[slice, Chunk]) -> Result:
+        spikes, chunk = item
+        values = band.filter(chunk) if filtered else chunk.values()
+        if filtered:
+            values[np.isnan(values)] = 0
+        else:
+            bridge_missing(values)
+        short = (max(reach - chunk.lead, 0), max(reach - chunk.trail, 0))
+        if any(short):
+            values = np.pad(values, (short, (0, 0)), "constant" if filtered else "edge")
+        centres = places.sample[spikes] - chunk.span.start + chunk.lead + short[0]
+        return work(Stretch(spikes, values, centres[:, None] + lags))
+
+    return parallel_map(prepare, read(), threads)
+
+
+def cut_windows(
+    band: SpikeBand, places: Places, lags: Indices, sites: Indices, *, threads: int = 1
+) -> Samples:
+    """Filtered windows shaped (spike, lag, site), where `sites` is shaped (spike, site)."""
+    windows = np.empty((len(sites), len(lags), sites.shape[1]), np.float32)
+
+    def fill(stretch: Stretch) -> None:
+        windows[stretch.spikes] = stretch.cut(sites[stretch.spikes])
+
+    list(map_stretches(fill, band, places, lags, threads=threads))
+    return windows
+
+
+def sample_spikes(
+    places: Places, unit: NDArray[np.integer], n_units: int, each: int, clearance: int = 0
+) -> Indices:
+    """Ascending indices of up to `each` spikes of every unit, from all over the recording.
+
+    Units take their spikes from the same short blocks as far as they can, so little is read.
+    Spikes within `clearance` samples of another are left out, of units that have enough without.
+    """
+    blocks = places.sample // SAMPLED_BLOCK + places.segment * SEGMENT_STRIDE
+    turn = (blocks * GOLDEN + 0.5) % 1
+    close = (np.diff(places.sample) < clearance) & (np.diff(places.segment) == 0)
+    alone = ~(np.append(close, False) | np.append(False, close))
+    chosen = [np.empty(0, np.intp)]
+    for spikes in indices_by_unit(unit, n_units):
+        clear = spikes[alone[spikes]]
+        pool = clear if len(clear) >= max(ENOUGH_CLEAR * len(spikes), FEWEST_CLEAR) else spikes
+        chosen.append(pool[np.argsort(turn[pool], kind="stable")[:each]])
+    return np.sort(np.concatenate(chosen))
+
+
+def _run_starts(band: SpikeBand, places: Places, margin: int) -> list[int]:
+    """Where each run of spikes that is worth one read starts, and where the last one ends."""
+    if not len(places.sample):
+        return []
+    worth_skipping = 2 * margin + SKIP_VALUES // len(band.recording.channels)
+    apart = (np.diff(places.segment) != 0) | (np.diff(places.sample) > worth_skipping)
+    apart |= np.diff(places.sample // chunk_length(band.recording, margin)) != 0
+    return [0, *(np.flatnonzero(apart) + 1).tolist(), len(places.sample)]

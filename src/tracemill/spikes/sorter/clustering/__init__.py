@@ -1,0 +1,1 @@
+"""From detected spikes to units."""

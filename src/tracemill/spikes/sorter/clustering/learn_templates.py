@@ -1,0 +1,143 @@
+"""Learning one group's templates on a sample: cluster the peaks, then match and cluster again."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.core.recording import Span
+from tracemill.numerics.chunks import parallel_map
+from tracemill.settings.steps.sorter import SorterSettings
+from tracemill.spikes.sorter.clustering.remove_false_units import find_overlaps, is_echo
+from tracemill.spikes.sorter.clustering.split_merge import FEWEST_SPIKES, Cluster, Regrouper
+from tracemill.spikes.sorter.detection.collect_waveforms import Events, collect, indices_by
+from tracemill.spikes.sorter.detection.waveform_basis import cut_features
+from tracemill.spikes.sorter.matching.estimate_motion import Drift, estimate_drift
+from tracemill.spikes.sorter.matching.template_interpolation import Course
+from tracemill.spikes.sorter.matching.template_set import Found, Model
+from tracemill.spikes.sorter.matching.templates import Template
+from tracemill.spikes.sorter.preprocessing.neighbourhoods import plan_layout
+from tracemill.spikes.sorter.preprocessing.whitened_chunks import Piece, WhiteStream
+
+ROUNDS, SHORTEST_S = (0.4, 0.25, 1.0), 30.0
+"""The share of the recording that each round of learning sees, and the least. The early rounds
+need only find the clear units; the last finds the faint and rare ones."""
+
+RESIDUAL_SHARE = 0.88
+"""Once the clear units are subtracted, peaks are sought at this share of the threshold."""
+
+
+def learn(stream: WhiteStream, settings: SorterSettings, seed: int) -> tuple[Model, Drift | None]:
+    """The model of one group of channels, and its drift where that can be seen."""
+    duration_s = stream.recording.duration_s
+    first, *later = (
+        stream.spans(min(max(share * duration_s, SHORTEST_S), settings.learn_s)) for share in ROUNDS
+    )
+    stream.keep(later[-1])
+    layout = plan_layout(stream, settings.threshold_sd)
+    moments = np.array([stream.recording.time_s(span.segment, span.start) for span in later[-1]])
+    course = Course.of_time(moments if settings.track_drift else moments[:1])
+    model = Model(stream, layout, course, [], duration_s)
+    events, found = _survey(model, first, seed)
+    whitening = stream.whitener.matrix
+    drift = estimate_drift(events, layout, whitening) if settings.track_drift else None
+    if drift and drift.matters and layout.positions is not None:
+        model.course = Course.of_drift(drift.time_s, drift.shift_um, layout.positions, whitening)
+        events = _rehomed(events, drift, layout.positions)
+    model = _improved(model, events, found, _duration_s(stream, first))
+    for spans in later:
+        if not model.templates and spans == first:
+            break
+        del events
+        events, found = _survey(model, spans, seed)
+        model = _improved(model, events, found, _duration_s(stream, spans))
+    return model, drift
+
+
+def _duration_s(stream: WhiteStream, spans: Sequence[Span]) -> float:
+    return sum(span.stop - span.start for span in spans) / stream.recording.rate_hz
+
+
+def _survey(model: Model, spans: Sequence[Span], seed: int) -> tuple[Events, Found]:
+    """Every matched spike with the others subtracted, and every peak that is left over."""
+    layout, recording = model.layout, model.stream.recording
+    homes = np.array([one.channels[0] for one in model.templates], np.intp)
+
+    def survey(piece: Piece) -> tuple[Events, Found]:
+        found = model.match(piece)
+        unit = found.spikes["unit"]
+        peak_home, peak_position = layout.find_peaks(piece, RESIDUAL_SHARE if len(homes) else 1.0)
+        home = np.concatenate([homes[unit], peak_home])
+        position = np.concatenate([found.spikes["position"], peak_position])
+        features = cut_features(piece.trace, position, layout.patch[home])
+        if len(unit):
+            subtracted = model.bank_at(piece.middle_s)[2][unit]
+            features[: len(unit)] += found.spikes["amplitude"][:, None, None] * subtracted
+        source = np.concatenate([unit, len(homes) + peak_home])
+        time_s = recording.time_s(piece.span.segment, piece.sample(position))
+        lot = np.random.default_rng([seed, *piece.span]).random(len(home))
+        return Events(source, home, time_s, lot, np.ones(len(home)), features), found
+
+    parts: list[Found] = []
+
+    def batches() -> Iterator[Events]:
+        for events, found in model.stream.map(survey, spans):
+            parts.append(found)
+            yield events
+
+    events = collect(batches(), len(homes) + len(layout.patch), layout.patch)
+    return events, Found.join(parts)
+
+
+def _rehomed(events: Events, drift: Drift, positions: NDArray[np.float64]) -> Events:
+    """The peaks, each assigned to the channel that it would lie on with no drift."""
+    source = np.empty(len(events), np.intp)
+    for own in indices_by(events.home):
+        shift = np.interp(events.time_s[own], drift.time_s, drift.shift_um)
+        apart = positions - positions[events.home[own[0]]]
+        source[own] = np.argmin(apart[:, 0] ** 2 + (apart[:, 1] + shift[:, None]) ** 2, axis=1)
+    return replace(events, source=source)
+
+
+def _improved(model: Model, events: Events, found: Found, duration_s: float) -> Model:
+    """New templates from a survey: old units split or merged, and new ones from what was left."""
+    patch, known = model.layout.patch, len(model.templates)
+    regrouper = Regrouper(patch, model.course)
+    units = set(model.units(found, duration_s))
+    energy = np.array([one.energy for one in model.templates])
+    unit = found.spikes["unit"]
+    rate_hz = np.bincount(unit, minlength=known) / duration_s
+
+    def split(own: NDArray[np.intp]) -> list[Cluster]:
+        source = events.source[own[0]]
+        if source < known:
+            return regrouper.split_unit(events[own]) if source in units else []
+        # A peak that is locked to any matched spike, however small, is what that fit left.
+        return [
+            one
+            for one in regrouper.split_peaks(events[own].around(source - known, patch))
+            if not is_echo(
+                one.events.time_s, found.time_s, unit, 1 + energy / one.template.energy, rate_hz
+            )
+        ]
+
+    sources = [own for own in indices_by(events.source) if len(own) >= FEWEST_SPIKES]
+    parts = parallel_map(split, sources, model.stream.threads)
+    clusters = regrouper.merge([one for part in parts for one in part])
+    templates = [_centred(one.template, patch) for one in clusters]
+    model = Model(model.stream, model.layout, model.course, templates, duration_s)
+    if not templates:
+        return model
+    bank, filters, _ = model.bank(float(np.median(model.course.states)))
+    overlaps = find_overlaps(bank, filters, [one.count for one in templates], duration_s)
+    templates = [one for one, overlap in zip(templates, overlaps, strict=True) if not overlap]
+    return Model(model.stream, model.layout, model.course, templates, duration_s)
+
+
+def _centred(template: Template, patch: NDArray[np.intp]) -> Template:
+    """The template on the patch of its strongest channel."""
+    power = np.einsum("j,jsk->s", template.occupancy, template.knots**2)
+    channels = patch[template.channels[power.argmax()]]
+    mean = replace(template, knots=template.mean[None]).on(channels)[0]
+    return replace(template, channels=channels, knots=template.on(channels), mean=mean)

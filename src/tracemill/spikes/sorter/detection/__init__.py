@@ -1,0 +1,1 @@
+"""Finding spikes of unknown shape."""

@@ -1,0 +1,104 @@
+"""The waveforms that one pass collects for learning, in bounded memory."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.spikes.sorter.detection.waveform_basis import FEATURES, Floats
+
+LEAST_BYTES, BYTES_PER_CHANNEL = 100e6, 1e6
+"""What a pass may hold: enough for a few hundred spikes of every unit on a long probe."""
+
+REFILL = 0.8
+"""The share of that which stays after thinning."""
+
+MOVED_AT_ONCE = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Spikes, each with `features` (event, site, feature) on the patch around its `home` channel.
+
+    `source` is the template that matched a spike, or the number of templates plus the home channel
+    for a peak that none explained. `lot` is a random number from 0 to 1 that decides which events
+    of a prolific source are kept, and `weight` is how many spikes a kept event stands for.
+    """
+
+    source: NDArray[np.intp]
+    home: NDArray[np.intp]
+    time_s: NDArray[np.float64]
+    lot: NDArray[np.float64]
+    weight: NDArray[np.float64]
+    features: Floats
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, index: NDArray[Any] | slice) -> Self:
+        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
+        return cls(*map(np.concatenate, columns))
+
+    def around(self, home: int, patch: NDArray[np.intp]) -> Self:
+        """The same events on the patch of another channel. Sites that were not cut are zero."""
+        if (self.home == home).all():
+            return self
+        site = np.full((len(patch), len(patch)), -1, np.int16)
+        homes = np.unique(self.home)
+        site[homes[:, None], patch[homes]] = np.arange(patch.shape[1])
+        sites = site[self.home[:, None], patch[home]]
+        features = self.features[np.arange(len(self))[:, None], sites]
+        features[sites < 0] = 0
+        homes = np.full(len(self), home)
+        return type(self)(self.source, homes, self.time_s, self.lot, self.weight, features)
+
+
+def indices_by(label: NDArray[np.integer]) -> list[NDArray[np.intp]]:
+    """For each label that occurs, in ascending order, where it does."""
+    order = np.argsort(label, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(label[order])) + 1) if len(label) else []
+
+
+def collect(batches: Iterable[Events], n_sources: int, patch: NDArray[np.intp]) -> Events:
+    """Join the batches. If they are too many, the most prolific sources are thinned at random."""
+    shape = patch.shape[1], FEATURES
+    capacity = int(max(LEAST_BYTES, BYTES_PER_CHANNEL * len(patch)) / (4 * np.prod(shape) + 40))
+    (source, home), (time_s, lot, weight) = (
+        np.empty((2, capacity), np.intp),
+        np.empty((3, capacity)),
+    )
+    store = Events(source, home, time_s, lot, weight, np.empty((capacity, *shape), np.float32))
+    seen, share, held = np.zeros(n_sources), np.ones(n_sources), 0
+    for batch in batches:
+        seen += np.bincount(batch.source, minlength=n_sources)
+        if held + len(batch) > capacity:
+            caps = np.geomspace(1, seen.max(), 200)
+            totals = np.minimum(seen, caps[1:, None]).sum(axis=1)
+            share = np.minimum(
+                share, caps[np.searchsorted(totals, REFILL * capacity)] / seen.clip(1)
+            )
+            old, held = store[:held], 0
+            for start in range(0, len(old), MOVED_AT_ONCE):
+                held = _append(store, held, old[start : start + MOVED_AT_ONCE], share)
+        held = _append(store, held, batch, share)
+    store.weight[:held] = 1 / share[store.source[:held]]
+    return store[:held]
+
+
+def _append(store: Events, held: int, events: Events, share: NDArray[np.float64]) -> int:
+    """Copy the events whose lot is under their source's share. Returns how many are then held."""
+    kept = np.flatnonzero(events.lot < share[events.source])[: len(store) - held]
+    for field in fields(store):
+        column = getattr(events, field.name)
+        getattr(store, field.name)[held : held + len(kept)] = (
+            column if len(kept) == len(events) else column[kept]
+        )
+    return held + len(kept)

@@ -1,0 +1,91 @@
+"""The window in which waveforms are held, their compact basis, and shifts by part of a sample."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.spikes.sorter.preprocessing.bandpass import sinc_weights
+
+Floats = NDArray[np.float32]
+
+WINDOW, CENTRE = 64, 24
+"""Samples at the working rate in a waveform (3 to 6 ms), and the one that holds its peak."""
+
+PHASES = 8
+"""Positions count eighths of a sample, which leaves under 0.3% of a spike's energy unmatched."""
+
+FEATURES = 26
+"""Coefficients for each channel. They keep every detail near the peak, and slow ones far off."""
+
+SINC_HALF_WIDTH = 8
+
+
+def delay_matrix(samples: float) -> Floats:
+    """The matrix by which a row of WINDOW samples is multiplied to come `samples` later."""
+    index = np.arange(WINDOW)
+    return sinc_weights(index[:, None] + samples - index, SINC_HALF_WIDTH).astype(np.float32)
+
+
+@cache
+def phase_delays() -> Floats:
+    """Delays by each phase, shaped (phase, WINDOW, WINDOW)."""
+    return np.stack([delay_matrix(phase / PHASES) for phase in range(PHASES)])
+
+
+@cache
+def basis() -> Floats:
+    """Orthonormal waveforms shaped (FEATURES, WINDOW), the most spike-like first.
+
+    They are the eigenvectors of a random process that is large and fast at the peak and becomes
+    small and slow away from it.
+    """
+    lag = np.arange(WINDOW) - CENTRE - 1.0
+    warped = 6 * np.arcsinh(lag / 7)
+    size = 1 / (1 + (lag / 6) ** 2) ** 0.5
+    apart = np.abs(warped[:, None] - warped)
+    covariance = np.outer(size, size) * np.exp(-((apart / 1.3) ** 2) / 2)
+    return np.linalg.eigh(covariance)[1].T[::-1][:FEATURES].astype(np.float32)
+
+
+@cache
+def phase_bases() -> Floats:
+    """The basis as seen at each phase, shaped (phase, WINDOW, FEATURES)."""
+    return np.ascontiguousarray((basis() @ phase_delays()).transpose(0, 2, 1))
+
+
+@cache
+def feature_delays(reach: int) -> Floats:
+    """Delays of features by each eighth from -`reach` to `reach` samples: (delay, from, to)."""
+    steps = np.arange(-reach * PHASES, reach * PHASES + 1) / PHASES
+    return np.stack([basis() @ delay_matrix(step) @ basis().T for step in steps])
+
+
+def without_jitter(features: Floats, waveform: Floats) -> Floats:
+    """Features (spike, site, feature) less what a small shift of `waveform` in time would add.
+
+    Alignment leaves errors that come in steps, and these would pass for clusters.
+    """
+    earlier, _, later = feature_delays(1)[PHASES - 1 : PHASES + 2]
+    slope = (waveform @ (later - earlier)).ravel()
+    rows = features.reshape(len(features), len(slope))
+    return (rows - np.outer(rows @ slope / (slope @ slope), slope)).reshape(features.shape)
+
+
+def cut_features(
+    trace: Floats, position: NDArray[np.integer], channels: NDArray[np.intp]
+) -> Floats:
+    """Features (spike, channel, FEATURES) of the windows that start at each `position`.
+
+    `trace` is shaped (channel, time), and `channels` lists those to cut for each spike.
+    """
+    windows = np.lib.stride_tricks.sliding_window_view(trace, WINDOW, axis=1)
+    start, phase = np.divmod(position, PHASES)
+    return windows[channels, start[:, None]] @ phase_bases()[phase]
+
+
+def typical_spike(lag_s: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A narrow trough and the slow hump after it."""
+    lag_ms = 1000 * lag_s
+    trough = np.exp(-0.5 * (lag_ms / np.where(lag_ms < 0, 0.08, 0.16)) ** 2)
+    return 0.25 * np.exp(-0.5 * ((lag_ms - 0.6) / 0.3) ** 2) - trough

@@ -1,0 +1,1 @@
+"""Templates, and matching them to the trace as it drifts."""

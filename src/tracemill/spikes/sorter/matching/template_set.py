@@ -1,0 +1,94 @@
+"""A group's templates, ready to be matched to any piece of its recording."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.spikes.sorter.clustering.remove_false_units import is_convincing, is_echo
+from tracemill.spikes.sorter.detection.collect_waveforms import indices_by
+from tracemill.spikes.sorter.detection.matched_filter import Filters
+from tracemill.spikes.sorter.detection.waveform_basis import Floats
+from tracemill.spikes.sorter.matching.matching_pursuit import SPIKE, Bank, Spikes, match
+from tracemill.spikes.sorter.matching.template_interpolation import Course
+from tracemill.spikes.sorter.matching.templates import Template, build_bank
+from tracemill.spikes.sorter.preprocessing.neighbourhoods import Layout
+from tracemill.spikes.sorter.preprocessing.whitened_chunks import Piece, WhiteStream
+
+STATES_PER_KNOT = 5
+"""Templates are rebuilt for each fifth of the way between knots: about 1 µm of drift."""
+
+BANK_SITES = 50_000
+"""Banks are kept for reuse up to this many sites in all (2 kB each)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """Matched spikes in time order, with their segment, sample (between whole ones) and time."""
+
+    spikes: Spikes
+    segment: NDArray[np.intp]
+    sample: NDArray[np.float64]
+    time_s: NDArray[np.float64]
+
+    @staticmethod
+    def join(parts: Sequence["Found"]) -> "Found":
+        return Found(
+            *(
+                np.concatenate(column)
+                for column in zip(*(vars(part).values() for part in parts), strict=True)
+            )
+        )
+
+
+class Model:
+    """Templates that were counted in `learnt_s` of a stream, ready to be matched to its pieces."""
+
+    def __init__(
+        self,
+        stream: WhiteStream,
+        layout: Layout,
+        course: Course,
+        templates: Sequence[Template],
+        learnt_s: float,
+    ) -> None:
+        self.stream, self.layout, self.course = stream, layout, course
+        self.templates, self.learnt_s = templates, learnt_s
+        sites = len(templates) * layout.patch.shape[1]
+        self.bank = lru_cache(2 + BANK_SITES // max(sites, 1))(self._bank)
+
+    def _bank(self, state: float) -> tuple[Bank, Filters, Floats]:
+        whitener = self.stream.whitener
+        samples = self.learnt_s * self.stream.recording.rate_hz / whitener.step
+        weights = self.course.weights(state)
+        return build_bank(self.templates, weights, samples, self.layout.dead, whitener.variance)
+
+    def bank_at(self, time_s: float) -> tuple[Bank, Filters, Floats]:
+        return self.bank(
+            round(float(self.course.state(time_s)) * STATES_PER_KNOT) / STATES_PER_KNOT
+        )
+
+    def match(self, piece: Piece) -> Found:
+        """The piece's own spikes. Its trace becomes the residual."""
+        spikes = np.empty(0, SPIKE)
+        if self.templates:
+            spikes = match(piece.trace, *self.bank_at(piece.middle_s)[:2])
+        spikes = spikes[piece.owns(spikes["position"])]
+        sample, segment = piece.sample(spikes["position"]), piece.span.segment
+        time_s = self.stream.recording.time_s(segment, sample)
+        return Found(spikes, np.full(len(spikes), segment), sample, time_s)
+
+    def units(self, found: Found, duration_s: float) -> list[int]:
+        """The templates whose spikes are neither chance matches nor echoes of larger ones."""
+        unit, energy = found.spikes["unit"], np.array([one.energy for one in self.templates])
+        rate_hz = np.bincount(unit, minlength=len(energy)) / duration_s
+        return [
+            int(unit[own[0]])
+            for own in indices_by(unit)
+            if is_convincing(found.spikes["gain"][own])
+            and not is_echo(
+                found.time_s[own], found.time_s, unit, energy / energy[unit[own[0]]], rate_hz
+            )
+        ]

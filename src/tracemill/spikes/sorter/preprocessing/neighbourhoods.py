@@ -1,0 +1,105 @@
+"""The neighbourhoods of one group's channels, and filters that find spikes of unknown shape."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.spikes.sorter.detection.matched_filter import (
+    FIRST_TAP,
+    TAPS,
+    Filters,
+    all_tiles,
+    make_filters,
+    scan,
+)
+from tracemill.spikes.sorter.detection.threshold import DEAD_TIME_S, largest_nearby
+from tracemill.spikes.sorter.detection.waveform_basis import PHASES, Floats, typical_spike
+from tracemill.spikes.sorter.preprocessing.probe_geometry import NEAR_UM, distances, site_positions
+from tracemill.spikes.sorter.preprocessing.whitened_chunks import Piece, WhiteStream
+
+PATCH = 48
+"""The most channels that one unit covers."""
+
+NEAREST = 12
+"""The channels around a peak that tell units apart. Peaks on them compete for one spike."""
+
+FOOTPRINT_UM = 26.0
+"""A typical spike falls by a factor e over this distance."""
+
+COACTIVITY_S, ACTIVE_SD = 10.0, 3.5
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """`patch` (channel, site) lists each channel's neighbours, the nearest (itself) first.
+
+    Row r of `filters` is centred on the channel `homes[r]`.
+    """
+
+    positions: NDArray[np.float64] | None
+    patch: NDArray[np.intp]
+    adjacent: NDArray[np.bool_]
+    filters: Filters
+    homes: NDArray[np.intp]
+    dead: int
+
+    def find_peaks(
+        self, piece: Piece, share: float = 1.0
+    ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The channel and position of the largest crest of either sign in each neighbourhood.
+
+        A crest must pass this `share` of the threshold.
+        """
+        filters = self.filters._replace(threshold=self.filters.threshold * np.float32(share))
+        tiles = all_tiles(piece.trace, len(self.homes))
+        crests = scan(piece.trace, filters, tiles, either_sign=True)
+        home, position = self.homes[crests["row"]], crests["position"].astype(np.intp)
+        kept = largest_nearby(home, position, crests["size"], self.adjacent, self.dead * PHASES)
+        kept = kept[piece.owns(position[kept])]
+        return home[kept], position[kept]
+
+
+def plan_layout(stream: WhiteStream, threshold_sd: float) -> Layout:
+    positions = site_positions(stream.recording)
+    whitener, rate = stream.whitener, stream.recording.rate_hz
+    count = len(whitener.matrix)
+    apart = _apart_by_activity(stream) if positions is None else distances(positions, positions)
+    order = np.argsort(apart, axis=1, kind="stable")
+    if positions is None:
+        adjacent = np.argsort(order, axis=1) < NEAREST
+        footprints = np.eye(count)
+    else:
+        adjacent = apart <= NEAR_UM
+        footprints = np.exp(-apart / FOOTPRINT_UM)
+    if 1 < count <= 4:
+        # On a tetrode, a distant cell is seen equally by all the wires.
+        footprints = np.concatenate([footprints, np.ones((1, count))])
+    weights = (footprints @ whitener.matrix.T).astype(np.float32)
+    shape = typical_spike(whitener.window_lags() / rate) @ whitener.window_filter()
+    filters = make_filters(
+        np.tile(np.arange(count), (len(weights), 1)),
+        weights,
+        np.tile(shape[FIRST_TAP : FIRST_TAP + TAPS], (len(weights), 1)),
+        np.full(len(weights), threshold_sd, np.float32),
+    )
+    homes = np.arange(len(weights)) % count
+    dead = round(DEAD_TIME_S * rate / whitener.step)
+    return Layout(positions, order[:, :PATCH].copy(), adjacent | adjacent.T, filters, homes, dead)
+
+
+def _apart_by_activity(stream: WhiteStream) -> NDArray[np.float64]:
+    """With no positions, channels are near when they are large at the same moments."""
+
+    def together(piece: Piece) -> Floats:
+        active = np.abs(piece.trace) > ACTIVE_SD * np.sqrt(stream.whitener.variance)
+        moments = active[:, active.any(axis=0)].astype(np.float32)
+        return moments @ moments.T
+
+    index = np.arange(len(stream.whitener.matrix))
+    # Where activity does not decide, the file's order does.
+    apart = np.abs(index[:, None] - index) / len(index) * 0.01
+    if len(index) <= NEAREST:
+        return apart
+    counts = np.eye(len(index)) + sum(stream.map(together, stream.spans(COACTIVITY_S)))
+    return apart + 1 - counts / np.sqrt(np.outer(np.diag(counts), np.diag(counts)))

@@ -1,0 +1,119 @@
+"""Passes over one group of channels, in white pieces. Only a bounded number stay in memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.core.recording import Samples, Span
+from tracemill.numerics.chunks import CHUNK_VALUES, Chunk, iter_chunks, parallel_map, spread_sample
+from tracemill.spikes.sorter.detection.waveform_basis import CENTRE, PHASES, WINDOW, Floats
+from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
+from tracemill.spikes.sorter.preprocessing.whitening import PADDING, fit_whitener, padded_length
+
+Result = TypeVar("Result")
+
+PIECE_S = (0.25, 2.0)
+"""Pieces are long enough that margins cost little, and short enough that nothing drifts in one."""
+
+NOISE_PIECES, NOISE_PIECE_S = 40, 0.05
+
+KEPT_VALUES = 64_000_000
+"""White values that are kept between passes, as 16-bit integers."""
+
+LEVELS_PER_SD = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """The white `trace` (channel, time) of `span` and its margins. The receiver may change it.
+
+    `origin` is the sample, in the segment, of the centre of a window that starts at position 0.
+    """
+
+    span: Span
+    trace: Floats
+    origin: int
+    step: int
+    middle_s: float
+
+    def sample(self, position: NDArray[np.integer]) -> NDArray[np.float64]:
+        return self.origin + position * (self.step / PHASES)
+
+    def owns(self, position: NDArray[np.integer]) -> NDArray[np.bool_]:
+        sample = self.sample(position)
+        return (sample >= self.span.start) & (sample < self.span.stop)
+
+
+class WhiteStream:
+    """Filters and whitens the channels of `band` as they are read."""
+
+    def __init__(self, band: SpikeBand, threads: int) -> None:
+        self.band, self.threads, self.recording = band, threads, band.recording
+        rate, spans = self.recording.rate_hz, self.recording.spans()
+        length = round(NOISE_PIECE_S * rate)
+        # Short segments each give less than a piece, so more of them are taken.
+        count = NOISE_PIECES * max(length * len(spans) // self.recording.n_samples, 1)
+        chunks = iter_chunks(
+            self.recording, length, band.margin, spread_sample(spans, length, count)
+        )
+        self.whitener = fit_whitener(band, [self._finite(chunk)[chunk.core] for chunk in chunks])
+        step = self.whitener.step
+        wanted = np.clip(CHUNK_VALUES / len(band.noise), PIECE_S[0] * rate, PIECE_S[1] * rate)
+        self.length = int(wanted) // step * step
+        self.margin = (band.margin // step + 1 + WINDOW) * step
+        self._kept: dict[Span, NDArray[np.int16]] = {}
+        self._room: dict[Span, NDArray[np.int16]] = {}
+
+    def spans(self, seconds: float = np.inf) -> list[Span]:
+        """Pieces that are spread over the recording and last about `seconds` together."""
+        spans = self.recording.spans()
+        every = spread_sample(spans, self.length, self.recording.n_samples)
+        share = min(seconds / self.recording.duration_s, 1)
+        return spread_sample(spans, self.length, int(np.ceil(share * len(every))))
+
+    def keep(self, spans: Sequence[Span]) -> None:
+        """Keep as many of these pieces as fit, once they have been read."""
+        n_channels, step = len(self.band.noise), self.whitener.step
+        widths = [(span.stop - span.start + 2 * self.margin) // step for span in spans]
+        ends = np.cumsum([n_channels * padded_length(width + 1) for width in widths])
+        # Where not all fit, keeping saves a smaller share of the time, and is worth less memory.
+        ends = ends[ends <= (KEPT_VALUES if ends[-1] <= KEPT_VALUES else KEPT_VALUES // 2)]
+        # One allocation gets large pages from the system, which many small ones would not.
+        room = np.split(np.empty(ends.max(initial=0), np.int16), ends)[:-1]
+        self._room = dict(zip(spans, room, strict=False))
+
+    def map(self, work: Callable[[Piece], Result], spans: Sequence[Span]) -> Iterator[Result]:
+        """`work` on the piece of each span, in order."""
+        items = (span if span in self._kept else next(self._read(span)) for span in spans)
+        return parallel_map(lambda item: work(self._piece(item)), items, self.threads)
+
+    def _read(self, span: Span) -> Iterator[Chunk]:
+        return iter_chunks(self.recording, self.length, self.margin, [span])
+
+    def _finite(self, chunk: Chunk) -> Samples:
+        values = self.band.filter(chunk)
+        if np.isnan(values.max()):
+            values[np.isnan(values)] = 0
+        return values
+
+    def _piece(self, item: Span | Chunk) -> Piece:
+        if isinstance(item, Span):
+            span, trace = item, np.multiply(self._kept[item], 1 / LEVELS_PER_SD, dtype=np.float32)
+        else:
+            span, trace = item.span, self.whitener.apply(self._finite(item))
+            if span in self._room:
+                self._kept[span] = _store(trace, self._room[span])
+        step = self.whitener.step
+        origin = max(span.start - self.margin, 0) + (CENTRE - PADDING) * step
+        middle_s = float(self.recording.time_s(span.segment, (span.start + span.stop) / 2))
+        return Piece(span, trace, origin, step, middle_s)
+
+
+def _store(trace: Floats, room: NDArray[np.int16]) -> NDArray[np.int16]:
+    levels = trace * np.float32(LEVELS_PER_SD)
+    stored = room[: trace.size].reshape(trace.shape)
+    np.rint(levels.clip(-32767, 32767, out=levels), out=stored, casting="unsafe")
+    return stored

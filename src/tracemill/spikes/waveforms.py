@@ -1,0 +1,191 @@
+"""The waveforms of sorted units: templates, amplitudes and a bounded sample of snippets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracemill.core.recording import Samples
+from tracemill.numerics.chunks import iter_chunks, spread_sample
+from tracemill.numerics.robust_stats import MAD_PER_SD
+from tracemill.spikes.metrics.correlograms import indices_by_unit
+from tracemill.spikes.snippets import (
+    Indices,
+    Places,
+    Stretch,
+    cut_windows,
+    map_stretches,
+    sample_spikes,
+)
+from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
+
+SITES = 8
+"""A unit is measured on this many channels: those on which it is largest."""
+SAMPLED_SPIKES, FEWEST_SAMPLED, MOST_SAMPLED = 3000, 50, 400
+"""Snippets in all, and for each unit. Fifty give a d′ to about 15%."""
+AVERAGED_SPIKES, FEWEST_AVERAGED, MOST_AVERAGED = 16000, 100, 2000
+BASELINE_S = (0.004, 0.006)
+"""An unfiltered mean takes its baseline from this far before and after the spike."""
+BACKGROUND_PIECES = 16
+BACKGROUND_SAMPLES, BACKGROUND_VALUES = 1 << 16, 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class Shapes:
+    """Waveforms in the spike band and the recording's unit.
+
+    `template` is shaped (unit, lag, channel), at `lags` samples from the spike, and `sites`
+    (unit, site) lists the channels on which each unit is measured, padded with -1. `amplitude`
+    is each spike's size. `snippets` (sample, lag, site) are the waveforms of the spikes with the
+    indices `sampled`. `background` (time, channel) is a sample of the trace, if there is one.
+    """
+
+    template: Samples
+    lags: Indices
+    sites: Indices
+    noise: NDArray[np.float32]
+    amplitude: NDArray[np.float32]
+    sampled: Indices
+    snippets: Samples
+    background: Samples | None
+
+
+def peak_sizes(template: Samples) -> Samples:
+    """The largest absolute value of each template on each channel."""
+    return np.maximum(template.max(axis=1), -template.min(axis=1))
+
+
+def trace_shapes(
+    band: SpikeBand,
+    places: Places,
+    unit: Indices,
+    template: Samples,
+    lags: Indices,
+    factors: NDArray[np.float32] | None = None,
+    *,
+    threads: int = 1,
+) -> Shapes:
+    """Measure units in a trace. `factors` scale the template to each spike, if they are known."""
+    sizes = peak_sizes(template)
+    groups = np.array([channel.group for channel in band.recording.channels])
+    sites = unit_sites(sizes, groups, band.used)
+    if factors is None:
+        amplitude = _read_amplitudes(band, places, unit, template, lags, threads)
+    else:
+        amplitude = factors * sizes.max(axis=1)[unit]
+    sampled = sample_spikes(places, unit, len(template), _sampled_each(len(template)))
+    snippets = cut_windows(band, places.take(sampled), lags, sites[unit[sampled]], threads=threads)
+    return Shapes(
+        template, lags, sites, band.noise, amplitude, sampled, snippets, _background(band)
+    )
+
+
+def stored_shapes(waveforms: Samples, unit: Indices, n_units: int) -> Shapes:
+    """Measure units in snippets alone. Lag 0 is where they are largest on average."""
+    members = indices_by_unit(unit, n_units)
+    template = np.array([waveforms[spikes].mean(axis=0, dtype=float) for spikes in members], "f4")
+    sizes = peak_sizes(template)
+    count = waveforms.shape[2]
+    sites = unit_sites(sizes, np.zeros(count), np.ones(count, bool))
+    row, channel, sign = _extremes(template)
+    amplitude = waveforms[np.arange(len(unit)), row[unit], channel[unit]] * sign[unit]
+    each = _sampled_each(n_units)
+    sampled = np.sort(np.concatenate([spikes[:: -(-len(spikes) // each)] for spikes in members]))
+    snippets = np.take_along_axis(waveforms[sampled], sites[unit[sampled]][:, None, :], axis=2)
+    # Before the spike has begun, what the template does not explain is noise.
+    early = slice(max(waveforms.shape[1] // 8, 1))
+    residue = waveforms[sampled, early] - template[unit[sampled], early]
+    noise = np.median(np.abs(residue), axis=(0, 1)) / np.float32(MAD_PER_SD)
+    lags = np.arange(waveforms.shape[1]) - np.square(waveforms[sampled]).sum(axis=(0, 2)).argmax()
+    return Shapes(template, lags, sites, noise, amplitude, sampled, snippets, None)
+
+
+def mean_waveforms(
+    band: SpikeBand,
+    places: Places,
+    unit: Indices,
+    n_units: int,
+    lags: Indices,
+    *,
+    filtered: bool = True,
+    threads: int = 1,
+) -> Samples:
+    """Means (unit, lag, channel) of a sample of each unit's spikes; zero on unused channels."""
+    each = int(np.clip(AVERAGED_SPIKES // max(n_units, 1), FEWEST_AVERAGED, MOST_AVERAGED))
+    chosen = sample_spikes(places, unit, n_units, each, clearance=np.abs(lags).max())
+    owners = unit[chosen]
+    total = np.zeros((n_units, len(lags), len(band.used)), np.float32)
+    level: Samples | float = 0.0
+    for stretch in map_stretches(
+        lambda stretch: stretch, band, places.take(chosen), lags, filtered=filtered, threads=threads
+    ):
+        for owner, first in zip(owners[stretch.spikes], stretch.rows[:, 0], strict=True):
+            # An offset would swamp the low bits of the sum.
+            level = level if filtered else stretch.values[first]
+            total[owner] += stretch.values[first : first + len(lags)] - level
+    total /= np.maximum(np.bincount(owners, minlength=n_units), 1)[:, None, None]
+    total *= band.used
+    return total
+
+
+def unfiltered_templates(
+    band: SpikeBand, places: Places, unit: Indices, shapes: Shapes, *, threads: int = 1
+) -> Samples:
+    """Mean waveforms that no filter has bent, less the line through their baseline."""
+    near, far = (round(seconds * band.recording.rate_hz) for seconds in BASELINE_S)
+    first, last = min(shapes.lags[0], -near), max(shapes.lags[-1], near)
+    flank = far - near
+    lags = np.arange(first - flank, last + flank + 1)
+    means = mean_waveforms(
+        band, places, unit, len(shapes.template), lags, filtered=False, threads=threads
+    )
+    before, after = (part.mean(axis=1)[:, None] for part in (means[:, :flank], means[:, -flank:]))
+    rows = shapes.lags - lags[0]
+    share = ((rows - (flank - 1) / 2) / (len(lags) - flank)).astype(np.float32)[:, None]
+    return means[:, rows] - before - share * (after - before)
+
+
+def unit_sites(sizes: Samples, groups: NDArray[np.generic], used: NDArray[np.bool_]) -> Indices:
+    """Each unit's largest used channels in its own group, in channel order, padded with -1."""
+    widest = np.unique(groups[used], return_counts=True)[1].max(initial=1)
+    sites = np.full((len(sizes), min(SITES, widest)), -1)
+    for row, size in zip(sites, np.where(used, sizes, -1), strict=True):
+        channels = np.flatnonzero(used & (groups == groups[size.argmax()]))
+        largest = np.sort(channels[np.argsort(-size[channels], kind="stable")[:SITES]])
+        row[: len(largest)] = largest
+    return sites
+
+
+def _sampled_each(n_units: int) -> int:
+    return int(np.clip(SAMPLED_SPIKES // max(n_units, 1), FEWEST_SAMPLED, MOST_SAMPLED))
+
+
+def _extremes(template: Samples) -> tuple[Indices, Indices, Samples]:
+    """The row, channel and sign of each template's largest extreme."""
+    units, channel = np.arange(len(template)), peak_sizes(template).argmax(axis=1)
+    row = np.abs(template[units, :, channel]).argmax(axis=1)
+    return row, channel, np.sign(template[units, row, channel])
+
+
+def _read_amplitudes(
+    band: SpikeBand, places: Places, unit: Indices, template: Samples, lags: Indices, threads: int
+) -> NDArray[np.float32]:
+    """The band's value at each spike, where its template is largest."""
+    row, channel, sign = _extremes(template)
+
+    def read(stretch: Stretch) -> NDArray[np.float32]:
+        owner = unit[stretch.spikes]
+        return stretch.values[stretch.rows[:, 0] + row[owner], channel[owner]] * sign[owner]
+
+    amplitudes = map_stretches(read, band, places, lags, threads=threads)
+    return np.concatenate([np.empty(0, np.float32), *amplitudes])
+
+
+def _background(band: SpikeBand) -> Samples:
+    """Pieces of the band from all over the recording, end to end, with NaN where it is missing."""
+    wanted = min(BACKGROUND_SAMPLES, BACKGROUND_VALUES // len(band.used))
+    longest = max(segment.n_samples for segment in band.recording.segments)
+    length = min(wanted // BACKGROUND_PIECES, longest)
+    spans = spread_sample(band.recording.spans(), length, min(wanted // length, 256))
+    chunks = iter_chunks(band.recording, length, band.margin, spans)
+    return np.concatenate([band.filter(chunk)[chunk.core] for chunk in chunks])

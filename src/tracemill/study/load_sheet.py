@@ -1,0 +1,205 @@
+"""From the sheet's lines to sessions, each a list of recordings in a fixed order."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from natsort import natsort_keygen
+from pydantic import ValidationError
+
+from tracemill.errors import InputError
+from tracemill.io.discovery.file_sets import as_recordings
+from tracemill.io.text.table import read_table
+from tracemill.settings.base import explain, suggestion
+from tracemill.settings.sheet import Feeds, Row, split_reference
+from tracemill.study import paths
+from tracemill.study.path_patterns import PLACEHOLDER, expand, fill, split_pattern
+
+MAX_LINES = 20_000
+MAX_MATCHES = 200_000
+MAX_NAME_LENGTH = 100
+UNSAFE = re.compile(r"[^\w .+()-]|^[ .+(-]|[ .]$")
+"""What some file system, shell or scheduler would take badly in a folder's name."""
+REMARKS = re.compile(r"(note|comment|remark).*")
+"""Columns for people to read. Any other unknown column may be a misspelt gain or group."""
+ORDER = ("path", "variable", "stream", "channel", "stimulus", "spikes", "spike_counts", "events")
+"""What a session's rows are sorted by. Neither the lines' order nor a label may matter."""
+
+FEEDS = {
+    name: mark
+    for name, column in Row.model_fields.items()
+    for mark in column.metadata
+    if isinstance(mark, Feeds)
+}
+
+
+@dataclass
+class Listing:
+    """What the sheet says of one session."""
+
+    rows: list[Row] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    origins: list[str] = field(default_factory=list)
+    """Where the session's name came from, once for each default name."""
+    named: bool = False
+
+
+def read_sheet(path: Path) -> dict[str, Listing]:
+    """Every session by name. A bad line is a problem of its session, and spoils no other."""
+    sessions: dict[str, Listing] = defaultdict(Listing)
+    for line, cells in _lines(path):
+        place = f"{path}, line {line}"
+        try:
+            _add_line(sessions, cells, place)
+        except (InputError, OSError) as error:
+            sessions[_name_of_failure(cells, line)].problems.append(f"{place}: {error}")
+    spellings = Counter(name.casefold() for name in sessions)
+    natural = natsort_keygen()
+    for name, listing in sessions.items():
+        listing.rows.sort(key=lambda row: [natural(getattr(row, column) or "") for column in ORDER])
+        listing.problems.extend(_conflicts(name, listing, spellings[name.casefold()]))
+    return {name: sessions[name] for name in sorted(sessions, key=natural)}
+
+
+def _lines(path: Path) -> list[tuple[int, dict[str, str]]]:
+    if not path.is_file():
+        raise InputError(
+            f"There is no {path} in {Path.cwd()}. "
+            "Go to the study's folder, or start one with `tracemill init RAW_DIR`."
+        )
+    table = read_table(path, expect=Row.model_fields)
+    table = table.drop(columns=[name for name in table.columns if REMARKS.fullmatch(name)])
+    problems = [
+        f"{path}: unknown column '{name}'. {suggestion(name, Row.model_fields)} "
+        "Start a column's name with `note` to have it ignored."
+        for name in table.columns
+        if name not in Row.model_fields
+    ]
+    if not len(table):
+        problems.append(f"{path} lists no recording. Add a line with a `path`.")
+    if len(table) > MAX_LINES:
+        problems.append(f"{path} has over {MAX_LINES:,} lines. Use patterns, or split the study.")
+    if problems:
+        raise InputError("\n".join(problems))
+    return [
+        (line, {name: value for name, value in cells.items() if value})
+        for line, cells in table.to_dict("index").items()
+        if any(cells.values())
+    ]
+
+
+def _add_line(sessions: dict[str, Listing], cells: dict[str, str], place: str) -> None:
+    typed = PLACEHOLDER.sub("x", cells.get("session", "x"))
+    if UNSAFE.search(typed) or len(typed) > MAX_NAME_LENGTH:
+        raise InputError(
+            f"'{cells['session']}' is not a safe folder name. Start with a letter or a digit, "
+            f"and use up to {MAX_NAME_LENGTH} letters, digits, spaces and _ - . + ( )."
+        )
+    folder, rows = _rows(cells)
+    claimed = set()
+    for row in rows:
+        as_one = bool(row.path and (row.label or row.label_table or row.channel))
+        name = _safe(row.session or (folder.name if as_one else _stem(row)))
+        listing = sessions[name]
+        listing.rows.append(row.model_copy(update={"session": name}))
+        listing.named |= row.session is not None
+        if row.session is None and not (as_one and name in claimed):
+            listing.origins.append(place if as_one else f"{row.path or 'the spikes'} ({place})")
+        claimed.add(name)
+
+
+def _rows(cells: dict[str, str]) -> tuple[Path, list[Row]]:
+    """The last fixed folder of a line's path, and a row for each recording that it names."""
+    if "path" not in cells:
+        if not cells.keys() & {"spikes", "spike_counts"}:
+            raise InputError("the `path` is blank. Name a file, a folder or a pattern.")
+        return Path.cwd(), [_row(cells, {})]
+    pattern, variable = split_reference(_absolute(cells["path"]))
+    folder, parts = split_pattern(pattern)
+    for name in PLACEHOLDER.findall("/".join(parts)):
+        if name.lower() not in Row.model_fields:
+            raise InputError(f"{{{name}}} is not a column. {suggestion(name, Row.model_fields)}")
+    results = paths.RESULTS.absolute()
+    matches = dict(islice(expand(folder, parts, {}, results), MAX_MATCHES + 1))
+    if len(matches) > MAX_MATCHES:
+        raise InputError(f"{cells['path']} matches over {MAX_MATCHES:,} files. Narrow it.")
+    recordings = as_recordings(list(matches)) if parts else [folder]
+    if not recordings:
+        raise InputError(f"no recording matches {cells['path']}. Mend the path or mount its disk.")
+    rows = []
+    for path in recordings:
+        if path.is_dir() and results.resolve().is_relative_to(path.resolve()):
+            raise InputError(f"results would be written inside {path}. Move the study out of it.")
+        reference = f"{path}:{variable}" if variable else str(path)
+        values = matches.get(path) or next(
+            (found for match, found in matches.items() if parts and match.is_relative_to(path)), {}
+        )
+        rows.append(_row(cells | {"path": reference}, values))
+    return folder if parts or folder.is_dir() else folder.parent, rows
+
+
+def _row(cells: dict[str, str], values: dict[str, str]) -> Row:
+    filled = values | {
+        name: value if name == "path" else fill(value, values) for name, value in cells.items()
+    }
+    for name, feeds in FEEDS.items():
+        if feeds.names_file and name in filled:
+            filled[name] = _absolute(filled[name])
+    try:
+        return Row.model_validate(filled)
+    except ValidationError as error:
+        raise InputError(" ".join(explain(error))) from None
+
+
+def _absolute(reference: str) -> str:
+    """A path from the study's folder. Backslashes separate folders unless a name holds them."""
+    if "\\" in reference and not Path(reference).exists():
+        reference = reference.replace("\\", "/")
+    return os.path.normpath(Path(reference).expanduser().absolute())
+
+
+def _stem(row: Row) -> str:
+    path, _ = split_reference(row.path or row.spikes or row.spike_counts or "")
+    return path.name if path.is_dir() else path.stem
+
+
+def _safe(name: str) -> str:
+    """A name that comes from the disk, which the user may not be free to change."""
+    return UNSAFE.sub("_", name[:MAX_NAME_LENGTH]) or "_"
+
+
+def _name_of_failure(cells: dict[str, str], line: int) -> str:
+    """The session that a bad line belongs to, so that it never runs with a part missing."""
+    name = cells.get("session", "")
+    if not name and "path" in cells:
+        pattern, _ = split_reference(_absolute(cells["path"]))
+        folder, parts = split_pattern(pattern)
+        labelled = "{label}" in cells["path"].lower() or cells.keys() & {"label", "label_table"}
+        if labelled and "{session}" not in cells["path"].lower():
+            name = _safe((folder if parts or folder.is_dir() else folder.parent).name)
+        elif not parts:
+            name = _safe(pattern.stem)
+    usable = name and not UNSAFE.search(name) and len(name) <= MAX_NAME_LENGTH
+    return name if usable else f"line-{line}"
+
+
+def _conflicts(name: str, listing: Listing, spellings: int) -> list[str]:
+    problems = []
+    if len(listing.origins) + listing.named > 1:
+        others = " and ".join([*listing.origins[:3], *["a given name"] * listing.named])
+        problems.append(
+            f"The session name '{name}' comes from {others}. Fill the `session` column, or put "
+            "{session} in the path: one name joins recordings, and different names part them."
+        )
+    if spellings > 1:
+        problems.append(f"'{name}' differs from another session only in letter case. Rename one.")
+    listed = Counter((row.path, row.variable, row.stream) for row in listing.rows if row.path)
+    problems.extend(
+        f"{paths.SHEET} lists {path} twice in '{name}'. Remove one line, or narrow its pattern."
+        for (path, *_), count in listed.items()
+        if count > 1 and not listing.origins[1:]
+    )
+    return problems
