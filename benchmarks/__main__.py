@@ -5,11 +5,13 @@ import sys
 
 from benchmarks.harness import print_table
 
-TOPICS = (
-    *("filters", "spectral", "components", "encoding", "sorting", "classic"),
-    *("classification", "reports", "whole_runs", "scaling", "planning"),
-)
+TOPICS = {
+    "kernels": ("filters", "spectral", "components", "encoding"),
+    "accuracy": ("sorting", "classic", "classification"),
+    "end_to_end": ("reports", "whole_runs", "scaling", "planning"),
+}
+MODULES = {name: f"benchmarks.{kind}.{name}" for kind, names in TOPICS.items() for name in names}
 
 if __name__ == "__main__":
-    modules = (importlib.import_module(f"benchmarks.{topic}") for topic in sys.argv[1:] or TOPICS)
+    modules = (importlib.import_module(MODULES[topic]) for topic in sys.argv[1:] or MODULES)
     print_table(result for module in modules for result in module.measure())

@@ -2,10 +2,10 @@
 
 from tracemill.pipeline.job import Job
 from tracemill.pipeline.step import Step, needs_trace
-from tracemill.study.session_info import Facts
+from tracemill.study.session_info import SessionInfo
 
 
-def skip(facts: Facts) -> str | None:
+def skip(facts: SessionInfo) -> str | None:
     alone = "One channel cannot be decomposed." if facts.n_channels < 2 else None
     return needs_trace(facts) or alone
 

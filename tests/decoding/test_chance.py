@@ -8,7 +8,7 @@ from tracemill.decoding.evaluation.cross_validation import make_split
 from tracemill.decoding.evaluation.permutation_test import permutation_test
 from tracemill.decoding.evaluation.predictions import predict_examples
 from tracemill.decoding.evaluation.scores import split_accuracy
-from tracemill.decoding.features.design_matrix import build_table
+from tracemill.decoding.features.design_matrix import build_design_matrix
 from tracemill.decoding.within_session import evaluate_classifiers
 
 
@@ -42,7 +42,7 @@ def null_results(design, seeds):
     results = []
     for seed in range(seeds):
         features = design(np.random.default_rng(seed))
-        table, split = build_table(features), make_split(features, ["0", "1"], quick())
+        table, split = build_design_matrix(features), make_split(features, ["0", "1"], quick())
         rows = np.arange(len(table.values))
         scores, _ = predict_examples(features, table, rows, split, "vote", seed, 1)
         p_value = permutation_test(table, split, 199, seed)["p_value"]

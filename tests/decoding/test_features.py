@@ -10,7 +10,7 @@ from tracemill.core.events import timeline
 from tracemill.core.recording import Event, Recording
 from tracemill.decoding.features.compute import compute_features
 from tracemill.decoding.features.definitions import CATALOGUE
-from tracemill.decoding.features.design_matrix import build_table
+from tracemill.decoding.features.design_matrix import build_design_matrix
 from tracemill.errors import NotApplicable
 from tracemill.settings.steps.entropy import EntropySettings
 from tracemill.settings.steps.features import FeaturesSettings
@@ -36,7 +36,7 @@ def test_a_tone_has_its_power_frequency_and_steady_envelope():
 def test_log_covariance_is_the_matrix_logarithm():
     mixing = np.array([[1, 0.5, 0], [0, 2, 1], [0.3, 0, 1]])
     values = np.random.default_rng(0).normal(size=(60_000, 3)) @ mixing
-    table = build_table(features_of(values, WHOLE))
+    table = build_design_matrix(features_of(values, WHOLE))
     top_octave = table.values[0, table.blocks["log_covariance"].columns[-1]]
     expected = linalg.logm(mixing.T @ mixing / 2)[np.triu_indices(3)] / np.log(10)
     np.testing.assert_allclose(top_octave, expected, atol=0.02)
@@ -96,7 +96,7 @@ def test_the_settings_pick_the_sets(name):
     recording = Recording.from_arrays(recordings("ab"), RATE_HZ)
     features = compute_features(recording, None, FeaturesSettings(sets=[name]))
     assert {CATALOGUE[found].set for found in features if found in CATALOGUE} == {name}
-    assert np.isfinite(build_table(features).values).all()
+    assert np.isfinite(build_design_matrix(features).values).all()
 
 
 def test_spikes_are_counted_without_a_trace_and_noise_units_are_not():
@@ -118,7 +118,7 @@ def test_spikes_are_counted_without_a_trace_and_noise_units_are_not():
 @pytest.mark.parametrize(("rate_hz", "length"), [(1, 8), (1, 700), (192_000, 9), (192_000, 4000)])
 def test_extreme_rates_and_lengths_are_measured(rate_hz, length):
     features = features_of(np.random.default_rng(0).normal(size=length), rate_hz=rate_hz)
-    assert np.isfinite(build_table(features).values).all()
+    assert np.isfinite(build_design_matrix(features).values).all()
 
 
 def test_five_samples_are_too_few():

@@ -6,7 +6,7 @@ from labelled_signals import blocks, features_of, noise, quick, recordings
 from tracemill.decoding.across_sessions import evaluate_pooled
 from tracemill.decoding.align_features import join_sessions
 from tracemill.decoding.features.compute import compute_features
-from tracemill.decoding.features.design_matrix import build_table
+from tracemill.decoding.features.design_matrix import build_design_matrix
 from tracemill.errors import NotApplicable
 from tracemill.io.annotations.events import read_events
 from tracemill.io.read_session import read_session
@@ -56,7 +56,7 @@ def test_joining_equals_measuring_the_common_channels_alone():
     values = noise(np.random.default_rng(0), 6, channels=4) @ np.triu(np.ones((4, 4)))
     wide = features_of(values, names=list("wxyz"))
     narrow = features_of(values[:, [3, 0, 2]], names=list("zwy"))
-    table = build_table(join_sessions({"narrow": narrow, "wide": wide}, {}))
+    table = build_design_matrix(join_sessions({"narrow": narrow, "wide": wide}, {}))
     np.testing.assert_allclose(table.values[3:], table.values[:3], rtol=1e-3, atol=1e-3)
 
 

@@ -8,20 +8,20 @@ import pytest
 from studies import ROOT, TRACEMILL, assert_same_results, metrics, run, write_eeg, write_study
 
 from tracemill.cli.run import snakemake_arguments
-from tracemill.pipeline.plan import Session
+from tracemill.pipeline.plan import PlannedSession
 from tracemill.pipeline.resources import size_of
 from tracemill.pipeline.step import all_steps
 from tracemill.pipeline.workers import forkserver
 from tracemill.pipeline.workflow import Study
 from tracemill.settings.config import Settings
-from tracemill.study.session_info import Facts
+from tracemill.study.session_info import SessionInfo
 
 QUICK_POLLS = (
     *("--slurm-status-command", "squeue", "--slurm-init-seconds-before-status-checks", "1"),
     *("--seconds-between-status-checks", "1"),
 )
-PROBE = Facts("SpikeGLX", "spikes", 30_000, n_channels=384, n_samples=30_000 * 3600)
-EEG = Facts("EDF", "field", 160, n_channels=64, n_samples=160 * 60)
+PROBE = SessionInfo("SpikeGLX", "spikes", 30_000, n_channels=384, n_samples=30_000 * 3600)
+EEG = SessionInfo("EDF", "field", 160, n_channels=64, n_samples=160 * 60)
 
 
 def run_on_slurm(study):
@@ -65,7 +65,7 @@ def test_requests_follow_a_sessions_size_and_grow_on_a_retry():
     assert large.threads > 1
     assert large.memory_mb > 3 * small.memory_mb
     assert large.minutes > 10 * small.minutes
-    study = Study(None, {"a": Session("a", [], Settings(), [], facts=PROBE)})
+    study = Study(None, {"a": PlannedSession("a", [], Settings(), [], facts=PROBE)})
     for request in (study.memory_mb("spikes"), study.minutes("spikes")):
         assert request({"session": "a"}, 2) == 2 * request({"session": "a"}, 1)
 

@@ -14,7 +14,7 @@ from tracemill.core.variables import quantity
 from tracemill.decoding.across_sessions import evaluate_pooled
 from tracemill.errors import NotApplicable
 from tracemill.io.read_session import analysed, read_recording
-from tracemill.report.fill_section import fill_chapter
+from tracemill.report.fill_section import fill_section
 from tracemill.report.registry import SECTIONS, figure_names, plot
 from tracemill.responses.compute import compute_encoding
 from tracemill.settings.preprocess import PreprocessSettings
@@ -166,7 +166,7 @@ def faults_of(artifacts):
     for section in SECTIONS:
         if (dataset := artifacts.get(section.step)) is None:
             continue
-        assert "nan" not in fill_chapter(section, dataset, []).methods.split()
+        assert "nan" not in fill_section(section, dataset, []).methods.split()
         for name in figure_names(dataset):
             try:
                 faults[name] = figure_faults(plot(dataset, name, **artifacts))

@@ -11,7 +11,7 @@ from tracemill.simulate.extracellular import simulate_extracellular
 from tracemill.simulate.spike_trains import merged, poisson_times
 from tracemill.spikes import dispatch
 from tracemill.spikes.compute import sort_spikes
-from tracemill.spikes.metrics.isolation import amplitude_cutoff, discriminability
+from tracemill.spikes.metrics.isolation import amplitude_cutoff, d_prime
 
 
 def noise(seed, seconds=10, channels=4):
@@ -30,8 +30,8 @@ def judged(made, trains, monkeypatch):
 def test_discriminability_is_d_prime_even_for_few_long_waveforms(apart):
     first, second = np.random.default_rng(apart).standard_normal((2, 300, 50, 4))
     second[:, 20, 1] += apart
-    assert discriminability(first, second) == pytest.approx(apart, rel=0.15, abs=0.3)
-    assert discriminability(first[:20], first[20:40]) < 1.5
+    assert d_prime(first, second) == pytest.approx(apart, rel=0.15, abs=0.3)
+    assert d_prime(first[:20], first[20:40]) < 1.5
 
 
 @pytest.mark.parametrize("lost", [0, 0.1, 0.3])

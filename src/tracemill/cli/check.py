@@ -8,13 +8,13 @@ import typer
 
 from tracemill.errors import InputError
 from tracemill.messages import listed
-from tracemill.pipeline.plan import Plan, Session, make_plan
+from tracemill.pipeline.plan import Plan, PlannedSession, make_plan
 from tracemill.pipeline.provenance.explain import due_steps
 from tracemill.pipeline.resources import disk_bytes
 from tracemill.pipeline.workers import forkserver
 from tracemill.study import paths
 from tracemill.study.load_sheet import read_sheet
-from tracemill.study.session_info import Facts
+from tracemill.study.session_info import SessionInfo
 
 LABEL_WIDTH = 10
 
@@ -61,7 +61,7 @@ def _plan() -> Plan:
     raise InputError("\n".join(dict.fromkeys(problems)))
 
 
-def _inspect(session: Session) -> tuple[str, dict[str, list[str]]]:
+def _inspect(session: PlannedSession) -> tuple[str, dict[str, list[str]]]:
     function = "tracemill.study.validate:inspect_session"
     try:
         return session.name, forkserver.call(function, session.rows, session.settings)
@@ -79,7 +79,7 @@ def _print_block(title: str, lines: Iterator[tuple[str, str]]) -> None:
 
 
 def _session_lines(
-    session: Session, found: dict[str, list[str]], reasons: dict[str, str]
+    session: PlannedSession, found: dict[str, list[str]], reasons: dict[str, str]
 ) -> Iterator[tuple[str, str]]:
     if session.problems:
         yield "problem", "cannot be read: see below"
@@ -96,7 +96,7 @@ def _session_lines(
     yield from _due_lines(reasons)
 
 
-def _fact_lines(facts: Facts) -> Iterator[tuple[str, str]]:
+def _fact_lines(facts: SessionInfo) -> Iterator[tuple[str, str]]:
     yield "format", facts.format + f", kind {facts.kind}" * bool(facts.kind)
     if facts.n_channels:
         roles = ", ".join(f"{count} {role}" for role, count in facts.roles.items())

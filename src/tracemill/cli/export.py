@@ -6,9 +6,9 @@ from tracemill.errors import InputError, NotApplicable
 from tracemill.io.assemble.probes import with_probe
 from tracemill.io.export.phy import export_phy
 from tracemill.io.read_session import analysed, read_session
+from tracemill.messages import suggestion
 from tracemill.pipeline.plan import make_plan
 from tracemill.pipeline.provenance.records import is_current
-from tracemill.settings.base import suggestion
 from tracemill.settings.sheet import split_reference
 from tracemill.study import paths
 

@@ -8,14 +8,14 @@ import xarray as xr
 
 from tracemill.components.covariance import Covariance
 from tracemill.components.ica_labels import Sources, label_variables
-from tracemill.components.picard import Rotation, fit_rotation
+from tracemill.components.picard import Rotation, picard_o
 from tracemill.core.recording import Recording, Samples
 from tracemill.core.variables import metric, quantity
 from tracemill.dsp.sosfiltfilt import settling_samples, zero_phase
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.chunks import Chunk, iter_chunks, parallel_map
 from tracemill.numerics.pca import BLOCK_VALUES, Floats, Pca, fit_pca, peak_signs
-from tracemill.numerics.subsample import bounded_spans, evenly, span_samples
+from tracemill.numerics.subsample import span_samples, subsample_centres, subsample_spans
 from tracemill.settings.steps.components import ComponentsSettings
 
 SAMPLE_VALUES, SAMPLE_ROWS = 1 << 24, 300_000
@@ -85,10 +85,10 @@ def independent_variables(
         raise NotApplicable(f"{count} samples are too few to unmix {wanted} components.")
     pca = fit_pca(sample.rows, wanted, standardise=True)
     white = _whiten_in_place(sample.rows, pca)
-    rotation = fit_rotation(white, settings.max_iterations, seed=seed, threads=threads)
+    rotation = picard_o(white, settings.max_iterations, seed=seed, threads=threads)
     found = _unmixing(pca, rotation, scale)
     most_runs = len(sample.runs) * EVIDENCE_VALUES // white.size + 1
-    runs = [sample.runs[index] for index in evenly(len(sample.runs), most_runs)]
+    runs = [sample.runs[index] for index in subsample_centres(len(sample.runs), most_runs)]
     weights = found.rotation.matrix.T.astype(np.float32)
     sources = Sources(
         np.concatenate([white[run] @ weights for run in runs]),
@@ -154,7 +154,7 @@ def _sample(recording: Recording, width: int, highpass_hz: float, threads: int) 
         finite = np.isfinite(values[chunk.core, :width])
         return values[chunk.core] if finite.all() else values[chunk.core][finite.all(axis=1)]
 
-    spans = bounded_spans(recording.settled_spans(), length, most)
+    spans = subsample_spans(recording.settled_spans(), length, most)
     rows = np.empty((span_samples(spans), width), np.float32)
     monitors = np.empty((len(rows), len(recording.channels) - width), np.float32)
     runs, count = [], 0

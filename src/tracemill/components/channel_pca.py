@@ -10,7 +10,7 @@ from tracemill.core.recording import Recording, Samples
 from tracemill.core.variables import metric, quantity, squared
 from tracemill.numerics.chunks import Chunk, iter_chunks, parallel_map
 from tracemill.numerics.pca import Floats, Pca
-from tracemill.numerics.subsample import bounded_spans, evenly, span_samples
+from tracemill.numerics.subsample import span_samples, subsample_centres, subsample_spans
 from tracemill.numerics.surrogates import upper_bound
 
 SHIFTS = 10
@@ -128,11 +128,11 @@ def _variance_unit(unit: str) -> str:
 
 def _spread_rows(recording: Recording, most: int) -> tuple[Samples, Floats]:
     """Up to `most` complete samples in time order, and their times."""
-    spans = bounded_spans(recording.settled_spans(), most // 16 + 1, 4 * most)
+    spans = subsample_spans(recording.settled_spans(), most // 16 + 1, 4 * most)
     stride = -(-span_samples(spans) // most)
     rows, times = [], []
     for chunk in iter_chunks(recording, spans=spans):
-        taken = evenly(len(chunk.stored), -(-len(chunk.stored) // stride))
+        taken = subsample_centres(len(chunk.stored), -(-len(chunk.stored) // stride))
         rows.append(chunk.scale.apply(chunk.stored[taken]))
         times.append(recording.time_s(chunk.span.segment, chunk.span.start + taken))
     values = np.concatenate(rows)

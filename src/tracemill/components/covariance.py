@@ -10,7 +10,7 @@ from tracemill.core.recording import Recording, Span
 from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import Chunk, chunk_length, iter_chunks, parallel_map
 from tracemill.numerics.pca import BLOCK_VALUES, Floats, Pca, pca_from_covariance
-from tracemill.numerics.subsample import bounded_spans
+from tracemill.numerics.subsample import subsample_spans
 
 MOST_VALUES = 200_000_000
 """A pass reads at most this many values, spread over the recording: 52 min of 64 at 1 kHz."""
@@ -58,7 +58,7 @@ class Covariance:
 def pass_spans(recording: Recording) -> list[Span]:
     """The part of a recording that a pass reads, without filter transients."""
     most = MOST_VALUES // len(recording.channels)
-    return bounded_spans(recording.settled_spans(), chunk_length(recording), most)
+    return subsample_spans(recording.settled_spans(), chunk_length(recording), most)
 
 
 def channel_covariance(recording: Recording, threads: int = 1) -> Covariance:
@@ -82,7 +82,7 @@ def _screen(recording: Recording) -> tuple[NDArray[np.intp], Floats]:
     primary = recording.primary
     _require_two(len(primary))
     most = SCREENED_VALUES // len(recording.channels) + 64
-    spans = bounded_spans(recording.settled_spans(), most // 64, most)
+    spans = subsample_spans(recording.settled_spans(), most // 64, most)
     chunks = iter_chunks(recording.select(primary), spans=spans)
     values = np.concatenate([np.empty((0, len(primary)), "f4"), *(c.values() for c in chunks)])
     finite = np.isfinite(values)

@@ -5,9 +5,9 @@ import xarray as xr
 
 from tracemill.core.recording import Recording
 from tracemill.core.variables import quantity, text
-from tracemill.numerics.chunks import iter_chunks, spread_sample
+from tracemill.numerics.chunks import iter_chunks, subsample_chunks
 from tracemill.numerics.pca import Floats, Pca
-from tracemill.numerics.subsample import evenly
+from tracemill.numerics.subsample import subsample_centres
 
 EXCERPT_S, FEWEST_SAMPLES, MOST_SAMPLES = 10.0, 500, 4000
 """Long enough for a few blinks and heartbeats, within what one figure can resolve."""
@@ -22,7 +22,7 @@ KS = (1, 3, 16, 60)
 def excerpt_variables(recording: Recording, pca: Pca, unmixing: Floats | None) -> xr.Dataset:
     """`recording` holds just the channels that `pca` and `unmixing` were fitted on."""
     length = min(max(round(EXCERPT_S * recording.rate_hz), FEWEST_SAMPLES), MOST_SAMPLES)
-    spans = spread_sample(recording.settled_spans(), length, CANDIDATES)
+    spans = subsample_chunks(recording.settled_spans(), length, CANDIDATES)
     chunk = max(
         iter_chunks(recording, length, spans=spans),
         key=lambda chunk: np.isfinite(chunk.stored).all(axis=1).sum(),
@@ -30,7 +30,7 @@ def excerpt_variables(recording: Recording, pca: Pca, unmixing: Floats | None) -
     values = chunk.values()
     values[np.isinf(values)] = np.nan
     time_s = recording.time_s(chunk.span.segment, np.arange(chunk.span.start, chunk.span.stop))
-    shown = evenly(len(recording.channels), CHANNELS)
+    shown = subsample_centres(len(recording.channels), CHANNELS)
     rank = len(pca.variance)
     ks = sorted({min(k, max(rank - 1, 1)) for k in (*KS, *([2] if rank < KS[2] else []))})
     rebuilt = np.stack([pca.reconstruct(values, k)[:, shown] for k in ks])

@@ -85,9 +85,7 @@ class _Point:
         return float(np.sum((self.gradient / self.curvature) ** 2, axis=1).max() / 2)
 
 
-def fit_rotation(
-    white: Samples, max_iterations: int, *, seed: int = 0, threads: int = 1
-) -> Rotation:
+def picard_o(white: Samples, max_iterations: int, *, seed: int = 0, threads: int = 1) -> Rotation:
     """The rotation that makes the columns of `white` (row, axis) most independent.
 
     `white` has zero mean and unit covariance. The search, whose end is reported, uses a random

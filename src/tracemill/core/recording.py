@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tracemill.errors import InputError
-from tracemill.settings.base import suggestion
+from tracemill.messages import suggestion
 from tracemill.settings.vocabulary import UNKNOWN_UNIT, Kind, Role
 
 Samples = NDArray[np.float32]

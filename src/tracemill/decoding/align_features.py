@@ -17,7 +17,7 @@ from tracemill.decoding.features.definitions import (
 )
 from tracemill.decoding.features.design_matrix import Indices
 from tracemill.errors import NotApplicable
-from tracemill.numerics.subsample import even_sample
+from tracemill.numerics.subsample import stratified_subsample
 
 SAME_RATE = 0.03
 """Rates or windows this close give comparable features, as with 1,000 and 976.6 Hz."""
@@ -157,7 +157,9 @@ def _affordable_rows(sessions: Mapping[str, xr.Dataset], width: int) -> dict[str
     total = sum(features.sizes["example"] for features in sessions.values())
     share = min(POOLED_VALUES / max(width * total, 1), 1.0)
     return {
-        name: even_sample(features["label"].values, int(np.ceil(share * features.sizes["example"])))
+        name: stratified_subsample(
+            features["label"].values, int(np.ceil(share * features.sizes["example"]))
+        )
         for name, features in sessions.items()
     }
 

@@ -16,15 +16,15 @@ from tracemill.decoding.evaluation.predictions import describe_predictions, pred
 from tracemill.decoding.evaluation.roc import roc_analysis
 from tracemill.decoding.evaluation.scores import (
     Scores,
+    aggregate_trials,
     balanced_accuracy,
     confusion,
-    counted,
-    interval,
     out_of_fold,
     split_accuracy,
+    wilson_interval,
 )
 from tracemill.decoding.evaluation.usable_classes import usable_classes
-from tracemill.decoding.features.design_matrix import Indices, Table, build_table
+from tracemill.decoding.features.design_matrix import DesignMatrix, Indices, build_design_matrix
 from tracemill.decoding.models.standard import fit_screen, fit_standard
 from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
@@ -50,7 +50,7 @@ def evaluate_classifiers(
     started = time.thread_time()
     examples = features.coords.to_dataset()[["label"]].load().assign_attrs(features.attrs)
     classes, notes = usable_classes(examples, settings)
-    table = build_table(features)
+    table = build_design_matrix(features)
     labels = np.where(np.isfinite(table.values).any(axis=1), examples["label"].values, "")
     examples = examples.assign_coords(label=examples["label"].copy(data=labels))
     classes, notes = usable_classes(examples, settings)
@@ -99,10 +99,10 @@ def evaluate_classifiers(
 
 
 def _headline(split: Split, scores: Scores) -> xr.Dataset:
-    rows, means = counted(split, scores)
+    rows, means = aggregate_trials(split, scores)
     labels, classes = split.labels[rows], split.classes
     accuracy = float(balanced_accuracy(labels, means))
-    low, high = interval(split, accuracy)
+    low, high = wilson_interval(split, accuracy)
     rocs = [roc_analysis(means[:, index], labels == index) for index in range(len(classes))]
     curves, along = np.array([roc.thinned() for roc in rocs]), ("class_name", "roc_point")
     matrix = ("true_class", "predicted_class")
@@ -130,7 +130,7 @@ def _headline(split: Split, scores: Scores) -> xr.Dataset:
 
 
 def _compare_models(
-    table: Table,
+    table: DesignMatrix,
     split: Split,
     settings: ClassifySettings,
     full_split: Split,
@@ -148,7 +148,7 @@ def _compare_models(
 
     own = split_accuracy(full_split, own_scores)
     others = split_accuracy(split, out_of_fold(split, predict)) if names else np.empty(0)
-    low, high = np.column_stack([interval(full_split, own), interval(split, others)])
+    low, high = np.column_stack([wilson_interval(full_split, own), wilson_interval(split, others)])
     return xr.Dataset(
         {
             "model_accuracy": quantity("model", np.append(own, others), "1", "balanced accuracy"),

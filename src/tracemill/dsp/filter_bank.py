@@ -44,7 +44,7 @@ OVERSAMPLING = 5.0
 
 
 @dataclass(frozen=True)
-class Filter:
+class AnalyticFilter:
     """A real `response` that is 0 outside `low` to `high`, and lasts `reach` samples each way.
 
     `breadth` is the width of the part that matters for power: the rate that its output needs.
@@ -67,7 +67,7 @@ def edge_reach(width: float) -> float:
     return EDGE_SIGMAS**2 / (math.pi * width)
 
 
-def band_pass(low: float, high: float) -> Filter:
+def band_pass(low: float, high: float) -> AnalyticFilter:
     """A filter that is flat from `low` to `high`, with smooth skirts outside them.
 
     A band that reaches 0 or Nyquist is drawn in a little, to leave room for its skirt.
@@ -76,7 +76,7 @@ def band_pass(low: float, high: float) -> Filter:
     low, high = max(low, room), min(high, 0.5 - room)
     skirt = (high - low) * SKIRT_SHARE
     start, end = max(low - skirt, 0), min(high + skirt, 0.5)
-    return Filter(
+    return AnalyticFilter(
         lambda frequency: falling_edge(frequency, low, start) * falling_edge(frequency, high, end),
         start,
         end,
@@ -85,7 +85,7 @@ def band_pass(low: float, high: float) -> Filter:
     )
 
 
-def longest_reach(filters: Sequence[Filter], cell: int = 1) -> int:
+def longest_reach(filters: Sequence[AnalyticFilter], cell: int = 1) -> int:
     """The margin that the filters need, as a whole number of cells, in samples."""
     return math.ceil(max(each.reach for each in filters) / cell) * cell
 
@@ -134,7 +134,9 @@ class FilterBank:
     phase is true; otherwise the phase is shifted, in the same way for every row.
     """
 
-    def __init__(self, filters: Sequence[Filter], core: int, cell: int = 1, cells_per_bin: int = 1):
+    def __init__(
+        self, filters: Sequence[AnalyticFilter], core: int, cell: int = 1, cells_per_bin: int = 1
+    ):
         self.size, self.core, self.cell = len(filters), core, cell
         self.margin = longest_reach(filters, cell)
         short = max(min(SHORT_REACH, core // 8), cell)
@@ -194,7 +196,7 @@ class FilterBank:
         highest = max(band.first + len(band.weights) for band in tier.bands)
         return (scipy.fft.rfft if highest <= tier.n_fft // 2 else scipy.fft.fft)(padded)
 
-    def _tier(self, filters: dict[int, Filter], cells_per_bin: int) -> _Tier:
+    def _tier(self, filters: dict[int, AnalyticFilter], cells_per_bin: int) -> _Tier:
         cell, n_cells = self.cell, self.core // self.cell
         margin = longest_reach(list(filters.values()), cell)
 

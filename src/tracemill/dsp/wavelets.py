@@ -8,7 +8,7 @@ import pywt
 import scipy.fft
 from numpy.typing import NDArray
 
-from tracemill.dsp.filter_bank import Filter, edge_reach, falling_edge
+from tracemill.dsp.filter_bank import AnalyticFilter, edge_reach, falling_edge
 from tracemill.errors import InputError
 from tracemill.settings.steps.scalogram import wavelet_name
 
@@ -46,7 +46,7 @@ class Wavelet:
     e_folding: float
     breadth: float
 
-    def at(self, centre: float) -> Filter:
+    def at(self, centre: float) -> AnalyticFilter:
         """The wavelet tuned to `centre`, in cycles a sample."""
         ratio, gain = self.ratio, self.gain
         low, high, reach = ratio[0] * centre, min(ratio[-1] * centre, 1.0), self.reach / centre
@@ -56,8 +56,8 @@ class Wavelet:
 
         image = 1 - centre
         if np.abs(gain[ratio >= image / centre]).max(initial=0) <= MAX_IMAGE_GAIN:
-            return Filter(response, low, high, reach, self.breadth * centre)
-        return Filter(
+            return AnalyticFilter(response, low, high, reach, self.breadth * centre)
+        return AnalyticFilter(
             lambda frequency: response(frequency) * falling_edge(frequency, centre, image),
             low,
             min(high, image),

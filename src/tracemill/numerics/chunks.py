@@ -66,7 +66,7 @@ def iter_chunks(
             yield Chunk(Span(index, start, stop), lead, trail, stored, segment.scale)
 
 
-def spread_sample(spans: Sequence[Span], length: int, count: int) -> list[Span]:
+def subsample_chunks(spans: Sequence[Span], length: int, count: int) -> list[Span]:
     """At most `count` pieces of up to `length` samples, spread evenly over `spans`."""
     firsts = np.cumsum([0, *(-((span.start - span.stop) // length) for span in spans)])
     count = min(count, int(firsts[-1]))
@@ -99,7 +99,7 @@ def parallel_map(
             yield pending.popleft().result()
 
 
-class Tap:
+class SpanCollector:
     """Keeps the physical values of a few spans and channels as the chunks of a pass go by.
 
     The spans must be in order and apart. `pieces` is complete once every chunk has been offered.

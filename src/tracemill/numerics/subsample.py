@@ -7,26 +7,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracemill.core.recording import Span
-from tracemill.numerics.chunks import spread_sample
+from tracemill.numerics.chunks import subsample_chunks
 
 
 def span_samples(spans: Sequence[Span]) -> int:
     return sum(span.stop - span.start for span in spans)
 
 
-def bounded_spans(spans: Sequence[Span], length: int, most: int) -> list[Span]:
+def subsample_spans(spans: Sequence[Span], length: int, most: int) -> list[Span]:
     """Pieces of up to `length` samples: all of `spans`, or about `most` spread over them."""
     pieces = sum(-((span.start - span.stop) // length) for span in spans)
-    return spread_sample(spans, length, max(pieces * most // max(span_samples(spans), 1), 1))
+    return subsample_chunks(spans, length, max(pieces * most // max(span_samples(spans), 1), 1))
 
 
-def evenly(count: int, most: int) -> NDArray[np.intp]:
+def subsample_centres(count: int, most: int) -> NDArray[np.intp]:
     """Up to `most` of the indices below `count`, each in the middle of an equal share."""
     taken = min(count, most)
     return (2 * np.arange(taken) + 1) * count // max(2 * taken, 1)
 
 
-def evenly_spaced(count: int, most: int) -> NDArray[np.intp]:
+def subsample_linspace(count: int, most: int) -> NDArray[np.intp]:
     """Up to `most` of the indices below `count`, the first and the last among them."""
     return np.rint(np.linspace(0, count - 1, min(count, most))).astype(np.intp)
 
@@ -43,7 +43,9 @@ def run_means(values: NDArray[Any], firsts: NDArray[np.intp]) -> NDArray[Any]:
     return np.add.reduceat(values, firsts, axis=-1) / widths
 
 
-def even_sample(labels: NDArray[np.generic], at_most: int, at_least: int = 1) -> NDArray[np.intp]:
+def stratified_subsample(
+    labels: NDArray[np.generic], at_most: int, at_least: int = 1
+) -> NDArray[np.intp]:
     """Ascending rows, spread evenly within each label and taken away from the commonest first.
 
     A label keeps `at_least` rows if it has them, even where that exceeds `at_most`.
@@ -53,6 +55,6 @@ def even_sample(labels: NDArray[np.generic], at_most: int, at_least: int = 1) ->
     for rank, label in enumerate(np.argsort(counts, kind="stable")):
         share = min(counts[label], max(at_most // (len(counts) - rank), at_least))
         members = np.flatnonzero(index == label)
-        kept.append(members[evenly_spaced(len(members), share)])
+        kept.append(members[subsample_linspace(len(members), share)])
         at_most -= share
     return np.sort(np.concatenate(kept))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Basis:
+class Provenance:
     """What goes into a key. Each part is by name, so that a change can be explained."""
 
     settings: dict[str, Any]
@@ -37,7 +37,7 @@ class Job:
 
     step: str
     session: str | None
-    basis: Basis
+    basis: Provenance
     settings: Settings
     rows: list[Row] = field(default_factory=list)
     inputs: dict[str, Path] = field(default_factory=dict)

@@ -6,33 +6,33 @@ from functools import cache
 from typing import Any
 
 from tracemill.errors import InputError
+from tracemill.messages import suggestion
 from tracemill.pipeline.demo_data import ensure_demo
-from tracemill.pipeline.job import Basis, Job
+from tracemill.pipeline.job import Job, Provenance
 from tracemill.pipeline.provenance.code_hash import Code, code_of, files_of
 from tracemill.pipeline.provenance.hash_cache import Cache
 from tracemill.pipeline.provenance.hashing import digest
-from tracemill.pipeline.provenance.input_hash import Source, identify
+from tracemill.pipeline.provenance.input_hash import InputIdentity, identify
 from tracemill.pipeline.step import CLEANING, EVERYTHING, Step, all_steps, script_of
 from tracemill.pipeline.workers import forkserver
-from tracemill.settings.base import suggestion
 from tracemill.settings.config import Settings
 from tracemill.settings.sheet import Row, Topic
 from tracemill.study import paths
 from tracemill.study.load_config import load_config
 from tracemill.study.load_sheet import Listing, read_sheet
-from tracemill.study.session_info import Facts
+from tracemill.study.session_info import SessionInfo
 
 
 @dataclass
-class Session:
+class PlannedSession:
     """A session with `problems` cannot be read, and has no jobs."""
 
     name: str
     rows: list[Row]
     settings: Settings
     problems: list[str]
-    sources: dict[Topic, Source] = field(default_factory=dict)
-    facts: Facts = field(default_factory=lambda: Facts("unknown"))
+    sources: dict[Topic, InputIdentity] = field(default_factory=dict)
+    facts: SessionInfo = field(default_factory=lambda: SessionInfo("unknown"))
     jobs: dict[str, Job] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
 
@@ -40,11 +40,11 @@ class Session:
 @dataclass
 class Plan:
     settings: Settings
-    sessions: dict[str, Session]
+    sessions: dict[str, PlannedSession]
     code: dict[str, Code]
 
     @property
-    def readable(self) -> list[Session]:
+    def readable(self) -> list[PlannedSession]:
         return [session for session in self.sessions.values() if not session.problems]
 
     def study_jobs(self, usable: Callable[[Job], bool] = lambda job: True) -> dict[str, Job]:
@@ -62,11 +62,15 @@ class Plan:
         return jobs
 
     def job(
-        self, name: str, session: Session | None, values: dict[str, Any], earlier: dict[str, Job]
+        self,
+        name: str,
+        session: PlannedSession | None,
+        values: dict[str, Any],
+        earlier: dict[str, Job],
     ) -> Job:
         step, code = all_steps()[name], self.code[name]
         sources = [session.sources[topic] for topic in step.sheet] if session else []
-        basis = Basis(
+        basis = Provenance(
             {key: values[key] for key in _keys_under(step.settings, tuple(values))},
             code.source,
             code.libraries,
@@ -95,7 +99,7 @@ def make_plan(changes: Mapping[str, Any] | None = None) -> Plan:
         listings[f"overrides-{digest(name)[:6]}"] = Listing(problems=[_stray(name, listings)])
     shared = config.for_session(None)
     sessions = {
-        name: Session(
+        name: PlannedSession(
             name,
             listing.rows,
             config.for_session(name) if name in overridden else shared,
@@ -127,11 +131,11 @@ def _stray(name: str, sessions: Iterable[str]) -> str:
     )
 
 
-def _add_facts(sessions: list[Session], readers: Code) -> None:
+def _add_facts(sessions: list[PlannedSession], readers: Code) -> None:
     """Read the headers that the cache does not know, a few sessions at a time."""
     known = Cache("facts")
 
-    def add(session: Session) -> None:
+    def add(session: PlannedSession) -> None:
         listed_spikes = sorted(session.sources["spikes"].columns)
         channels = session.settings.channels
         identity = [vars(session.sources["trace"]), listed_spikes, channels.model_dump_json()]
@@ -147,13 +151,13 @@ def _add_facts(sessions: list[Session], readers: Code) -> None:
                 session.problems.extend(str(failure).splitlines())
                 return
             known.put(session.name, version, facts)
-        session.facts = Facts(**facts)
+        session.facts = SessionInfo(**facts)
 
     forkserver.map_threads(add, sessions)
     known.save()
 
 
-def _add_jobs(plan: Plan, session: Session, values: dict[str, Any] | None) -> None:
+def _add_jobs(plan: Plan, session: PlannedSession, values: dict[str, Any] | None) -> None:
     values = values or _flat(session.settings)
     for name, step in all_steps().items():
         if step.scope == "session":
@@ -163,7 +167,7 @@ def _add_jobs(plan: Plan, session: Session, values: dict[str, Any] | None) -> No
                 session.jobs[name] = plan.job(name, session, values, _earlier(step, session))
 
 
-def _earlier(step: Step, session: Session) -> dict[str, Job]:
+def _earlier(step: Step, session: PlannedSession) -> dict[str, Job]:
     reads = set(step.reads)
     if CLEANING in reads and session.settings.components.remove:
         reads.add("components")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tracemill.pipeline.step import Step
 from tracemill.settings.config import Settings
-from tracemill.study.session_info import Facts
+from tracemill.study.session_info import SessionInfo
 
 BASE_MB = 600
 """The libraries and a few chunks."""
@@ -31,7 +31,7 @@ class Size:
     heavy: bool
 
 
-def size_of(step: Step, facts: Facts, settings: Settings, alone: bool = False) -> Size:
+def size_of(step: Step, facts: SessionInfo, settings: Settings, alone: bool = False) -> Size:
     """`alone` says that no other session is due, so that cores would otherwise stand idle."""
     raw = facts.n_samples * facts.n_channels
     values = raw if step.passes_over == "raw" else stored_values(facts, settings)
@@ -46,14 +46,14 @@ def size_of(step: Step, facts: Facts, settings: Settings, alone: bool = False) -
     )
 
 
-def stored_values(facts: Facts, settings: Settings) -> float:
+def stored_values(facts: SessionInfo, settings: Settings) -> float:
     """About how many values `signal.nc` will hold."""
     default_hz = facts.rate_hz if facts.kind == "generic" else FIELD_RATE_HZ
     rate_hz = min(settings.preprocess.rate_hz or default_hz, facts.rate_hz)
     return facts.duration_s * rate_hz * facts.n_channels
 
 
-def disk_bytes(facts: Facts, settings: Settings) -> float:
+def disk_bytes(facts: SessionInfo, settings: Settings) -> float:
     """The signal with its time axis, and an allowance for the bounded artifacts and the report."""
     samples = stored_values(facts, settings) / max(facts.n_channels, 1)
     return samples * (4.2 * facts.n_channels + 12) + (6 + 0.3 * facts.n_channels) * 1e6

@@ -4,7 +4,7 @@ import contextlib
 from typing import Any
 
 from tracemill.pipeline.job import Job
-from tracemill.pipeline.plan import Plan, Session
+from tracemill.pipeline.plan import Plan, PlannedSession
 from tracemill.pipeline.provenance.records import failure_of, is_current, write_record
 from tracemill.pipeline.workers import forkserver
 from tracemill.study import paths
@@ -26,7 +26,7 @@ def run_job(job: Job) -> None:
         raise
 
 
-def failure_in(session: Session) -> dict[str, Any] | None:
+def failure_in(session: PlannedSession) -> dict[str, Any] | None:
     """The step, cause and log of what stopped a session, and the steps that did finish."""
     finished = [step for step, job in session.jobs.items() if is_current(job)]
     waiting = [step for step in session.jobs if step not in finished]

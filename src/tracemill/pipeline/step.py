@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from tracemill.settings.sheet import Topic
 from tracemill.study import paths
-from tracemill.study.session_info import Facts
+from tracemill.study.session_info import SessionInfo
 
 CLEANING = "cleaning"
 """In `reads`: the `components` step, but only when the settings remove components."""
@@ -18,11 +18,11 @@ EVERYTHING = "everything"
 """In `reads`: every other step of the session."""
 
 
-def needs_trace(facts: Facts) -> str | None:
+def needs_trace(facts: SessionInfo) -> str | None:
     return None if facts.has_trace else "The session has no continuous trace."
 
 
-def needs_spikes(facts: Facts) -> str | None:
+def needs_spikes(facts: SessionInfo) -> str | None:
     if facts.kind == "spikes" or facts.has_spikes:
         return None
     return f"The session's kind is `{facts.kind}`, and the sheet gives no spikes."
@@ -38,14 +38,14 @@ class Step:
     """Sections or single keys, such as `spectra` or `classify.classes`."""
     sheet: tuple[Topic, ...] = ()
     """The groups of columns that it reads, with the files that they name."""
-    skip: Callable[[Facts], str | None] = lambda facts: None
+    skip: Callable[[SessionInfo], str | None] = lambda facts: None
     """Why the step does not apply to a session, if it does not."""
     outputs: tuple[str, ...] = ()
     """Relative to its session's folder. By default one artifact, named after the step."""
     scope: Literal["session", "study"] = "session"
     passes_over: Literal["raw", "signal", "figures"] = "signal"
     """What sets its threads and run time."""
-    memory_mb: Callable[[Facts], float] = lambda facts: 0
+    memory_mb: Callable[[SessionInfo], float] = lambda facts: 0
     """What it needs beyond the libraries and a few chunks."""
 
 

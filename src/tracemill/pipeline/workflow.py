@@ -15,7 +15,7 @@ from tracemill.errors import InputError
 from tracemill.io.results.atomic import replacing
 from tracemill.pipeline.closing_message import closing_message
 from tracemill.pipeline.job import Job
-from tracemill.pipeline.plan import Plan, Session, make_plan
+from tracemill.pipeline.plan import Plan, PlannedSession, make_plan
 from tracemill.pipeline.provenance.mtime_trigger import Stamp, align_dates
 from tracemill.pipeline.provenance.records import is_current
 from tracemill.pipeline.resources import Size, size_of
@@ -25,7 +25,7 @@ from tracemill.pipeline.workers import forkserver
 from tracemill.pipeline.workers.locks import hold_study
 from tracemill.pipeline.workers.preload import preload_steps
 from tracemill.study import paths
-from tracemill.study.session_info import Facts
+from tracemill.study.session_info import SessionInfo
 
 HANDOVER = paths.SCRATCH / "plan"
 """Submitted jobs take the plan from here, so a config that is edited meanwhile changes nothing."""
@@ -48,12 +48,12 @@ def open_study(workflow: Any, config: Mapping[str, Any]) -> "Study":
 class Study:
     """Answers each rule's questions. The study-wide jobs are those of the session None."""
 
-    def __init__(self, workflow: Any, sessions: dict[str | None, Session]) -> None:
+    def __init__(self, workflow: Any, sessions: dict[str | None, PlannedSession]) -> None:
         self._workflow = workflow
         self._sessions = sessions
         self._alone = False
 
-    def session(self, name: str | None) -> Session:
+    def session(self, name: str | None) -> PlannedSession:
         if name not in self._sessions:
             raise WorkflowError(f"{paths.SHEET} has no session '{name}'.")
         return self._sessions[name]
@@ -125,8 +125,8 @@ class PlannedStudy(Study):
             hold_study()
         self.plan: Plan = make_plan(config)
         jobs = self.plan.study_jobs()
-        facts = Facts("study", n_segments=len(self.plan.sessions))
-        whole = Session("the study", [], self.plan.settings, [], facts=facts, jobs=jobs)
+        facts = SessionInfo("study", n_segments=len(self.plan.sessions))
+        whole = PlannedSession("the study", [], self.plan.settings, [], facts=facts, jobs=jobs)
         super().__init__(workflow, dict([*self.plan.sessions.items(), (None, whole)]))
         every_job = [job for session in self._sessions.values() for job in session.jobs.values()]
         self._current = {id(job) for job in every_job if is_current(job)}

@@ -8,13 +8,13 @@ import xarray as xr
 from tracemill.messages import listed
 from tracemill.report.elements import Cell, Section, Table, Verdict, stored_json
 from tracemill.report.formatting import number, spoken, unit_text
-from tracemill.report.render_figures import Order, Picture
+from tracemill.report.render_figures import FigureJob, RenderedFigure
 
 SKIPPED_PART = "skipped_"
 
 
 @dataclass(frozen=True)
-class Chapter:
+class RenderedSection:
     """`omissions` pair each part that was left out with the reason."""
 
     step: str
@@ -22,7 +22,7 @@ class Chapter:
     skipped: str = ""
     notes: Sequence[str] = ()
     omissions: Sequence[tuple[str, str]] = ()
-    pictures: Sequence[Picture] = ()
+    pictures: Sequence[RenderedFigure] = ()
     tables: Sequence[Table] = ()
     numbers: Table | None = None
     verdicts: Sequence[Verdict] = ()
@@ -33,15 +33,17 @@ class Chapter:
         return [(self.step, verdict) for verdict in self.verdicts]
 
 
-def orders_of(
+def figure_jobs(
     section: Section, dataset: xr.Dataset, others: Mapping[str, xr.Dataset]
-) -> list[Order]:
+) -> list[FigureJob]:
     """The section's figures for which the Dataset has the variables."""
     applicable = (plot for plot in section.plots if plot.applies_to(dataset))
-    return [Order(section.step, plot, dataset, others) for plot in applicable]
+    return [FigureJob(section.step, plot, dataset, others) for plot in applicable]
 
 
-def fill_chapter(section: Section, dataset: xr.Dataset, pictures: Sequence[Picture]) -> Chapter:
+def fill_section(
+    section: Section, dataset: xr.Dataset, pictures: Sequence[RenderedFigure]
+) -> RenderedSection:
     own = [picture for picture in pictures if picture.section == section.step]
     omissions = [
         (spoken(name.removeprefix(SKIPPED_PART)), str(reason))
@@ -54,7 +56,7 @@ def fill_chapter(section: Section, dataset: xr.Dataset, pictures: Sequence[Pictu
         evidence = f"Tracemill failed to draw: {listed(faults)}. The report's log has the error."
         verdicts.append(Verdict("review", "Figures", evidence))
     notes = [*str(dataset.attrs.get("notes", "")).splitlines(), *section.notes(dataset)]
-    return Chapter(
+    return RenderedSection(
         section.step,
         section.title,
         notes=list(dict.fromkeys(filter(str.strip, notes))),

@@ -65,7 +65,7 @@ def hertz(frequency: float) -> str:
     return f"{exact(float(f'{frequency:.{4 if frequency >= 100 else 3}g}'))} Hz"
 
 
-def counted(count: SupportsFloat, noun: str, plural: str = "") -> str:
+def pluralize(count: SupportsFloat, noun: str, plural: str = "") -> str:
     return f"{number(float(count))} {noun if float(count) == 1 else plural or noun + 's'}"
 
 

@@ -4,9 +4,10 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from tracemill.errors import InputError, NotApplicable
+from tracemill.messages import suggestion
 from tracemill.report.elements import Plot, Section
 from tracemill.report.plotting.style import house_style
-from tracemill.report.render_figures import Order
+from tracemill.report.render_figures import FigureJob
 from tracemill.report.sections import (
     classify,
     components,
@@ -19,7 +20,6 @@ from tracemill.report.sections import (
     spectra,
     spikes,
 )
-from tracemill.settings.base import suggestion
 
 SECTIONS: tuple[Section, ...] = (
     signal.SECTION,
@@ -65,7 +65,7 @@ def plot(dataset: xr.Dataset, name: str, **others: xr.Dataset) -> Figure:
     if full not in offered:
         raise NotApplicable(f"'{name}' needs a Dataset that holds {', '.join(item.needs)}.")
     with house_style():
-        figure = Order(section.step, item, dataset, others).draw()
+        figure = FigureJob(section.step, item, dataset, others).draw()
         for axes in figure.axes:
             # matplotlib makes ticks on first use, in whatever style is then in force.
             axes.xaxis.get_major_ticks()

@@ -28,7 +28,7 @@ EXTENSIONS = (".png", ".svg", ".pdf")
 
 
 @dataclass(frozen=True)
-class Order:
+class FigureJob:
     """A figure to draw. `others` are the session's artifacts, by step."""
 
     section: str
@@ -45,7 +45,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Picture:
+class RenderedFigure:
     """A drawn figure, or the reason why there is none. `fault` marks an error in Tracemill."""
 
     section: str
@@ -62,9 +62,9 @@ class Picture:
         return f"data:image/png;base64,{base64.b64encode(self.files['png']).decode()}"
 
 
-def draw_gallery(
-    orders: Sequence[Order], folder: Path, settings: ReportSettings, threads: int = 1
-) -> list[Picture]:
+def render_figures(
+    orders: Sequence[FigureJob], folder: Path, settings: ReportSettings, threads: int = 1
+) -> list[RenderedFigure]:
     """Draw the figures and save them in `folder`, from which earlier ones are removed."""
     processes = min(threads, len(orders) // FIGURES_A_PROCESS)
     with house_style(), _collector_paused():
@@ -94,7 +94,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _draw(order: Order, settings: ReportSettings) -> Picture:
+def _draw(order: FigureJob, settings: ReportSettings) -> RenderedFigure:
     gc.collect(0)  # Frees the last figure, all of which is still in the youngest generation.
     words = (order.section, order.stem, order.plot.title, order.plot.reading)
     try:
@@ -102,20 +102,22 @@ def _draw(order: Order, settings: ReportSettings) -> Picture:
         kinds = dict.fromkeys(["png", *settings.formats])
         files: dict[str, bytes] = {kind: image_bytes(figure, kind, settings.dpi) for kind in kinds}
     except NotApplicable as reason:
-        return Picture(*words, {}, reason=str(reason))
+        return RenderedFigure(*words, {}, reason=str(reason))
     except Exception as error:
         # One figure must not cost the user the rest of the page, which names the fault instead.
         logging.getLogger(__name__).exception("The figure %s could not be drawn.", order.stem)
-        return Picture(*words, {}, reason=f"{type(error).__name__}: {error}", fault=True)
+        return RenderedFigure(*words, {}, reason=f"{type(error).__name__}: {error}", fault=True)
     width, height = (round(100 * size) for size in figure.get_size_inches())
-    return Picture(*words, files, (width, height))
+    return RenderedFigure(*words, files, (width, height))
 
 
-_inherited: list[tuple[Order, ReportSettings]] = []
+_inherited: list[tuple[FigureJob, ReportSettings]] = []
 """In a forked process, the work that it took over from its parent without any pickling."""
 
 
-def _draw_forked(orders: Sequence[Order], settings: ReportSettings, count: int) -> list[Picture]:
+def _draw_forked(
+    orders: Sequence[FigureJob], settings: ReportSettings, count: int
+) -> list[RenderedFigure]:
     for order in orders:
         for dataset in (order.dataset, *order.others.values()):
             dataset.close()  # xarray opens it again on demand, so no process shares a file handle.
@@ -124,7 +126,7 @@ def _draw_forked(orders: Sequence[Order], settings: ReportSettings, count: int) 
         return list(pool.map(_draw_inherited, range(len(work))))
 
 
-def _adopt(work: list[tuple[Order, ReportSettings]]) -> None:
+def _adopt(work: list[tuple[FigureJob, ReportSettings]]) -> None:
     _inherited.extend(work)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
@@ -136,5 +138,5 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _draw_inherited(index: int) -> Picture:
+def _draw_inherited(index: int) -> RenderedFigure:
     return _draw(*_inherited[index])

@@ -9,13 +9,13 @@ from typing import Any
 import xarray as xr
 
 from tracemill.report.elements import LEVELS, stored_json, worst
-from tracemill.report.fill_section import Chapter, fill_chapter, orders_of, versions_of
-from tracemill.report.formatting import counted
+from tracemill.report.fill_section import RenderedSection, figure_jobs, fill_section, versions_of
+from tracemill.report.formatting import pluralize
 from tracemill.report.html import write_page
 from tracemill.report.key_metrics import headline_values
 from tracemill.report.plotting.style import LABEL_ORDER, session_labels
 from tracemill.report.registry import SECTIONS
-from tracemill.report.render_figures import draw_gallery
+from tracemill.report.render_figures import render_figures
 from tracemill.settings.steps.report import ReportSettings
 
 MOST_LABELS = 50
@@ -73,15 +73,17 @@ def _chapters(
     skipped: Mapping[str, str],
     settings: ReportSettings,
     threads: int,
-) -> list[Chapter]:
+) -> list[RenderedSection]:
     """Draw the figures, and fill in a chapter for each step that ran or was skipped."""
     present = [section for section in SECTIONS if section.step in artifacts]
-    orders = [order for one in present for order in orders_of(one, artifacts[one.step], artifacts)]
-    pictures = draw_gallery(orders, folder / "figures", settings, threads)
+    orders = [
+        order for one in present for order in figure_jobs(one, artifacts[one.step], artifacts)
+    ]
+    pictures = render_figures(orders, folder / "figures", settings, threads)
     return [
-        fill_chapter(section, artifacts[section.step], pictures)
+        fill_section(section, artifacts[section.step], pictures)
         if section in present
-        else Chapter(section.step, section.title, skipped=skipped[section.step])
+        else RenderedSection(section.step, section.title, skipped=skipped[section.step])
         for section in SECTIONS
         if section in present or section.step in skipped
     ]
@@ -96,4 +98,4 @@ def _data_files(folder: Path, artifacts: Mapping[str, xr.Dataset]) -> Iterator[t
     """The name of each artifact that lies beside the page, and what it holds."""
     for step in (section.step for section in SECTIONS):
         if step in artifacts and (folder / f"{step}.nc").exists():
-            yield f"{step}.nc", counted(len(artifacts[step].data_vars), "variable")
+            yield f"{step}.nc", pluralize(len(artifacts[step].data_vars), "variable")

@@ -16,7 +16,7 @@ Column = tuple[str, Headline]
 
 
 @dataclass
-class Standing:
+class SessionSummary:
     """One session. `unusual` holds the columns in which it is an outlier."""
 
     name: str
@@ -65,10 +65,14 @@ class Standing:
         return next(rank for rank, applies in enumerate(reasons) if applies)
 
 
-def rank_sessions(sessions: Mapping[str, Mapping[str, Any]]) -> tuple[list[Standing], list[Column]]:
+def rank_sessions(
+    sessions: Mapping[str, Mapping[str, Any]],
+) -> tuple[list[SessionSummary], list[Column]]:
     """The sessions in order of urgency, and the columns in which any has a value."""
     standings = [
-        Standing(name, metrics, {(key.step, key.headline): key for key in headline_values(metrics)})
+        SessionSummary(
+            name, metrics, {(key.step, key.headline): key for key in headline_values(metrics)}
+        )
         for name, metrics in sessions.items()
     ]
     every = ((section.step, line) for section in SECTIONS for line in section.headlines)

@@ -12,16 +12,16 @@ from natsort import natsorted
 
 from tracemill.report.elements import Cell, Section, Table
 from tracemill.report.figures import study
-from tracemill.report.fill_section import fill_chapter, orders_of
+from tracemill.report.fill_section import figure_jobs, fill_section
 from tracemill.report.formatting import MISSING, labelled, spoken
 from tracemill.report.html import write_page
 from tracemill.report.metrics_tsv import write_spreadsheet
 from tracemill.report.plotting.decimate import finite
 from tracemill.report.plotting.style import LABEL_ORDER
 from tracemill.report.registry import SECTIONS
-from tracemill.report.render_figures import draw_gallery
+from tracemill.report.render_figures import render_figures
 from tracemill.report.sections.classify import POOLED
-from tracemill.report.session_ranking import Column, Standing, rank_sessions
+from tracemill.report.session_ranking import Column, SessionSummary, rank_sessions
 from tracemill.settings.steps.report import ReportSettings
 
 ACROSS = Section("study", "Across sessions", plots=(study.metrics,))
@@ -45,9 +45,9 @@ def write_index(
     measured = dict.fromkeys(name for row in rows for name in row if name not in LEADING_COLUMNS)
     by_step = sorted(measured, key=lambda name: steps.index(name.partition(".")[0]))
     write_spreadsheet(results / "metrics.tsv", [*LEADING_COLUMNS, *by_step], rows)
-    orders = orders_of(ACROSS, _across_sessions(standings, columns), {})
-    orders += [] if pooled is None else orders_of(POOLED, pooled, _colour_key(standings, pooled))
-    pictures = draw_gallery(orders, results / "study" / "figures", settings)
+    orders = figure_jobs(ACROSS, _across_sessions(standings, columns), {})
+    orders += [] if pooled is None else figure_jobs(POOLED, pooled, _colour_key(standings, pooled))
+    pictures = render_figures(orders, results / "study" / "figures", settings)
     write_page(
         results / "index.html",
         "index.html",
@@ -55,13 +55,13 @@ def write_index(
         unusual=sum(bool(standing.unusual) for standing in standings),
         failures=[standing for standing in standings if standing.failed],
         table=_session_table(standings, columns),
-        across=fill_chapter(ACROSS, xr.Dataset(), pictures),
-        pooled=None if pooled is None else fill_chapter(POOLED, pooled, pictures),
+        across=fill_section(ACROSS, xr.Dataset(), pictures),
+        pooled=None if pooled is None else fill_section(POOLED, pooled, pictures),
         pooled_skipped=pooled_skipped,
     )
 
 
-def _colour_key(standings: Sequence[Standing], pooled: xr.Dataset) -> dict[str, xr.Dataset]:
+def _colour_key(standings: Sequence[SessionSummary], pooled: xr.Dataset) -> dict[str, xr.Dataset]:
     """Events that give the pooled classes their colours in the first session that has them all."""
     classes = set(pooled["class_name"].values)
     orders = (
@@ -71,7 +71,7 @@ def _colour_key(standings: Sequence[Standing], pooled: xr.Dataset) -> dict[str, 
     return {"events": xr.Dataset(attrs={LABEL_ORDER: order})}
 
 
-def _across_sessions(standings: Sequence[Standing], columns: Sequence[Column]) -> xr.Dataset:
+def _across_sessions(standings: Sequence[SessionSummary], columns: Sequence[Column]) -> xr.Dataset:
     """The key numbers that differ between the sessions, shaped (metric, session)."""
     finished = natsorted((one for one in standings if one.numbers), key=lambda one: one.name)
     rows = []
@@ -99,7 +99,7 @@ def _across_sessions(standings: Sequence[Standing], columns: Sequence[Column]) -
     )
 
 
-def _flat_metrics(standing: Standing) -> dict[str, object]:
+def _flat_metrics(standing: SessionSummary) -> dict[str, object]:
     leading = (
         standing.name,
         "failed" if standing.failed else "ok",
@@ -117,7 +117,7 @@ def _flat_metrics(standing: Standing) -> dict[str, object]:
     }
 
 
-def _session_table(standings: Sequence[Standing], columns: Sequence[Column]) -> Table:
+def _session_table(standings: Sequence[SessionSummary], columns: Sequence[Column]) -> Table:
     rows = [
         [
             _name_cell(standing),
@@ -136,19 +136,19 @@ def _session_table(standings: Sequence[Standing], columns: Sequence[Column]) -> 
     )
 
 
-def _name_cell(standing: Standing) -> Cell:
+def _name_cell(standing: SessionSummary) -> Cell:
     page = f"sessions/{quote(standing.name, safe='')}/report.html"
     return Cell(standing.name, link="#failures" if standing.failed else page)
 
 
-def _what_to_look_at(standing: Standing) -> str:
+def _what_to_look_at(standing: SessionSummary) -> str:
     if standing.failed:
         return spoken(standing.stop)
     unusual = [f"{headline.label} (outlier)" for _, headline in standing.unusual]
     return ", ".join([*standing.concerns, *unusual])
 
 
-def _number_cell(standing: Standing, column: Column) -> Cell:
+def _number_cell(standing: SessionSummary, column: Column) -> Cell:
     if column not in standing.numbers:
         return Cell(MISSING, float("nan"))
     key = standing.numbers[column]

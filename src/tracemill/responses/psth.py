@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.pca import Floats
-from tracemill.numerics.subsample import evenly
+from tracemill.numerics.subsample import subsample_centres
 from tracemill.responses.receptive_fields.lagged_stimulus import ONSET_SLACK, Indices
 from tracemill.responses.unit_picks import Units
 from tracemill.settings.steps.encoding import EncodingSettings
@@ -133,7 +133,9 @@ def _balanced(labels: NDArray[np.str_], most: int) -> Indices:
     frequent = np.argsort(-sizes, kind="stable")[:MOST_LABELS]
     chosen = {}
     for left, index in zip(range(len(frequent), 0, -1), frequent[::-1], strict=True):
-        chosen[index] = np.flatnonzero(labels == names[index])[evenly(sizes[index], most // left)]
+        chosen[index] = np.flatnonzero(labels == names[index])[
+            subsample_centres(sizes[index], most // left)
+        ]
         most -= len(chosen[index])
     return np.concatenate([chosen[index] for index in sorted(chosen)])
 
@@ -175,7 +177,7 @@ def _rasters(units: Units, trials: Trials, edges: Floats) -> dict[str, xr.Variab
     parts = []
     for unit, train in zip(units.ids, units.trains, strict=True):
         trial, time_s = _aligned(train, trials, edges)
-        shown = evenly(len(trial), RASTER_SPIKES // len(units.ids))
+        shown = subsample_centres(len(trial), RASTER_SPIKES // len(units.ids))
         parts.append((np.full(len(shown), unit), trial[shown], time_s[shown]))
     unit_of, trial_of, time_of = map(np.concatenate, zip(*parts, strict=True))
     return {

@@ -13,7 +13,7 @@ from tracemill.dsp.periodogram import hann, tapered_fft
 from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import CHUNK_VALUES, Chunk, iter_chunks, parallel_map
 from tracemill.numerics.pca import Floats
-from tracemill.numerics.subsample import bounded_spans, usual_length
+from tracemill.numerics.subsample import subsample_spans, usual_length
 from tracemill.responses.receptive_fields.lagged_stimulus import ONSET_SLACK, Indices
 from tracemill.responses.unit_picks import Units
 from tracemill.settings.steps.encoding import EncodingSettings
@@ -65,7 +65,9 @@ def field_variables(
     hop, reach = length // 2, length // 4
     piece = hop * int(np.clip(CHUNK_VALUES // (len(read) * hop), *WINDOWS_A_PIECE))
     most = max(min(MOST_VALUES // len(chosen), MOST_SAMPLES), FEWEST_SAMPLED_WINDOWS * hop)
-    chunks = iter_chunks(field.select(read), piece, length - hop, bounded_spans(spans, piece, most))
+    chunks = iter_chunks(
+        field.select(read), piece, length - hop, subsample_spans(spans, piece, most)
+    )
 
     def measure(chunk: Chunk) -> _Sums:
         return _chunk_sums(field, chunk, units, channel_of, length)

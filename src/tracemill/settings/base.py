@@ -1,18 +1,19 @@
 """The base of every model: strict about names and ranges, tolerant of how people type."""
 
-import difflib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from tracemill.messages import suggestion
+
 DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
 THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
-class Section(BaseModel):
+class SettingsModel(BaseModel):
     """A group of settings. The docstring under a field is its entry in the reference."""
 
     model_config = ConfigDict(
@@ -44,15 +45,6 @@ class Section(BaseModel):
         if problems:
             raise ValueError(" Also ".join(problems))
         return values
-
-
-def suggestion(wrong: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or else lists them."""
-    names = list(known)
-    nearest = difflib.get_close_matches(wrong, names, n=1)
-    if nearest:
-        return f"Did you mean '{nearest[0]}'?"
-    return f"Choose from: {', '.join(names[:40])}{', ...' if len(names) > 40 else ''}."
 
 
 def explain(error: ValidationError) -> list[str]:

@@ -1,9 +1,9 @@
 """The `channels` section."""
 
-from tracemill.settings.base import Section
+from tracemill.settings.base import SettingsModel
 
 
-class ChannelSettings(Section):
+class ChannelSettings(SettingsModel):
     """Which channels to use, and as what.
 
     Every entry is a channel's name or a pattern such as `A-0*`, in any letter case. An entry that

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field, NonNegativeInt
 
-from tracemill.settings.base import Section
+from tracemill.settings.base import SettingsModel
 from tracemill.settings.channels import ChannelSettings
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.settings.steps.classify import ClassifySettings
@@ -19,7 +19,7 @@ from tracemill.settings.steps.spectra import SpectraSettings
 from tracemill.settings.steps.spikes import SpikesSettings
 
 
-class Settings(Section):
+class Settings(SettingsModel):
     """The settings of one session."""
 
     seed: NonNegativeInt = Field(default=0, lt=2**32)

@@ -4,10 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
-from tracemill.settings.base import Section
+from tracemill.settings.base import SettingsModel
 
 
-class PreprocessSettings(Section):
+class PreprocessSettings(SettingsModel):
     """Resampling, filters and the reference, applied in that order. Spike sorting has its own."""
 
     rate_hz: PositiveFloat | None = None

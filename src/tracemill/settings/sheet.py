@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import PositiveFloat, PositiveInt, field_validator
 
-from tracemill.settings.base import Section
+from tracemill.settings.base import SettingsModel
 from tracemill.settings.vocabulary import Kind, Layout
 
 Topic = Literal["trace", "events", "stimulus", "spikes"]
@@ -26,7 +26,7 @@ class Feeds:
     names_file: bool = False
 
 
-class Row(Section):
+class Row(SettingsModel):
     """A recording and what belongs to it. Any file column takes `file.mat:name`."""
 
     session: str | None = None

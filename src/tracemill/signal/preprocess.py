@@ -11,7 +11,7 @@ from tracemill.dsp.filter_design import Filter, design_filter
 from tracemill.dsp.resample import FLAT_SHARE, Resampler, resampled, resampler
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
-from tracemill.numerics.chunks import Tap, iter_chunks
+from tracemill.numerics.chunks import SpanCollector, iter_chunks
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal import previews
 from tracemill.signal.dataset import (
@@ -27,14 +27,14 @@ from tracemill.signal.frequency_response import describe_response
 from tracemill.signal.quality.assess import assess_quality
 from tracemill.signal.quality.bad_channels import PIECE_SAMPLES, screening_spans
 from tracemill.signal.rereference import choose_reference
-from tracemill.signal.streaming import read_raw, rewrite
+from tracemill.signal.streaming import filter_in_place, read_raw
 
 FIELD_RATE_HZ = 1000.0
 """Field potentials hold little above 400 Hz, up to which this rate keeps them unchanged."""
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class PreprocessPlan:
     """What will be done to `raw`. `shape` has the result's rate, segments and edges."""
 
     raw: Recording
@@ -76,7 +76,9 @@ def as_recording(dataset: xr.Dataset) -> Recording:
     return restore_recording(dataset, signal)
 
 
-def plan_preprocessing(raw: Recording, settings: PreprocessSettings | None = None) -> Plan:
+def plan_preprocessing(
+    raw: Recording, settings: PreprocessSettings | None = None
+) -> PreprocessPlan:
     """Check the settings against the recording's header and design the filters. Reads no sample."""
     settings = settings or PreprocessSettings()
     if not raw.channels or not raw.n_samples:
@@ -92,13 +94,13 @@ def plan_preprocessing(raw: Recording, settings: PreprocessSettings | None = Non
         edge = filter_.edge(max(segment.n_samples for segment in shape.segments))
         segments = tuple(replace(segment, edge=segment.edge + edge) for segment in shape.segments)
         shape = replace(shape, segments=segments)
-    return Plan(raw, settings, resampler(raw.rate_hz, shape.rate_hz), filter_, shape)
+    return PreprocessPlan(raw, settings, resampler(raw.rate_hz, shape.rate_hz), filter_, shape)
 
 
-def run_plan(plan: Plan, store: Store, threads: int = 1) -> xr.Dataset:
+def run_plan(plan: PreprocessPlan, store: Store, threads: int = 1) -> xr.Dataset:
     """Fill `store` with the processed signal, and return every variable that describes it."""
     raw = plan.raw
-    screened = Tap(screening_spans(raw), np.arange(len(raw.channels)))
+    screened = SpanCollector(screening_spans(raw), np.arange(len(raw.channels)))
     excerpt, windows = previews.excerpt_tap(raw), previews.spectrum_tap(raw)
     taps = (screened, excerpt, windows)
     survey = read_raw(raw, plan.change, store, plan.shape.first_samples, taps, threads)
@@ -107,7 +109,7 @@ def run_plan(plan: Plan, store: Store, threads: int = 1) -> xr.Dataset:
     channels = tuple(replace(channel, bad=bool(bad)) for channel, bad in marked)
     processed = on_store(replace(plan.shape, channels=channels), store)
     if plan.filter:
-        rewrite(processed, store, plan.filter.apply, plan.filter.margin, threads)
+        filter_in_place(processed, store, plan.filter.apply, plan.filter.margin, threads)
     reference = _rereference(plan, processed, store, quality["channel_status"], threads)
     spectra, skipped = previews.describe_spectra(windows, raw, processed)
     edges = sum(min(2 * segment.edge, segment.n_samples) for segment in processed.segments)
@@ -136,7 +138,7 @@ def run_plan(plan: Plan, store: Store, threads: int = 1) -> xr.Dataset:
 
 
 def _rereference(
-    plan: Plan, processed: Recording, store: Store, status: xr.Variable, threads: int
+    plan: PreprocessPlan, processed: Recording, store: Store, status: xr.Variable, threads: int
 ) -> str:
     """Apply the reference, and say what it was."""
     if plan.settings.reference == "none":
@@ -146,7 +148,7 @@ def _rereference(
     reference = choose_reference(
         processed, plan.settings.reference, status.values == "flat", sample
     )
-    rewrite(processed, store, lambda values, *_: reference.apply(values), 0, threads)
+    filter_in_place(processed, store, lambda values, *_: reference.apply(values), 0, threads)
     return reference.description
 
 
@@ -160,7 +162,7 @@ def _describe_resampling(change: Resampler | None) -> str:
     )
 
 
-def _notes(plan: Plan, processed: Recording) -> list[str]:
+def _notes(plan: PreprocessPlan, processed: Recording) -> list[str]:
     notes = []
     if plan.change and plan.change.step < 1:
         notes.append(

@@ -12,10 +12,10 @@ from tracemill.core.recording import Recording, Samples, Span
 from tracemill.core.variables import metric, quantity, squared, text
 from tracemill.dsp.periodogram import hann, welch_sum
 from tracemill.errors import NotApplicable
-from tracemill.numerics.chunks import Tap, spread_sample
-from tracemill.numerics.subsample import evenly_spaced, run_means, usual_length
+from tracemill.numerics.chunks import SpanCollector, subsample_chunks
+from tracemill.numerics.subsample import run_means, subsample_linspace, usual_length
 from tracemill.signal.quality.line_noise import describe_mains, measure_line
-from tracemill.signal.quality.window_stats import Survey
+from tracemill.signal.quality.window_stats import WindowStats
 
 SHOWN_CHANNELS = 16
 EXCERPT_S, FEWEST_EXCERPT_SAMPLES, MOST_EXCERPT_SAMPLES = 10.0, 256, 16384
@@ -31,16 +31,16 @@ LINEAR_BINS = 1000
 """A spectrum keeps this many bins as they are, and averages higher ones in bands of 0.2%."""
 
 
-def excerpt_tap(raw: Recording) -> Tap:
+def excerpt_tap(raw: Recording) -> SpanCollector:
     """The middle of the longest segment."""
     index, _, count = max(raw.spans(), key=lambda span: span.stop)
     wanted = max(round(EXCERPT_S * raw.rate_hz), FEWEST_EXCERPT_SAMPLES)
     length = min(wanted, MOST_EXCERPT_SAMPLES, count)
     span = Span(index, (count - length) // 2, (count + length) // 2)
-    return Tap([span], evenly_spaced(len(raw.channels), SHOWN_CHANNELS))
+    return SpanCollector([span], subsample_linspace(len(raw.channels), SHOWN_CHANNELS))
 
 
-def spectrum_tap(raw: Recording) -> Tap:
+def spectrum_tap(raw: Recording) -> SpanCollector:
     """Windows of one length, spread evenly. The segments that hold most of the data set it."""
     wanted = max(round(SPECTRUM_WINDOW_S * raw.rate_hz), FEWEST_WINDOW_SAMPLES)
     length = min(scipy.fft.next_fast_len(wanted, real=True), usual_length(raw.spans(), 0.25))
@@ -48,12 +48,14 @@ def spectrum_tap(raw: Recording) -> Tap:
         Span(index, count % length // 2, count % length // 2 + count // length * length)
         for index, _, count in raw.spans()
     ]
-    channels = raw.primary[evenly_spaced(len(raw.primary), SHOWN_CHANNELS)]
+    channels = raw.primary[subsample_linspace(len(raw.primary), SHOWN_CHANNELS)]
     count = min(max(SPECTRUM_VALUES // (length * len(channels)), FEWEST_WINDOWS), MOST_WINDOWS)
-    return Tap(spread_sample(whole, length, count), channels)
+    return SpanCollector(subsample_chunks(whole, length, count), channels)
 
 
-def _processed_pieces(tap: Tap, raw: Recording, processed: Recording) -> list[tuple[int, Samples]]:
+def _processed_pieces(
+    tap: SpanCollector, raw: Recording, processed: Recording
+) -> list[tuple[int, Samples]]:
     """The first index and the values of the processed samples that lie in each tapped span."""
     ratio, pieces = processed.rate_hz / raw.rate_hz, []
     for index, start, stop in tap.spans:
@@ -64,7 +66,9 @@ def _processed_pieces(tap: Tap, raw: Recording, processed: Recording) -> list[tu
     return pieces
 
 
-def describe_excerpt(tap: Tap, raw: Recording, processed: Recording) -> dict[str, xr.Variable]:
+def describe_excerpt(
+    tap: SpanCollector, raw: Recording, processed: Recording
+) -> dict[str, xr.Variable]:
     segment, start, _ = tap.spans[0]
     names = np.array(raw.names)[tap.channels]
     variables = {"excerpt_channel": text("excerpt_channel", names, "channel")}
@@ -80,7 +84,7 @@ def describe_excerpt(tap: Tap, raw: Recording, processed: Recording) -> dict[str
     return variables
 
 
-def describe_overview(survey: Survey, unit: str) -> dict[str, xr.Variable]:
+def describe_overview(survey: WindowStats, unit: str) -> dict[str, xr.Variable]:
     """The raw extremes over time. Bins span a segment's end only when segments are very many."""
     count = len(survey.segment)
     firsts = np.arange(0, count, math.ceil(count / OVERVIEW_BINS))
@@ -96,7 +100,7 @@ def describe_overview(survey: Survey, unit: str) -> dict[str, xr.Variable]:
 
 
 def describe_spectra(
-    tap: Tap, raw: Recording, processed: Recording
+    tap: SpanCollector, raw: Recording, processed: Recording
 ) -> tuple[dict[str, xr.Variable], dict[str, str]]:
     """The spectra of the same windows before and after, the mains, and why any part is absent."""
     good = np.isin(tap.channels, processed.primary)

@@ -12,13 +12,13 @@ from tracemill.dsp.resample import Resampler
 from tracemill.numerics.chunks import (
     CHUNK_VALUES,
     Chunk,
-    Tap,
+    SpanCollector,
     chunk_length,
     iter_chunks,
     parallel_map,
 )
 from tracemill.signal.dataset import Store, on_store
-from tracemill.signal.quality.window_stats import Survey, Windows
+from tracemill.signal.quality.window_stats import MeasuredWindows, WindowStats
 
 MARGINS_PER_CHUNK = 4
 LARGEST_BLOCK, NARROWEST_BLOCK = 12 * CHUNK_VALUES, 4
@@ -33,16 +33,16 @@ def read_raw(
     change: Resampler | None,
     store: Store,
     rows: NDArray[np.intp],
-    taps: Sequence[Tap],
+    taps: Sequence[SpanCollector],
     threads: int,
-) -> Survey:
+) -> WindowStats:
     """The only pass over the raw samples: survey them, feed the taps, and resample into `store`.
 
     `rows` holds the row of the store at which each segment starts.
     """
-    survey = Survey(raw)
+    survey = WindowStats(raw)
 
-    def work(chunks: list[Chunk]) -> tuple[int, Samples, list[Windows]]:
+    def work(chunks: list[Chunk]) -> tuple[int, Samples, list[MeasuredWindows]]:
         for tap, chunk in product(taps, chunks):
             tap.offer(chunk)
         judged = survey.measure(chunks)
@@ -97,7 +97,7 @@ def _resample(chunk: Chunk, change: Resampler) -> Samples:
 def _keep_flat(
     values: Samples,
     origins: NDArray[Any],
-    windows: Windows,
+    windows: MeasuredWindows,
     change: Resampler,
     offset: NDArray[Any],
 ) -> None:
@@ -127,7 +127,7 @@ def block_width(recording: Recording, margin: int) -> int:
     return min(max(width // 8 * 8, NARROWEST_BLOCK), len(recording.channels))
 
 
-def rewrite(
+def filter_in_place(
     recording: Recording,
     store: Store,
     process: Callable[[Samples, int, int], Samples],

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from tracemill.core.recording import Recording
 from tracemill.core.variables import quantity, text
-from tracemill.numerics.subsample import evenly_spaced
+from tracemill.numerics.subsample import subsample_linspace
 
 
 def channel_coordinates(recording: Recording) -> dict[str, xr.Variable]:
@@ -25,7 +25,7 @@ def channel_coordinates(recording: Recording) -> dict[str, xr.Variable]:
 def good_channels(recording: Recording, at_most: int) -> NDArray[np.intp]:
     """Up to `at_most` of the primary channels, evenly spaced."""
     good = recording.primary
-    return good[evenly_spaced(len(good), at_most)]
+    return good[subsample_linspace(len(good), at_most)]
 
 
 def affordable_channels(recording: Recording, at_most: int) -> NDArray[np.intp]:

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from tracemill.core.recording import Recording, Span
 from tracemill.core.variables import packed, quantity, text
-from tracemill.dsp.filter_bank import Filter, FilterBank
+from tracemill.dsp.filter_bank import AnalyticFilter, FilterBank
 from tracemill.dsp.overlap_save import Piece, Stack, iter_stacks
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.chunks import parallel_map
-from tracemill.numerics.subsample import evenly_spaced
+from tracemill.numerics.subsample import subsample_linspace
 from tracemill.numerics.time_bins import mean_of
 from tracemill.settings.steps.scalogram import ScalogramSettings
 from tracemill.spectral.channel_picks import affordable_channels, chosen_coordinate
@@ -50,7 +50,7 @@ def event_locked(
     recording: Recording,
     events: xr.Dataset | None,
     settings: ScalogramSettings,
-    filters: Sequence[Filter],
+    filters: Sequence[AnalyticFilter],
     threads: int,
 ) -> xr.Dataset:
     """Averages shaped (event_label, event_channel, frequency, lag), and their baseline."""
@@ -80,7 +80,7 @@ def event_locked(
     averages = []
     for name in names:
         which = np.flatnonzero(usable & (onsets.label == name))
-        which = which[evenly_spaced(len(which), at_most)]
+        which = which[subsample_linspace(len(which), at_most)]
         pieces = [Piece(int(onsets.sample[index]) - lead, onsets.within[index]) for index in which]
         averages.append(_average(recording.select(chosen), bank, pieces, threads))
     power, locking, used = map(np.stack, zip(*averages, strict=True))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tracemill.core.recording import Recording, Span
 from tracemill.core.variables import quantity
-from tracemill.dsp.filter_bank import Filter, FilterBank, band_pass, longest_reach
+from tracemill.dsp.filter_bank import AnalyticFilter, FilterBank, band_pass, longest_reach
 from tracemill.dsp.overlap_save import Piece, Stack, core_length, iter_stacks
 from tracemill.dsp.wavelets import load_wavelet
 from tracemill.errors import InputError
@@ -94,7 +94,11 @@ def describe_analytic(
 
 
 def filter_span(
-    recording: Recording, filters: Sequence[Filter], wanted: Span, within: Span, threads: int = 1
+    recording: Recording,
+    filters: Sequence[AnalyticFilter],
+    wanted: Span,
+    within: Span,
+    threads: int = 1,
 ) -> NDArray[np.complex64]:
     """The filters' output (channel, filter, time) over `wanted`, using only samples `within`."""
     core = core_length([wanted], longest_reach(filters))
@@ -115,7 +119,7 @@ def filter_span(
 
 
 def _filter_array(
-    values: ArrayLike, filters: Sequence[Filter], zeros: int, threads: int
+    values: ArrayLike, filters: Sequence[AnalyticFilter], zeros: int, threads: int
 ) -> NDArray[np.complex64]:
     given: NDArray[Any] = np.asarray(values)
     if given.ndim not in (1, 2) or len(given) < 2 or np.iscomplexobj(given):

@@ -12,7 +12,7 @@ from tracemill.components.reconstruction import reconstruct_patches
 from tracemill.core.recording import Recording, Span
 from tracemill.core.results import assemble
 from tracemill.core.variables import metric, quantity
-from tracemill.dsp.filter_bank import Filter, FilterBank, longest_reach
+from tracemill.dsp.filter_bank import AnalyticFilter, FilterBank, longest_reach
 from tracemill.dsp.overlap_save import STACK_VALUES, Stack, core_length, cut_pieces, iter_stacks
 from tracemill.dsp.wavelets import Wavelet, load_wavelet
 from tracemill.errors import InputError, NotApplicable
@@ -160,7 +160,7 @@ def _time_bins(
 
 def _binned_energy(
     recording: Recording,
-    filters: Sequence[Filter],
+    filters: Sequence[AnalyticFilter],
     spans: Sequence[Span],
     grid: CellBins,
     threads: int,

@@ -11,8 +11,8 @@ from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.settings.steps.spikes import SpikesSettings
 from tracemill.spikes import train_variables, waveform_variables
-from tracemill.spikes.dispatch import Found, find_units
-from tracemill.spikes.metrics.isolation import nearest_units, template_likeness
+from tracemill.spikes.dispatch import SortOutcome, find_units
+from tracemill.spikes.metrics.isolation import nearest_units, template_similarity
 from tracemill.spikes.metrics.quality import quality_variables, timing_measures, waveform_measures
 from tracemill.spikes.sorter.preprocessing.probe_geometry import site_positions
 from tracemill.spikes.truth_variables import true_spike_variables, true_waveform_variables
@@ -46,7 +46,7 @@ def sort_spikes(
 
 
 def _describe(
-    found: Found, given: SpikeTrains | None, refractory_s: float
+    found: SortOutcome, given: SpikeTrains | None, refractory_s: float
 ) -> dict[str, xr.Variable]:
     units, shapes, clock = found.units, found.shapes, found.units.clock
     curated = given if found.attrs["method"] == "given" else None
@@ -54,7 +54,7 @@ def _describe(
     measures = timing_measures(units, refractory_s)
     likeness = None
     if shapes is not None:
-        likeness = template_likeness(shapes.template)
+        likeness = template_similarity(shapes.template)
         neighbours = nearest_units(likeness, shapes.sites)
         measures |= waveform_measures(units, shapes, neighbours, found.rate_hz, found.moving)
         template = shapes.template if found.unfiltered is None else found.unfiltered
@@ -94,7 +94,10 @@ def _headlines(spikes: xr.Dataset) -> dict[str, xr.Variable]:
 
 
 def _score(
-    spikes: xr.Dataset, found: Found, truth: SpikeTrains | None, true_waveforms: ArrayLike | None
+    spikes: xr.Dataset,
+    found: SortOutcome,
+    truth: SpikeTrains | None,
+    true_waveforms: ArrayLike | None,
 ) -> xr.Dataset:
     units = found.units
     if truth is not None and units.clock is not None and len(truth.time_s):

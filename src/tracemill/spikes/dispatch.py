@@ -10,7 +10,7 @@ from tracemill.errors import InputError, NotApplicable
 from tracemill.settings.steps.spikes import SpikesSettings
 from tracemill.settings.vocabulary import UNKNOWN_UNIT
 from tracemill.spikes.kmeans.pca_kmeans import fit_clusters, sort_classic
-from tracemill.spikes.snippets import Indices, Places
+from tracemill.spikes.snippets import Indices, SpikeSamples
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand, spike_band
 from tracemill.spikes.sorter.result import Sorting
 from tracemill.spikes.sorter.sort import sort
@@ -27,7 +27,7 @@ MOVING_UM = 10.0
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class SortOutcome:
     """Units, with whatever their source could add.
 
     `names`, `rate_hz` and `unit` describe the channels of `shapes`. `unfiltered` holds the
@@ -41,7 +41,7 @@ class Found:
     rate_hz: float = np.nan
     unit: str = UNKNOWN_UNIT
     band: SpikeBand | None = None
-    places: Places | None = None
+    places: SpikeSamples | None = None
     sorting: Sorting | None = None
     unfiltered: Samples | None = None
 
@@ -59,7 +59,7 @@ def find_units(
     *,
     seed: int,
     threads: int,
-) -> Found:
+) -> SortOutcome:
     """Choose the route by what there is."""
     if given is not None:
         _check(given)
@@ -98,15 +98,15 @@ def _band(
     return band
 
 
-def _from_times(given: SpikeTrains, recording: Recording | None, reason: str) -> Found:
+def _from_times(given: SpikeTrains, recording: Recording | None, reason: str) -> SortOutcome:
     labels = np.zeros(len(given.time_s), np.int64) if given.unit is None else given.unit
     units = Units.of(labels, Clock.of(given.time_s, recording), renumber=False)
-    return Found(units, {"method": "given", "skipped_waveforms": reason})
+    return SortOutcome(units, {"method": "given", "skipped_waveforms": reason})
 
 
 def _from_snippets(
     stored: Snippets, given: SpikeTrains | None, settings: SpikesSettings, seed: int
-) -> Found:
+) -> SortOutcome:
     count, _, n_channels = stored.waveforms.shape
     if not stored.waveforms.size:
         raise NotApplicable("There are no snippets.")
@@ -127,13 +127,13 @@ def _from_snippets(
         attrs["skipped_timing"] = "The snippets have no times."
     shapes = stored_shapes(waveforms, units.index, len(units.ids))
     names = [f"ch{index}" for index in range(n_channels)]
-    return Found(units, attrs, shapes, names, stored.rate_hz, stored.unit)
+    return SortOutcome(units, attrs, shapes, names, stored.rate_hz, stored.unit)
 
 
-def _by_matching(band: SpikeBand, settings: SpikesSettings, seed: int, threads: int) -> Found:
+def _by_matching(band: SpikeBand, settings: SpikesSettings, seed: int, threads: int) -> SortOutcome:
     recording = band.recording
     sorting = sort(recording, settings, seed=seed, threads=threads)
-    places = Places(sorting.segment, sorting.sample)
+    places = SpikeSamples(sorting.segment, sorting.sample)
     clock = Clock.of(sorting.time_s, recording)
     units = Units(np.arange(len(sorting.template)), sorting.unit, clock)
     lags = np.rint(sorting.lag_s * recording.rate_hz).astype(np.intp)
@@ -148,7 +148,7 @@ def _by_matching(band: SpikeBand, settings: SpikesSettings, seed: int, threads: 
 
 def _from_trace(
     band: SpikeBand, given: SpikeTrains | None, settings: SpikesSettings, seed: int, threads: int
-) -> Found:
+) -> SortOutcome:
     recording = band.recording
     lags = _window(settings, recording.rate_hz)
     places, given, notes = (None, None, []) if given is None else _located(given, recording)
@@ -175,7 +175,9 @@ def _window(settings: SpikesSettings, rate_hz: float) -> Indices:
     return np.arange(-before, after + 1)
 
 
-def _located(given: SpikeTrains, recording: Recording) -> tuple[Places, SpikeTrains, list[str]]:
+def _located(
+    given: SpikeTrains, recording: Recording
+) -> tuple[SpikeSamples, SpikeTrains, list[str]]:
     """The given spikes that lie within the trace, their places, and a note of the rest."""
     segment, sample = recording.locate(given.time_s)
     inside = segment >= 0
@@ -183,12 +185,17 @@ def _located(given: SpikeTrains, recording: Recording) -> tuple[Places, SpikeTra
     lost = int(np.sum(~inside))
     notes = [f"{lost} given spikes lie outside the trace, and were left out."] if lost else []
     kept = replace(given, time_s=given.time_s[inside], unit=unit)
-    return Places(segment[inside], sample[inside]), kept, notes
+    return SpikeSamples(segment[inside], sample[inside]), kept, notes
 
 
 def _traced(
-    band: SpikeBand, places: Places, units: Units, shapes: Shapes, method: str, notes: list[str]
-) -> Found:
+    band: SpikeBand,
+    places: SpikeSamples,
+    units: Units,
+    shapes: Shapes,
+    method: str,
+    notes: list[str],
+) -> SortOutcome:
     recording = band.recording
     low_hz, high_hz = band.band_hz
     attrs: dict[str, str | float] = {
@@ -199,6 +206,6 @@ def _traced(
     }
     if notes:
         attrs["notes"] = "\n".join(notes)
-    return Found(
+    return SortOutcome(
         units, attrs, shapes, recording.names, recording.rate_hz, recording.unit, band, places
     )

@@ -27,14 +27,14 @@ SEGMENT_STRIDE = 7
 ENOUGH_CLEAR, FEWEST_CLEAR = 0.3, 20
 
 
-class Places(NamedTuple):
+class SpikeSamples(NamedTuple):
     """The segment and the sample of each spike, in time order."""
 
     segment: Indices
     sample: NDArray[np.int64]
 
-    def take(self, spikes: Indices) -> "Places":
-        return Places(self.segment[spikes], self.sample[spikes])
+    def take(self, spikes: Indices) -> "SpikeSamples":
+        return SpikeSamples(self.segment[spikes], self.sample[spikes])
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Stretch:
 def map_stretches(
     work: Callable[[Stretch], Result],
     band: SpikeBand,
-    places: Places,
+    places: SpikeSamples,
     lags: Indices,
     *,
     filtered: bool = True,
@@ -93,8 +93,8 @@ def map_stretches(
     return parallel_map(prepare, read(), threads)
 
 
-def cut_windows(
-    band: SpikeBand, places: Places, lags: Indices, sites: Indices, *, threads: int = 1
+def extract_snippets(
+    band: SpikeBand, places: SpikeSamples, lags: Indices, sites: Indices, *, threads: int = 1
 ) -> Samples:
     """Filtered windows shaped (spike, lag, site), where `sites` is shaped (spike, site)."""
     windows = np.empty((len(sites), len(lags), sites.shape[1]), np.float32)
@@ -107,7 +107,7 @@ def cut_windows(
 
 
 def sample_spikes(
-    places: Places, unit: NDArray[np.integer], n_units: int, each: int, clearance: int = 0
+    places: SpikeSamples, unit: NDArray[np.integer], n_units: int, each: int, clearance: int = 0
 ) -> Indices:
     """Ascending indices of up to `each` spikes of every unit, from all over the recording.
 
@@ -126,7 +126,7 @@ def sample_spikes(
     return np.sort(np.concatenate(chosen))
 
 
-def _run_starts(band: SpikeBand, places: Places, margin: int) -> list[int]:
+def _run_starts(band: SpikeBand, places: SpikeSamples, margin: int) -> list[int]:
     """Where each run of spikes that is worth one read starts, and where the last one ends."""
     if not len(places.sample):
         return []

@@ -11,7 +11,7 @@ from tracemill.core.variables import quantity, squared, text
 from tracemill.numerics.chunks import iter_chunks
 from tracemill.numerics.pca import fit_pca
 from tracemill.spikes.metrics.correlograms import indices_by_unit
-from tracemill.spikes.snippets import Places
+from tracemill.spikes.snippets import SpikeSamples
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
 from tracemill.spikes.sorter.preprocessing.probe_geometry import centre_of_mass
 from tracemill.spikes.sorter.result import Sorting
@@ -107,7 +107,7 @@ def drift_variables(sorting: Sorting | None) -> dict[str, xr.Variable]:
 
 
 def excerpt_variables(
-    band: SpikeBand, places: Places, units: Units, shapes: Shapes
+    band: SpikeBand, places: SpikeSamples, units: Units, shapes: Shapes
 ) -> dict[str, xr.Variable]:
     """The band around a typical spike of the most prominent unit, on that unit's sites."""
     recording = band.recording

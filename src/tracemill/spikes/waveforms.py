@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracemill.core.recording import Samples
-from tracemill.numerics.chunks import iter_chunks, spread_sample
+from tracemill.numerics.chunks import iter_chunks, subsample_chunks
 from tracemill.numerics.robust_stats import MAD_PER_SD
 from tracemill.spikes.metrics.correlograms import indices_by_unit
 from tracemill.spikes.snippets import (
     Indices,
-    Places,
+    SpikeSamples,
     Stretch,
-    cut_windows,
+    extract_snippets,
     map_stretches,
     sample_spikes,
 )
@@ -57,7 +57,7 @@ def peak_sizes(template: Samples) -> Samples:
 
 def trace_shapes(
     band: SpikeBand,
-    places: Places,
+    places: SpikeSamples,
     unit: Indices,
     template: Samples,
     lags: Indices,
@@ -74,7 +74,9 @@ def trace_shapes(
     else:
         amplitude = factors * sizes.max(axis=1)[unit]
     sampled = sample_spikes(places, unit, len(template), _sampled_each(len(template)))
-    snippets = cut_windows(band, places.take(sampled), lags, sites[unit[sampled]], threads=threads)
+    snippets = extract_snippets(
+        band, places.take(sampled), lags, sites[unit[sampled]], threads=threads
+    )
     return Shapes(
         template, lags, sites, band.noise, amplitude, sampled, snippets, _background(band)
     )
@@ -102,7 +104,7 @@ def stored_shapes(waveforms: Samples, unit: Indices, n_units: int) -> Shapes:
 
 def mean_waveforms(
     band: SpikeBand,
-    places: Places,
+    places: SpikeSamples,
     unit: Indices,
     n_units: int,
     lags: Indices,
@@ -129,7 +131,7 @@ def mean_waveforms(
 
 
 def unfiltered_templates(
-    band: SpikeBand, places: Places, unit: Indices, shapes: Shapes, *, threads: int = 1
+    band: SpikeBand, places: SpikeSamples, unit: Indices, shapes: Shapes, *, threads: int = 1
 ) -> Samples:
     """Mean waveforms that no filter has bent, less the line through their baseline."""
     near, far = (round(seconds * band.recording.rate_hz) for seconds in BASELINE_S)
@@ -168,7 +170,12 @@ def _extremes(template: Samples) -> tuple[Indices, Indices, Samples]:
 
 
 def _read_amplitudes(
-    band: SpikeBand, places: Places, unit: Indices, template: Samples, lags: Indices, threads: int
+    band: SpikeBand,
+    places: SpikeSamples,
+    unit: Indices,
+    template: Samples,
+    lags: Indices,
+    threads: int,
 ) -> NDArray[np.float32]:
     """The band's value at each spike, where its template is largest."""
     row, channel, sign = _extremes(template)
@@ -186,6 +193,6 @@ def _background(band: SpikeBand) -> Samples:
     wanted = min(BACKGROUND_SAMPLES, BACKGROUND_VALUES // len(band.used))
     longest = max(segment.n_samples for segment in band.recording.segments)
     length = min(wanted // BACKGROUND_PIECES, longest)
-    spans = spread_sample(band.recording.spans(), length, min(wanted // length, 256))
+    spans = subsample_chunks(band.recording.spans(), length, min(wanted // length, 256))
     chunks = iter_chunks(band.recording, length, band.margin, spans)
     return np.concatenate([band.filter(chunk)[chunk.core] for chunk in chunks])

@@ -13,7 +13,8 @@ from pydantic import ValidationError
 from tracemill.errors import InputError
 from tracemill.io.discovery.file_sets import as_recordings
 from tracemill.io.text.table import read_table
-from tracemill.settings.base import explain, suggestion
+from tracemill.messages import suggestion
+from tracemill.settings.base import explain
 from tracemill.settings.sheet import Feeds, Row, split_reference
 from tracemill.study import paths
 from tracemill.study.path_patterns import PLACEHOLDER, expand, fill, split_pattern

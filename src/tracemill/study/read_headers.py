@@ -7,19 +7,19 @@ from tracemill.io.annotations.spikes import read_snippets, read_spikes
 from tracemill.io.read_session import analysed, read_session
 from tracemill.settings.channels import ChannelSettings
 from tracemill.settings.sheet import Row
-from tracemill.study.session_info import Facts
+from tracemill.study.session_info import SessionInfo
 
 
-def read_facts(rows: list[Row], settings: ChannelSettings) -> Facts:
+def read_facts(rows: list[Row], settings: ChannelSettings) -> SessionInfo:
     recording = read_session(rows, settings)
     listed = any(row.spikes or row.spike_counts for row in rows)
     has_spikes = listed or read_spikes(rows, recording) is not None
     if recording is None:
         snippets = read_snippets(rows)
         if snippets is None:
-            return Facts("spike times", has_spikes=has_spikes)
+            return SessionInfo("spike times", has_spikes=has_spikes)
         count, _, channels = snippets.waveforms.shape
-        return Facts(
+        return SessionInfo(
             "snippets",
             "spikes",
             snippets.rate_hz,
@@ -34,7 +34,7 @@ def read_facts(rows: list[Row], settings: ChannelSettings) -> Facts:
         for before, after in pairwise(recording.segments)
         if before.take == after.take
     ]
-    return Facts(
+    return SessionInfo(
         recording.format,
         recording.kind,
         recording.rate_hz,

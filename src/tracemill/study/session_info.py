@@ -6,7 +6,7 @@ from tracemill.settings.vocabulary import Kind
 
 
 @dataclass(frozen=True)
-class Facts:
+class SessionInfo:
     """`n_channels` counts the analysed channels, and `roles` all of them."""
 
     format: str

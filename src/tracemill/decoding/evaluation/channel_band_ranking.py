@@ -16,11 +16,11 @@ from tracemill.decoding.evaluation.scores import (
     split_accuracy,
 )
 from tracemill.decoding.features.design_matrix import (
+    DesignMatrix,
     Indices,
     Matrix,
-    Table,
     class_weights,
-    separation,
+    eta_squared,
 )
 from tracemill.decoding.models.kernel_ridge import fit_ridge
 from tracemill.decoding.models.robust_scaler import standardise
@@ -32,7 +32,7 @@ KEEPS_SCORE = 0.02
 SUBSET_SIZES = (1, 2, 3, 4, 6, 10, 20, 50, 100, 200)
 
 
-def rank_channels_and_bands(table: Table, split: Split) -> xr.Dataset:
+def rank_channels_and_bands(table: DesignMatrix, split: Split) -> xr.Dataset:
     """Out-of-fold accuracy of each channel and band alone, and of the best few together."""
     if "entropy" not in table.blocks:
         return xr.Dataset(attrs={"skipped_ranking": "The features hold no band entropy."})
@@ -55,7 +55,7 @@ def rank_channels_and_bands(table: Table, split: Split) -> xr.Dataset:
 
 
 def _ranking(
-    dim: str, table: Table, split: Split, entropies: Indices, powers: Indices | None
+    dim: str, table: DesignMatrix, split: Split, entropies: Indices, powers: Indices | None
 ) -> Iterator[tuple[str, xr.Variable]]:
     """`entropies` and `powers` hold a row of candidate columns for each channel or band."""
     count, n_classes = len(entropies), len(split.classes)
@@ -66,7 +66,7 @@ def _ranking(
     def predict(train: Indices, test: Indices) -> Scores:
         scaler, known = standardise(table.values[train], overwrite=True)
         labels, new = split.labels[train], scaler(table.values[test])
-        merit = separation(known, labels)
+        merit = eta_squared(known, labels)
         strength[:] += merit[entropies].max(axis=1)
         fitted, scores = _trees(known, labels, n_classes, new, _best(entropies, merit))
         order = np.lexsort((-merit[entropies].max(axis=1), -fitted))
@@ -115,7 +115,7 @@ def _trees(
 
 
 def _weighted_ridge(known: Matrix, labels: Indices, n_classes: int, new: Matrix) -> Scores:
-    merit = separation(known, labels)
+    merit = eta_squared(known, labels)
     return fit_ridge(known * merit, labels, n_classes, gaussian=True)(new * merit)
 
 

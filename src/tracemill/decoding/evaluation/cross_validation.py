@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tracemill.decoding.features.design_matrix import Indices
 from tracemill.errors import NotApplicable
-from tracemill.numerics.subsample import even_sample
+from tracemill.numerics.subsample import stratified_subsample
 from tracemill.settings.steps.classify import ClassifySettings
 
 GIVEN, BLOCKS = "given folds", "contiguous blocks with a gap"
@@ -59,10 +59,10 @@ class Split:
 
     def sample(self, at_most: int) -> Indices:
         """Rows spread evenly within each class, taking most away from the largest classes."""
-        return even_sample(self.labels, at_most, 2 * len(self.trains))
+        return stratified_subsample(self.labels, at_most, 2 * len(self.trains))
 
 
-def codes(*keys: NDArray[Any]) -> Indices:
+def factorize(*keys: NDArray[Any]) -> Indices:
     """Number the distinct combinations of the keys from 0, in order of first appearance."""
     combined = np.zeros(len(keys[0]), np.intp)
     for key in keys:
@@ -71,29 +71,29 @@ def codes(*keys: NDArray[Any]) -> Indices:
     return np.argsort(np.argsort(first))[combined]
 
 
-def spread(labels: Indices, units: NDArray[Any]) -> Indices:
+def groups_per_class(labels: Indices, units: NDArray[Any]) -> Indices:
     """For each value of `labels`, the number of distinct units that it occurs in."""
-    return np.bincount(labels[np.unique(codes(labels, units), return_index=True)[1]])
+    return np.bincount(labels[np.unique(factorize(labels, units), return_index=True)[1]])
 
 
 def make_split(examples: xr.Dataset, classes: list[str], settings: ClassifySettings) -> Split:
     """Folds from the sheet's fold or group, else sessions, recordings, trials or blocks of time."""
     labels = np.argmax(examples["label"].values[:, None] == np.array(classes), axis=1)
-    trial, take = codes(examples["trial"].values), codes(examples["take"].values)
-    file = codes(examples["file"].values)
+    trial, take = factorize(examples["trial"].values), factorize(examples["take"].values)
+    file = factorize(examples["file"].values)
     block, lone = _blocks(labels, trial, file, settings.folds)
     outer, name, notes = _outer_units(examples, labels, take)
     if outer is None:
         outer = np.zeros_like(take)
         fold, name = _block_folds(labels, block, file, settings.folds)
     elif name == GIVEN:
-        fold = codes(examples["given_fold"].values)
+        fold = factorize(examples["given_fold"].values)
     else:
         fold = _unit_folds(labels, outer, 2 * settings.folds)
         name = f"leave one {name} out" if fold.max() == outer.max() else f"folds of whole {name}s"
     # A group of one class is shuffled whole; one of several keeps its labels to itself.
-    mixed = spread(outer, labels)[outer] > 1
-    block = codes(np.where(mixed, block, -1), outer)
+    mixed = groups_per_class(outer, labels)[outer] > 1
+    block = factorize(np.where(mixed, block, -1), outer)
     # Trials that stand alone need only not overlap: a neighbour's label says nothing of theirs.
     gap_s = 0.0 if settings.gap_s is None and block.max() + 1 == len(block) else settings.gap_s
     trains = _training_rows(examples, take, fold, gap_s)
@@ -103,8 +103,8 @@ def make_split(examples: xr.Dataset, classes: list[str], settings: ClassifySetti
             "There are too few examples, or a class lies in one fold alone."
         )
     notes += _inseparable(classes, labels, take, lone, fold)
-    counts_trials = bool(spread(labels, trial).min() > 1)
-    stratum = codes(np.where(mixed, outer, -1))
+    counts_trials = bool(groups_per_class(labels, trial).min() > 1)
+    stratum = factorize(np.where(mixed, outer, -1))
     return Split(classes, labels, trial, block, stratum, fold, trains, counts_trials, name, notes)
 
 
@@ -122,13 +122,13 @@ def _blocks(
     excess = repeats.sum() - chance * neighbours.sum()
     in_runs = excess > RUNS_Z * np.sqrt(neighbours.sum() * chance * (1 - chance))
     block = np.cumsum(np.append(False, ~repeats))[trial] if in_runs else trial.copy()
-    lone = np.flatnonzero(spread(labels, block) == 1).tolist()
+    lone = np.flatnonzero(groups_per_class(labels, block) == 1).tolist()
     for label in lone:
         members = np.flatnonzero(labels == label)
-        parts = codes(trial[members])
+        parts = factorize(trial[members])
         parts = parts if parts.max() else np.arange(len(members))
         block[members] = block.max() + 1 + parts * n_folds // (parts.max() + 1)
-    return codes(block), lone
+    return factorize(block), lone
 
 
 def _outer_units(
@@ -136,25 +136,28 @@ def _outer_units(
 ) -> tuple[Indices | None, str, list[str]]:
     """The largest unit that can be left out whole, what it is called, and what to tell the user."""
     pooled = "session" in examples
-    session = codes(examples["session"].values) if pooled else np.zeros_like(take)
-    named, given = examples["group"].values, codes(examples["given_fold"].values)
-    group = codes(named, np.where(named == "", session if pooled else take, -1))
+    session = factorize(examples["session"].values) if pooled else np.zeros_like(take)
+    named, given = examples["group"].values, factorize(examples["given_fold"].values)
+    group = factorize(named, np.where(named == "", session if pooled else take, -1))
     grouped = (named != "").any() and group.max() > 0
     together = group if grouped else session if pooled else take
     notes: list[str] = []
-    if given.max() > 0 and spread(together, given).max() == 1:
+    if given.max() > 0 and groups_per_class(together, given).max() == 1:
         return together if grouped or pooled else given, GIVEN, notes
     if grouped:
         if given.max() > 0:
             notes.append("The given folds would split a group, so whole groups are left out.")
         return group, "group", notes
-    if spread(labels, session).min() > 1:
+    if groups_per_class(labels, session).min() > 1:
         return session, "session", notes
     if session.max() > 0:
         notes.append("A class has just one session, so class and session cannot be told apart.")
-    if given.max() > 0 and spread(take, given).max() == 1:
+    if given.max() > 0 and groups_per_class(take, given).max() == 1:
         return given, GIVEN, notes
-    if spread(labels, take).min() > 1 and spread(take, examples["trial"].values).max() > 1:
+    if (
+        groups_per_class(labels, take).min() > 1
+        and groups_per_class(take, examples["trial"].values).max() > 1
+    ):
         return take, "recording", notes
     return None, "", notes
 
@@ -176,7 +179,7 @@ def _block_folds(
     of_block = labels[np.unique(block, return_index=True)[1]]
     counts = np.bincount(of_block)
     n_folds = max(min(n_folds, int(counts.min())), 2)
-    continuous = spread(file, block).max() > 1
+    continuous = groups_per_class(file, block).max() > 1
     name = "contiguous folds of whole trials" if len(of_block) == len(block) else BLOCKS
     name = name if continuous else "folds of whole recordings"
     fold = np.arange(len(of_block)) * n_folds // len(of_block)
@@ -212,7 +215,7 @@ def _inseparable(
 ) -> list[str]:
     """Notes on the classes that have one recording, or one stretch of time, to themselves."""
     notes = []
-    alone = spread(take, labels)[take] == 1
+    alone = groups_per_class(take, labels)[take] == 1
     for label, name in enumerate(classes):
         members = labels == label
         if len(np.unique(fold[members])) == 1:

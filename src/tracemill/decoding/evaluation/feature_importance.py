@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from tracemill.core.variables import metric, quantity, text
-from tracemill.decoding.evaluation.cross_validation import Split, codes
+from tracemill.decoding.evaluation.cross_validation import Split, factorize
 from tracemill.decoding.evaluation.roc import Roc, roc_analysis
 from tracemill.decoding.evaluation.scores import (
     Scores,
@@ -17,7 +17,13 @@ from tracemill.decoding.evaluation.scores import (
     out_of_fold,
     split_accuracy,
 )
-from tracemill.decoding.features.design_matrix import Indices, Matrix, Table, separation, strongest
+from tracemill.decoding.features.design_matrix import (
+    DesignMatrix,
+    Indices,
+    Matrix,
+    eta_squared,
+    strongest,
+)
 from tracemill.decoding.models.robust_scaler import standardise
 from tracemill.errors import NotApplicable
 
@@ -34,13 +40,13 @@ RIDGE = 1e-2
 """Added to the within-class variance of standard scores, which is 0 for a perfect feature."""
 
 
-def explain_features(table: Table, split: Split) -> xr.Dataset:
+def explain_features(table: DesignMatrix, split: Split) -> xr.Dataset:
     """ROC analyses of the strongest features, the best pair, and the honest scores of both."""
     scores = standardise(table.values)[1]
     # A feature that some class lacks altogether has no ROC curve.
     for label in range(len(split.classes)):
         scores[:, np.isnan(table.values[split.labels == label]).all(axis=0)] = 0
-    merit = separation(scores, split.labels)
+    merit = eta_squared(scores, split.labels)
     columns = strongest(merit, min(SHOWN_FEATURES, int(np.count_nonzero(merit))))
     entropies = table.columns("entropy", "total_entropy")
     if merit[entropies].any() and not np.isin(columns, entropies).any():
@@ -53,7 +59,9 @@ def explain_features(table: Table, split: Split) -> xr.Dataset:
     return result
 
 
-def _single_features(table: Table, split: Split, scores: Matrix, columns: Indices) -> xr.Dataset:
+def _single_features(
+    table: DesignMatrix, split: Split, scores: Matrix, columns: Indices
+) -> xr.Dataset:
     targets = [_target(scores[:, column], split.labels) for column in columns]
     pairs = list(zip(columns, targets, strict=True))
     rocs = [
@@ -95,7 +103,7 @@ def _target(scores: Matrix, labels: Indices) -> int:
 
 
 def _above(
-    table: Table, split: Split, pairs: list[tuple[int, int]], rocs: list[Roc], positive: bool
+    table: DesignMatrix, split: Split, pairs: list[tuple[int, int]], rocs: list[Roc], positive: bool
 ) -> list[float]:
     shares = []
     for (column, target), roc in zip(pairs, rocs, strict=True):
@@ -119,8 +127,8 @@ def _threshold_accuracy(values: Matrix, split: Split, target: int) -> float:
 
 def _best_pair(scores: Matrix, labels: Indices) -> Indices:
     """The strongest feature, and the partner that leaves the least overlap between any classes."""
-    candidates = strongest(separation(scores, labels), PARTNERS)
-    values, labels = scores[:, candidates], codes(labels)
+    candidates = strongest(eta_squared(scores, labels), PARTNERS)
+    values, labels = scores[:, candidates], factorize(labels)
     means = _class_means(values, labels, labels.max() + 1)
     within = values - means[labels]
     variance = np.mean(within**2, axis=0) + RIDGE
@@ -150,7 +158,7 @@ def _discriminant(known: Matrix, labels: Indices, n_classes: int, new: Matrix) -
     return np.where(np.isin(np.arange(n_classes), labels), scores, scores.min() - 1)
 
 
-def _pair(table: Table, split: Split, scores: Matrix) -> xr.Dataset:
+def _pair(table: DesignMatrix, split: Split, scores: Matrix) -> xr.Dataset:
     n_classes = len(split.classes)
 
     def predict(train: Indices, test: Indices) -> Scores:

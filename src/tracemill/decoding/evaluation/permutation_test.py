@@ -9,9 +9,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from tracemill.core.variables import metric, quantity
-from tracemill.decoding.evaluation.cross_validation import Split, codes
-from tracemill.decoding.evaluation.scores import counted, out_of_fold
-from tracemill.decoding.features.design_matrix import Indices, Matrix, Table
+from tracemill.decoding.evaluation.cross_validation import Split, factorize
+from tracemill.decoding.evaluation.scores import aggregate_trials, out_of_fold
+from tracemill.decoding.features.design_matrix import DesignMatrix, Indices, Matrix
 from tracemill.decoding.models.robust_scaler import standardise
 
 MODEL_NAME = "weighted nearest centroid"
@@ -25,7 +25,7 @@ SCORE_VALUES = 1 << 22
 USUAL_LEVEL = 0.05
 
 
-def permutation_test(table: Table, split: Split, count: int, seed: int) -> xr.Dataset:
+def permutation_test(table: DesignMatrix, split: Split, count: int, seed: int) -> xr.Dataset:
     """The cheap model's own score, its scores under `count` shuffles, and the p-value."""
     if not count:
         return xr.Dataset(attrs={"skipped_permutations": "classify.permutations is 0."})
@@ -52,7 +52,7 @@ def permutation_test(table: Table, split: Split, count: int, seed: int) -> xr.Da
 
 def shuffled_labels(split: Split, count: int, seed: int) -> NDArray[np.int8]:
     """The true labels and then `count` shuffles, shaped (example, 1 + count)."""
-    block = codes(split.block)
+    block = factorize(split.block)
     first = np.unique(block, return_index=True)[1]
     stratum, labels = split.stratum[first], split.labels[first].astype(np.int8)
     rng = np.random.default_rng(seed)
@@ -70,7 +70,7 @@ def _share_unchanged(labels: NDArray[np.int8], n_classes: int) -> float:
     return float(np.mean((labels[:, 1:] == labels[examples[truth], 1:]).all(axis=0)))
 
 
-def _accuracies(table: Table, split: Split, labels: NDArray[np.int8]) -> NDArray[np.float64]:
+def _accuracies(table: DesignMatrix, split: Split, labels: NDArray[np.int8]) -> NDArray[np.float64]:
     """Balanced accuracy for each column of `labels`."""
     members = np.eye(len(split.classes), dtype=np.float32)[labels]
 
@@ -78,7 +78,7 @@ def _accuracies(table: Table, split: Split, labels: NDArray[np.int8]) -> NDArray
         scaler, known = standardise(table.values[train], overwrite=True)
         return _nearness(known, members[train], scaler(table.values[test]))
 
-    rows, scores = counted(split, out_of_fold(split, predict))
+    rows, scores = aggregate_trials(split, out_of_fold(split, predict))
     right = scores.argmax(axis=-1) == labels[rows]
     hits = np.einsum("ep,epc->pc", right, members[rows], dtype=np.float64)
     return np.nanmean(hits / np.where(members[rows].any(0), members[rows].sum(0), np.nan), 1).round(

@@ -9,7 +9,7 @@ import xarray as xr
 from tracemill.core.variables import quantity, text
 from tracemill.decoding.evaluation.cross_validation import Split
 from tracemill.decoding.evaluation.scores import Predictor, Scores, mean_by
-from tracemill.decoding.features.design_matrix import Indices, Table, separation
+from tracemill.decoding.features.design_matrix import DesignMatrix, Indices, eta_squared
 from tracemill.decoding.models.robust_scaler import standardise
 from tracemill.decoding.models.standard import fit_screen, fit_standard
 from tracemill.decoding.models.voting import fit_vote
@@ -24,7 +24,7 @@ PREDICTED_VALUES = 1 << 21
 
 def predict_examples(
     examples: xr.Dataset,
-    table: Table,
+    table: DesignMatrix,
     labelled: Indices,
     split: Split,
     model: str,
@@ -43,7 +43,7 @@ def predict_examples(
         started = time.thread_time()
         train, rows, lacking = job
         train = train[trainable[train]]
-        known = Table(table.values[labelled[train]], table.blocks)
+        known = DesignMatrix(table.values[labelled[train]], table.blocks)
         known.values[:, lacking] = np.nan
         predict = _fit(model, known, split.rows(train), seed)
         step = max(PREDICTED_VALUES // max(len(train), table.values.shape[1]), 64)
@@ -61,7 +61,7 @@ def predict_examples(
 
 
 def _unlabelled(
-    examples: xr.Dataset, table: Table, labelled: Indices
+    examples: xr.Dataset, table: DesignMatrix, labelled: Indices
 ) -> list[tuple[Indices, Indices]]:
     """The other rows, grouped with the columns that their session lacks and no fit may rely on."""
     known = np.isfinite(table.values)
@@ -75,7 +75,7 @@ def _unlabelled(
     return [(np.concatenate(rows), np.array(lacking, np.intp)) for lacking, rows in groups.items()]
 
 
-def _fit(model: str, table: Table, split: Split, seed: int) -> Predictor:
+def _fit(model: str, table: DesignMatrix, split: Split, seed: int) -> Predictor:
     if model == "vote":
         return fit_vote(table, split)
     labels, n_classes = split.labels, len(split.classes)
@@ -85,7 +85,7 @@ def _fit(model: str, table: Table, split: Split, seed: int) -> Predictor:
 
 
 def describe_predictions(
-    examples: xr.Dataset, table: Table, labelled: Indices, split: Split, scores: Scores
+    examples: xr.Dataset, table: DesignMatrix, labelled: Indices, split: Split, scores: Scores
 ) -> xr.Dataset:
     """Predictions along `example` and along `whole`, with the most telling entropy beside them."""
     names = np.array([*split.classes, ""])
@@ -114,11 +114,13 @@ def describe_predictions(
     return xr.Dataset(variables, {name: examples[name].variable for name in kept})
 
 
-def _telling_entropy(table: Table, labelled: Indices, split: Split) -> dict[str, xr.Variable]:
+def _telling_entropy(
+    table: DesignMatrix, labelled: Indices, split: Split
+) -> dict[str, xr.Variable]:
     columns = table.columns("entropy", "total_entropy")
     if not len(columns):
         return {}
     values = table.values[np.ix_(labelled, columns)]
-    column = columns[separation(standardise(values)[1], split.labels).argmax()]
+    column = columns[eta_squared(standardise(values)[1], split.labels).argmax()]
     name = table.describe(column)[0]
     return {"example_entropy": quantity("example", table.values[:, column], "1", name)}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracemill.decoding.evaluation.cross_validation import Split, codes, spread
+from tracemill.decoding.evaluation.cross_validation import Split, factorize, groups_per_class
 from tracemill.decoding.features.design_matrix import Indices, Matrix
 
 Scores = NDArray[np.floating[Any]]
@@ -28,14 +28,14 @@ def out_of_fold(split: Split, predict: Callable[[Indices, Indices], Scores]) -> 
 
 def mean_by(unit: NDArray[Any], scores: Scores) -> tuple[Indices, Scores]:
     """The first row of each unit, in order of appearance, and the mean of its rows' scores."""
-    unit = codes(unit)
+    unit = factorize(unit)
     order = np.argsort(unit, kind="stable")
     starts = np.searchsorted(unit[order], np.arange(unit.max() + 1))
     sums = np.add.reduceat(scores[order], starts, axis=0, dtype=np.float64)
     return order[starts], (sums.T / np.bincount(unit)).T
 
 
-def counted(split: Split, scores: Scores) -> tuple[Indices, Scores]:
+def aggregate_trials(split: Split, scores: Scores) -> tuple[Indices, Scores]:
     """Rows and scores of what counts: whole trials where each class has several, else windows."""
     if split.counts_trials:
         return mean_by(split.trial, scores)
@@ -51,13 +51,13 @@ def balanced_accuracy(labels: Indices, scores: Scores) -> NDArray[np.float64]:
 
 def split_accuracy(split: Split, scores: Scores) -> NDArray[np.float64]:
     """Balanced accuracy over what the split counts."""
-    rows, means = counted(split, scores)
+    rows, means = aggregate_trials(split, scores)
     return balanced_accuracy(split.labels[rows], means)
 
 
-def interval(split: Split, accuracy: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def wilson_interval(split: Split, accuracy: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Wilson's 95% interval, counting independent blocks and never windows."""
-    blocks = spread(split.labels, split.block)
+    blocks = groups_per_class(split.labels, split.block)
     count = len(blocks) ** 2 / np.sum(1 / blocks)
     share, pull = np.asarray(accuracy, np.float64), Z_95**2 / count
     half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)

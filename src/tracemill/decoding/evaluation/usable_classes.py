@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from tracemill.decoding.evaluation.cross_validation import codes, spread
+from tracemill.decoding.evaluation.cross_validation import factorize, groups_per_class
 from tracemill.errors import NotApplicable
 from tracemill.messages import listed
 from tracemill.settings.steps.classify import ClassifySettings
@@ -75,4 +75,6 @@ def _confined(examples: xr.Dataset, classes: list[str], unit: str) -> list[str] 
     if (units == "").any() or len(set(units)) < 2:
         return None
     order = list(dict.fromkeys(labels.tolist()))
-    return [order[index] for index in np.flatnonzero(spread(codes(labels), units) == 1)]
+    return [
+        order[index] for index in np.flatnonzero(groups_per_class(factorize(labels), units) == 1)
+    ]

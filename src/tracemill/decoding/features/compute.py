@@ -26,7 +26,7 @@ from tracemill.decoding.features.examples import Examples, choose_examples
 from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.numerics.chunks import parallel_map
-from tracemill.numerics.subsample import evenly_spaced
+from tracemill.numerics.subsample import subsample_linspace
 from tracemill.settings.steps.classify import ClassifySettings
 from tracemill.settings.steps.features import FeaturesSettings
 
@@ -103,7 +103,7 @@ def _with_signal_features(
     threads: int,
 ) -> xr.Dataset:
     rate_hz, n_channels = recording.rate_hz, len(recording.channels)
-    sites = evenly_spaced(n_channels, MAX_SITES)
+    sites = subsample_linspace(n_channels, MAX_SITES)
     bank = design_filterbank(rate_hz, int(np.median(examples.lengths)), sites)
     plan = plan_entropy(entropy, rate_hz, examples.lengths)
     if n_channels > MAX_SITES:

@@ -17,7 +17,7 @@ LOADING = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class FeatureBlock:
     """The columns that one variable fills. `axes` names the entries along each of its dims."""
 
     columns: Indices
@@ -27,32 +27,34 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class DesignMatrix:
     """`values` is shaped (example, feature), with NaN where a channel was flat or missing."""
 
     values: Matrix
-    blocks: dict[str, Block]
+    blocks: dict[str, FeatureBlock]
 
     def affordable_rows(self, work: float, fewest: int, most: int) -> int:
         """The number of rows whose kernel matrix takes about `work` multiplications."""
         return int(np.clip(np.sqrt(work / self.values.shape[1]), fewest, most))
 
-    def rows(self, rows: Indices) -> "Table":
-        return self if len(rows) == len(self.values) else Table(self.values[rows], self.blocks)
+    def rows(self, rows: Indices) -> "DesignMatrix":
+        return (
+            self if len(rows) == len(self.values) else DesignMatrix(self.values[rows], self.blocks)
+        )
 
     def columns(self, *names: str) -> Indices:
         """The columns of those variables that the table has."""
         found = [self.blocks[name].columns.ravel() for name in names if name in self.blocks]
         return np.concatenate([np.empty(0, np.intp), *found])
 
-    def only(self, *names: str) -> "Table":
+    def only(self, *names: str) -> "DesignMatrix":
         """A table of these variables alone."""
         blocks, width = {}, 0
         for name in names:
             columns = self.blocks[name].columns
             blocks[name] = replace(self.blocks[name], columns=columns - columns.min() + width)
             width += columns.size
-        return Table(self.values[:, self.columns(*names)], blocks)
+        return DesignMatrix(self.values[:, self.columns(*names)], blocks)
 
     def describe(self, column: int) -> tuple[str, str]:
         """A column's name in words, and its unit."""
@@ -62,7 +64,7 @@ class Table:
         return f"{block.meaning}: {', '.join(words)}", block.units
 
 
-def build_table(features: xr.Dataset) -> Table:
+def build_design_matrix(features: xr.Dataset) -> DesignMatrix:
     """Flatten the features, adding those that depend on which channels and bands are present."""
     # Loading a slice keeps the Dataset itself from holding on to a copy.
     variables = {name: features.variables[name][:].load() for name in CATALOGUE if name in features}
@@ -80,13 +82,15 @@ def build_table(features: xr.Dataset) -> Table:
     for name, variable in variables.items():
         columns = width + np.arange(np.prod(variable.shape[1:])).reshape(variable.shape[1:])
         axes = {str(dim): _entries(features, str(dim)) for dim in variable.dims[1:]}
-        blocks[name] = Block(columns, axes, variable.attrs["long_name"], variable.attrs["units"])
+        blocks[name] = FeatureBlock(
+            columns, axes, variable.attrs["long_name"], variable.attrs["units"]
+        )
         width += columns.size
     values = np.empty((features.sizes["example"], width), np.float32)
     for name, block in blocks.items():
         place = slice(block.columns.min(), block.columns.max() + 1)
         values[:, place] = variables.pop(name).values.reshape(len(values), -1)
-    return Table(values, blocks)
+    return DesignMatrix(values, blocks)
 
 
 def _entries(features: xr.Dataset, dim: str) -> list[str]:
@@ -133,7 +137,7 @@ def class_weights(labels: Indices) -> NDArray[np.float64]:
     return len(labels) / (np.count_nonzero(counts) * counts[labels])
 
 
-def separation(scores: Matrix, labels: Indices) -> NDArray[Any]:
+def eta_squared(scores: Matrix, labels: Indices) -> NDArray[Any]:
     """For each column, the share of its variance that lies between the classes (η², 0 to 1)."""
     members = (labels == np.unique(labels)[:, None]).astype(np.float32)
     counts = members.sum(axis=1)

@@ -12,7 +12,7 @@ from tracemill.core.variables import quantity, text
 from tracemill.decoding.evaluation.confounds import CERTAIN_SHARE, explained_rank
 from tracemill.decoding.features.trials import Intervals, choose_intervals
 from tracemill.errors import NotApplicable
-from tracemill.numerics.subsample import even_sample
+from tracemill.numerics.subsample import stratified_subsample
 from tracemill.settings.steps.classify import ClassifySettings
 from tracemill.spectral.windows import MIN_SAMPLES
 
@@ -90,7 +90,7 @@ def choose_examples(
     limit = at_most if windowed else TRIAL_ALLOWANCE * at_most
     if len(rows) > limit:
         notes.append(f"{limit} of {len(rows)} examples were measured, spread evenly in each class.")
-        rows = rows[even_sample(intervals.label[rows[:, 0]], limit)]
+        rows = rows[stratified_subsample(intervals.label[rows[:, 0]], limit)]
     rows = np.concatenate([rows, _unlabelled_windows(rows, intervals, events, rate_hz, at_most)])
     rows = rows[np.lexsort((rows[:, 2], rows[:, 1]))]
     kind = "windows" if windowed else "trials" if intervals.origin == "events" else "recordings"

@@ -16,7 +16,7 @@ from tracemill.decoding.features.design_matrix import (
     Indices,
     Matrix,
     class_weights,
-    separation,
+    eta_squared,
     strongest,
 )
 from tracemill.decoding.models.robust_scaler import standardise
@@ -28,7 +28,7 @@ KEPT_FEATURES = 300
 
 def fit_screen(values: Matrix, labels: Indices) -> Callable[[Matrix], Matrix]:
     """A map from table rows to the standard scores of the strongest features."""
-    kept = strongest(separation(standardise(values)[1], labels), KEPT_FEATURES)
+    kept = strongest(eta_squared(standardise(values)[1], labels), KEPT_FEATURES)
     scaler = standardise(values[:, kept])[0]
     return lambda rows: scaler(rows[:, kept])
 

@@ -12,15 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from tracemill.decoding.evaluation.cross_validation import Split, codes
+from tracemill.decoding.evaluation.cross_validation import Split, factorize
 from tracemill.decoding.evaluation.scores import Predictor
 from tracemill.decoding.features.definitions import WHOLE_SPECTRUM
 from tracemill.decoding.features.design_matrix import (
+    DesignMatrix,
     Indices,
     Matrix,
-    Table,
     class_weights,
-    separation,
+    eta_squared,
     strongest,
 )
 from tracemill.decoding.models.kernel_ridge import fit_ridge, indicators
@@ -64,12 +64,14 @@ class Voter:
         return lambda rows: predict(rows.take(columns, axis=1) * scale)
 
 
-def fit_vote(table: Table, split: Split) -> Predictor:
+def fit_vote(table: DesignMatrix, split: Split) -> Predictor:
     """Fit on every row of the table, which is overwritten. The split's folds give inner ones."""
     labels, n_classes = split.labels, len(split.classes)
     scaler, scores = standardise(table.values, overwrite=True)
     voters, inner = _voters(table), split.sample(INNER_ROWS)
-    weights = _weights(voters, Table(scores, table.blocks).rows(inner).values, split.rows(inner))
+    weights = _weights(
+        voters, DesignMatrix(scores, table.blocks).rows(inner).values, split.rows(inner)
+    )
     heard = [voter for voter, weight in zip(voters, weights, strict=True) if weight > 0]
     fitted = list(
         zip(weights[weights > 0], _fit_each(heard, scores, labels, n_classes), strict=True)
@@ -85,11 +87,11 @@ def fit_vote(table: Table, split: Split) -> Predictor:
 def _fit_each(
     voters: list[Voter], scores: Matrix, labels: Indices, n_classes: int
 ) -> Iterator[Callable[[Matrix], Matrix]]:
-    merit = separation(scores, labels)
+    merit = eta_squared(scores, labels)
     return (voter.fit(scores, labels, n_classes, merit) for voter in voters)
 
 
-def _voters(table: Table) -> list[Voter]:
+def _voters(table: DesignMatrix) -> list[Voter]:
     views = [
         (True, table.columns(*SPECTRAL)),
         (False, table.columns("waveform")),
@@ -124,5 +126,5 @@ def _weights(voters: list[Voter], scores: Matrix, split: Split) -> NDArray[np.fl
 
 def _inner_folds(split: Split) -> Indices:
     """The outer folds merged into a few, or the blocks if the rows hold only one outer fold."""
-    fold = codes(split.fold)
-    return (fold if fold.max() else codes(split.block)) % INNER_FOLDS
+    fold = factorize(split.fold)
+    return (fold if fold.max() else factorize(split.block)) % INNER_FOLDS

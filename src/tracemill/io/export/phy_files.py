@@ -13,8 +13,8 @@ from tracemill.errors import InputError
 from tracemill.numerics.chunks import iter_chunks
 from tracemill.numerics.pca import fit_pca
 from tracemill.settings.steps.sorter import SorterSettings
-from tracemill.spikes.metrics.isolation import template_likeness
-from tracemill.spikes.snippets import Indices, Places, Stretch, map_stretches
+from tracemill.spikes.metrics.isolation import template_similarity
+from tracemill.spikes.snippets import Indices, SpikeSamples, Stretch, map_stretches
 from tracemill.spikes.sorter.preprocessing.bandpass import spike_band
 
 UNTRACED_RATE_HZ = 30000.0
@@ -33,7 +33,7 @@ def write_phy_files(spikes: xr.Dataset, recording: Recording | None, folder: Pat
     samples = np.rint(time_s * rate_hz).astype(np.int64)
     if recording is not None and "excerpt" in spikes:
         recording = _sorted_channels(spikes, recording)
-        places = Places(*recording.locate(time_s))
+        places = SpikeSamples(*recording.locate(time_s))
         firsts = np.cumsum([0, *(segment.n_samples for segment in recording.segments)])
         samples = firsts[places.segment] + places.sample
         params |= {"dat_path": "recording.dat", "dtype": _write_trace(recording, folder)}
@@ -89,7 +89,7 @@ def _template_arrays(spikes: xr.Dataset, recording: Recording | None) -> dict[st
     templates = _at_least_two(templates)
     return {
         "templates": templates,
-        "similar_templates": template_likeness(templates),
+        "similar_templates": template_similarity(templates),
         "channel_map": np.arange(count, dtype=np.int32),
         "channel_positions": positions,
         "channel_shanks": np.unique(groups, return_inverse=True)[1].astype(np.int32),
@@ -110,7 +110,7 @@ def _write_trace(recording: Recording, folder: Path) -> str:
 
 
 def _write_features(
-    spikes: xr.Dataset, recording: Recording, places: Places, index: Indices, folder: Path
+    spikes: xr.Dataset, recording: Recording, places: SpikeSamples, index: Indices, folder: Path
 ) -> None:
     """Each spike's scores, on each of its unit's sites, on the leading single-site waveforms."""
     edges = {name: spikes.attrs[name] for name in ("highpass_hz", "lowpass_hz")}

@@ -16,7 +16,7 @@ from tracemill.errors import InputError
 from tracemill.io.results.netcdf import open_artifact
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal.dataset import iter_axes, long_variables, restore_recording, segment_type
-from tracemill.signal.preprocess import Plan, plan_preprocessing, run_plan
+from tracemill.signal.preprocess import PreprocessPlan, plan_preprocessing, run_plan
 from tracemill.signal.streaming import block_width
 
 TILE_VALUES = 1 << 15
@@ -39,7 +39,7 @@ def write_signal(
         return run_plan(plan, file["signal"], threads)
 
 
-def _lay_out(plan: Plan, path: Path) -> None:
+def _lay_out(plan: PreprocessPlan, path: Path) -> None:
     """Rows lie end to end, which reads fastest, unless the filter must take channels in groups."""
     shape, n_channels = plan.shape, len(plan.shape.channels)
     width = block_width(shape, plan.filter.margin if plan.filter else 0)

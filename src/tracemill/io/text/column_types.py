@@ -102,7 +102,7 @@ def clock_seconds(column: pd.Series) -> NDArray[np.float64]:
     return 3600 * hours + 60 * parts[:, 1] + parts[:, 2]
 
 
-def counted(counter: Stored) -> NDArray[np.float64] | None:
+def unwrap_counter(counter: Stored) -> NDArray[np.float64] | None:
     """The sample numbers that a counter gives, unwrapped; None unless it counts samples."""
     values = counter[:]
     steps = np.diff(values)

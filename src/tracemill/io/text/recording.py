@@ -17,7 +17,7 @@ from tracemill.io.lazy_arrays import Line, Stored, keep
 from tracemill.io.limits import MAX_TEXT_RECORDING_BYTES, refuse_past
 from tracemill.io.readers.generic.axis_order import Block, arrange, array_recording
 from tracemill.io.readers.generic.containers import select_names
-from tracemill.io.text.column_types import Column, clock_seconds, counted, name_columns
+from tracemill.io.text.column_types import Column, clock_seconds, name_columns, unwrap_counter
 from tracemill.io.text.header import Head, column_kind, read_head
 from tracemill.io.text.numbers import seconds_per_unit, to_numbers
 from tracemill.io.text.table import SPACES
@@ -170,7 +170,7 @@ def _clock(columns: list[Column], matrix: Stored, known_hz: float | None, path: 
     rate_hz = required_rate(known_hz, path)
     for column in columns:
         if column.kind == "counter":
-            counts = counted(Line(Columns(matrix, [column.index]), (None, 0)))
+            counts = unwrap_counter(Line(Columns(matrix, [column.index]), (None, 0)))
             if counts is not None:
                 breaks = np.flatnonzero(np.diff(counts) != 1) + 1
                 firsts = np.array([0, *breaks], np.int64)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from tracemill.errors import InputError
 from tracemill.io.limits import MAX_TABLE_BYTES, refuse_past
-from tracemill.settings.base import suggestion
+from tracemill.messages import suggestion
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """What spreadsheets and editors write. Left to choose freely, the detector mixes up code pages."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tracemill
 from tracemill.messages import listed
-from tracemill.pipeline.job import Basis, Job
+from tracemill.pipeline.job import Job, Provenance
 from tracemill.pipeline.provenance.hashing import WHOLE_FILE_BYTES
 from tracemill.pipeline.provenance.records import is_current, read_record
 
@@ -29,7 +29,7 @@ def _reasons(job: Job, rerun: list[str]) -> Iterator[str]:
     if "failure" in record and record["key"] == job.key:
         yield f"it failed last time: {record['failure']}"
         return
-    old, new = Basis(**record["basis"]), job.basis
+    old, new = Provenance(**record["basis"]), job.basis
     for name in _changed(old.settings, new.settings):
         before, now = (json.dumps(basis.settings.get(name)) for basis in (old, new))
         yield f"{name} changed from {before} to {now}"
@@ -47,7 +47,7 @@ def _reasons(job: Job, rerun: list[str]) -> Iterator[str]:
         yield "what applies, or what has failed, has changed"
 
 
-def _source_reasons(old: Basis, new: Basis) -> Iterator[str]:
+def _source_reasons(old: Provenance, new: Provenance) -> Iterator[str]:
     known, kept = set(old.files.values()), set(new.files.values())
     fresh = [Path(path) for path, content in new.files.items() if content not in known]
     gone = [path for path in old.files.keys() - new.files.keys() if old.files[path] not in kept]

@@ -17,7 +17,7 @@ PHY_RESULTS = ("params.py", "spike_times.npy", "spike_[ct]*s.npy", "cluster_*")
 
 
 @dataclass
-class Source:
+class InputIdentity:
     """Digests of the columns that feed one topic, and of the files that they name."""
 
     columns: dict[str, str] = field(default_factory=dict)
@@ -29,9 +29,9 @@ class Source:
         return list(found.values())
 
 
-def identify(rows: list[Row], cache: Cache) -> dict[Topic, Source]:
+def identify(rows: list[Row], cache: Cache) -> dict[Topic, InputIdentity]:
     """Raises InputError, naming them all, if files are missing or cannot be read."""
-    sources: dict[Topic, Source] = {feeds.topic: Source() for feeds in FEEDS.values()}
+    sources: dict[Topic, InputIdentity] = {feeds.topic: InputIdentity() for feeds in FEEDS.values()}
     events, traced = sources["events"], any(row.path for row in rows)
     names: list[Any] = []
     problems = []
@@ -65,7 +65,9 @@ def identify(rows: list[Row], cache: Cache) -> dict[Topic, Source]:
     return sources
 
 
-def _names(path: Path, files: list[Path], events: Source, cache: Cache, tabled: bool) -> list[Any]:
+def _names(
+    path: Path, files: list[Path], events: InputIdentity, cache: Cache, tabled: bool
+) -> list[Any]:
     """Events list each file by name, and its name picks its sidecars and its line of labels."""
     sidecars = event_files(path)
     start = path.parent.parent if tabled else path.parent

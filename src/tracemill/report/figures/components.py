@@ -27,7 +27,7 @@ from tracemill.report.plotting.panels import (
     panels,
     room_for,
 )
-from tracemill.report.plotting.stacked_traces import Stack
+from tracemill.report.plotting.stacked_traces import StackedTraces
 from tracemill.report.plotting.style import (
     BLUE,
     FAINT,
@@ -163,7 +163,7 @@ def sources(components: xr.Dataset) -> Figure:
         (3, 1.4, 1.1), height=height, left=room_for(names, 32) - 0.2, gap=0.35
     )
     time = components["excerpt_time"].values
-    Stack(values, "mixed", 0).draw(left, time, values, colours)
+    StackedTraces(values, "mixed", 0).draw(left, time, values, colours)
     left.set_xlim(time[0], time[-1])
     artists.name_rows(left, names, 32)
     describe(left, "Time (s)", title="Sources, each on its own scale")
@@ -217,7 +217,7 @@ def reconstruction(components: xr.Dataset) -> Figure:
         (2.2, 1, 1.3)[: 2 + followed], height=2.0, gap=0.75, legend=True
     )
     copies = np.tile(original[:, None], len(ks))
-    stack = Stack(copies, components["excerpt"].attrs["units"], 0)
+    stack = StackedTraces(copies, components["excerpt"].attrs["units"], 0)
     artists.curves(left, time, stack.place(copies).T, FAINT, linewidths=1.6)
     artists.curves(left, time, stack.place(rebuilt).T, BLUE, linewidths=0.7)
     left.set(xlim=(time[0], time[-1]), ylim=(0.25 - len(ks), 0.75))

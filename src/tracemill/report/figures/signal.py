@@ -27,7 +27,7 @@ from tracemill.report.plotting.panels import (
     panels,
     room_for,
 )
-from tracemill.report.plotting.stacked_traces import UNLIKE_ROWS, Stack
+from tracemill.report.plotting.stacked_traces import UNLIKE_ROWS, StackedTraces
 from tracemill.report.plotting.style import BLACK, BLUE, GREY, INK, OLIVE, ORANGE, PALE, RED, WINE
 from tracemill.report.plotting.ticks import log_scale, name_ticks
 from tracemill.report.plotting.time_axis import FEWEST_BINS, TimeAxis
@@ -58,7 +58,7 @@ def traces(signal: xr.Dataset) -> Figure:
     height = float(np.clip(0.4 * len(names), 1.5, 4.2))
     drawing, row = panels(len(stages), height=height, left=room_for(names), gap=0.5)
     bad = signal["channel"].values[signal["channel_bad"].values > 0]
-    stack = Stack(raw, signal["raw_excerpt"].attrs["units"], 0.001)
+    stack = StackedTraces(raw, signal["raw_excerpt"].attrs["units"], 0.001)
     for axes, stage in zip(row, stages, strict=True):
         time, values = signal[f"{stage}_time"].values, signal[f"{stage}_excerpt"].values
         stack.draw(
@@ -106,7 +106,7 @@ def overview(signal: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
 
 def _envelopes(axes: Axes, clock: TimeAxis, signal: xr.Dataset) -> None:
     low, high = signal["overview_min"].values, signal["overview_max"].values
-    stack = Stack(np.concatenate([low, high]), signal["overview_max"].attrs["units"], 0.002)
+    stack = StackedTraces(np.concatenate([low, high]), signal["overview_max"].attrs["units"], 0.002)
     stack.centres = np.nan_to_num(mean_of_finite((low + high) / 2, 0))
     low, high = stack.place(low), stack.place(high)
     for row in range(low.shape[1]):

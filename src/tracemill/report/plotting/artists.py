@@ -11,7 +11,7 @@ from matplotlib.image import AxesImage
 from numpy.typing import ArrayLike
 
 from tracemill.errors import NotApplicable
-from tracemill.report.formatting import counted
+from tracemill.report.formatting import pluralize
 from tracemill.report.plotting.decimate import Array, finite, log_thinned, padded, value_range
 from tracemill.report.plotting.panels import Entry
 from tracemill.report.plotting.style import GREY, INK, MAGNITUDE, PALE, RED
@@ -161,4 +161,4 @@ def distances(axes: Axes, at: Array, distance: Array, unusual: Array) -> list[En
     dots(axes, at[~flagged], distance[~flagged], GREY, 2.5 if len(at) > 100 else 4)
     dots(axes, at[flagged], distance[flagged], RED, 4.5)
     axes.set_ylim(0, 1.08 * value_range(distance, 0)[1])
-    return [(counted(flagged.sum(), "unusual window"), RED, "o")] if flagged.any() else []
+    return [(pluralize(flagged.sum(), "unusual window"), RED, "o")] if flagged.any() else []

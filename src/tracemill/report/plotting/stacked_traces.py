@@ -16,7 +16,7 @@ UNLIKE_ROWS = 30.0
 PIXELS_AN_INCH = 110
 
 
-class Stack:
+class StackedTraces:
     """A scale for traces shaped (time, row) that holds all but a `tail` of their values."""
 
     def __init__(self, values: Array, unit: str, tail: float) -> None:

@@ -12,11 +12,11 @@ from tracemill.report.elements import Cell, Headline, Section, Table, Verdict, g
 from tracemill.report.figures.decoding import importance
 from tracemill.report.figures.decoding import performance as plots
 from tracemill.report.formatting import (
-    counted,
     duration,
     hundredths,
     number,
     percent,
+    pluralize,
     unit_text,
 )
 
@@ -108,7 +108,7 @@ def methods(classify: xr.Dataset) -> Iterator[str]:
     )
     classes = listed(classify["class_name"].values, last="or")
     yield (
-        f"In all, {counted(classify['n_examples'], 'example')} of "
+        f"In all, {pluralize(classify['n_examples'], 'example')} of "
         f"{duration(attrs['example_s'])} (median) were classified as {classes} by {model}, in "
         f"{int(classify['n_folds'])} folds ({attrs['split']}), with all scaling and selection "
         "inside the training folds. Balanced accuracy was counted over "

@@ -9,7 +9,7 @@ import xarray as xr
 from tracemill.messages import listed
 from tracemill.report.elements import Cell, Section, Table, Verdict, graded, number_cell
 from tracemill.report.figures import components as plots
-from tracemill.report.formatting import counted, hertz, percent
+from tracemill.report.formatting import hertz, percent, pluralize
 from tracemill.report.plotting.decimate import Array
 
 REVIEW_ARTEFACTS = 0.5
@@ -69,20 +69,20 @@ def methods(components: xr.Dataset) -> Iterator[str]:
     matrix = "correlation" if attrs["standardised"] else "covariance"
     yield (
         f"Principal components came from the {matrix} of "
-        f"{counted(components['n_channels'], 'channel')}."
+        f"{pluralize(components['n_channels'], 'channel')}."
     )
     if "ica_label" not in components:
         return
     passed = f", high-passed at {hertz(attrs['ica_highpass_hz'])}" * bool(attrs["ica_highpass_hz"])
     outcome = "converged after" if int(components["ica_converged"]) else "had not converged after"
     yield (
-        f"ICA (Picard-O) of {counted(components.sizes['ic'], 'component')} was fitted on "
-        f"{counted(attrs['ica_samples'], 'sample')}{passed}, and {outcome} "
-        f"{counted(components['ica_iterations'], 'iteration')}."
+        f"ICA (Picard-O) of {pluralize(components.sizes['ic'], 'component')} was fitted on "
+        f"{pluralize(attrs['ica_samples'], 'sample')}{passed}, and {outcome} "
+        f"{pluralize(components['ica_iterations'], 'iteration')}."
     )
     removed = components["ica_label"].values[components["ica_removed"].values.astype(bool)]
     if len(removed):
-        which = counted(len(removed), "component was", "components were")
+        which = pluralize(len(removed), "component was", "components were")
         yield f"Before the later steps, {which} removed ({listed(dict.fromkeys(removed))})."
     else:
         yield "No component was removed."

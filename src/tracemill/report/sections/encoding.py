@@ -15,7 +15,7 @@ from tracemill.report.elements import (
 )
 from tracemill.report.figures.units import receptive_fields as plots
 from tracemill.report.figures.units import responses
-from tracemill.report.formatting import counted, duration, hundredths, number
+from tracemill.report.formatting import duration, hundredths, number, pluralize
 from tracemill.report.plotting.style import unit_colour
 
 COLUMNS = {
@@ -33,7 +33,7 @@ COLUMNS = {
 def verdicts(encoding: xr.Dataset) -> Iterator[Verdict]:
     if "n_driven_units" in encoding:
         driven = int(encoding["n_driven_units"])
-        evidence = f"The stimulus drives {driven} of {counted(encoding.sizes['unit'], 'unit')}."
+        evidence = f"The stimulus drives {driven} of {pluralize(encoding.sizes['unit'], 'unit')}."
         advice = " Check that stimulus and spikes share one clock." * (not driven)
         yield Verdict(graded(False, not driven), "Stimulus", evidence + advice)
 
@@ -56,12 +56,12 @@ def methods(encoding: xr.Dataset) -> Iterator[str]:
         )
     if "nonlinearity" in encoding:
         yield (
-            f"Filters were tested against {counted(attrs['shifts'], 'time shift')} of the spikes, "
-            "and the input-output function, from Bayes' rule, was scored on held-out time."
+            f"Filters were tested against {pluralize(attrs['shifts'], 'time shift')} of the "
+            "spikes, and the input-output function, from Bayes' rule, was scored on held-out time."
         )
     if "psth" in encoding:
         yield (
-            f"PSTHs of {counted(encoding['n_trials'], 'trial')} used bins of "
+            f"PSTHs of {pluralize(encoding['n_trials'], 'trial')} used bins of "
             f"{duration(attrs['psth_bin_s'])}."
         )
     if "spike_field_coherence" in encoding:

@@ -6,7 +6,7 @@ import xarray as xr
 
 from tracemill.report.elements import Headline, Section
 from tracemill.report.figures.spectral import entropy as plots
-from tracemill.report.formatting import counted, duration, hertz, hundredths
+from tracemill.report.formatting import duration, hertz, hundredths, pluralize
 
 
 def methods(entropy: xr.Dataset) -> Iterator[str]:
@@ -14,8 +14,8 @@ def methods(entropy: xr.Dataset) -> Iterator[str]:
     kind = "untapered periodogram" if taper == "none" else "Hann-tapered periodogram"
     yield (
         "Normalised spectral entropy was computed in windows of "
-        f"{duration(entropy.attrs['window_s'])}, each from {counted(averages, kind)}, in "
-        f"{counted(entropy.sizes['band'], 'band')} between "
+        f"{duration(entropy.attrs['window_s'])}, each from {pluralize(averages, kind)}, in "
+        f"{pluralize(entropy.sizes['band'], 'band')} between "
         f"{hertz(entropy['band_low_hz'].values.min())} and "
         f"{hertz(entropy['band_high_hz'].values.max())} and over the whole spectrum."
     )

@@ -6,7 +6,7 @@ import xarray as xr
 
 from tracemill.messages import listed
 from tracemill.report.elements import Cell, Section, Table, number_cell, used_settings
-from tracemill.report.formatting import counted
+from tracemill.report.formatting import pluralize
 
 
 def tables(features: xr.Dataset) -> Iterator[Table]:
@@ -20,14 +20,14 @@ def tables(features: xr.Dataset) -> Iterator[Table]:
         for name, variable in features.data_vars.variables.items()
         if "example" in variable.dims
     ]
-    summary = f"{counted(features['n_features'], 'feature')} of {counted(examples, 'example')}"
+    summary = f"{pluralize(features['n_features'], 'feature')} of {pluralize(examples, 'example')}"
     yield Table("", "", ("Feature", "Meaning", "Values"), rows, folded=summary)
 
 
 def methods(features: xr.Dataset) -> Iterator[str]:
     sets = used_settings(features, "features").get("sets", ())
     chosen = f" from the sets {listed(sets)}, as far as the session has them" * bool(sets)
-    yield f"Each example was described by {counted(features['n_features'], 'feature')}{chosen}."
+    yield f"Each example was described by {pluralize(features['n_features'], 'feature')}{chosen}."
 
 
 SECTION = Section("features", "Features", tables=tables, methods=methods)

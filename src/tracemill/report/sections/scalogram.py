@@ -6,14 +6,14 @@ import xarray as xr
 
 from tracemill.report.elements import Section
 from tracemill.report.figures.spectral import scalogram as plots
-from tracemill.report.formatting import counted, duration, hertz, number
+from tracemill.report.formatting import duration, hertz, number, pluralize
 
 
 def methods(scalogram: xr.Dataset) -> Iterator[str]:
     attrs, frequency = scalogram.attrs, scalogram["frequency"].values
     yield (
         f"Scalograms used the {attrs['wavelet']} wavelet at "
-        f"{counted(len(frequency), 'log-spaced frequency', 'log-spaced frequencies')} from "
+        f"{pluralize(len(frequency), 'log-spaced frequency', 'log-spaced frequencies')} from "
         f"{hertz(frequency[0])} to {hertz(frequency[-1])}, with amplitude taken as the RMS in "
         f"bins of {duration(attrs['bin_s'])}."
     )

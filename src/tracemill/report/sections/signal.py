@@ -17,12 +17,12 @@ from tracemill.report.elements import (
 )
 from tracemill.report.figures import signal as plots
 from tracemill.report.formatting import (
-    counted,
     duration,
     exact,
     hertz,
     number,
     percent,
+    pluralize,
 )
 from tracemill.settings.vocabulary import UNKNOWN_UNIT
 
@@ -64,7 +64,7 @@ def _samples(signal: xr.Dataset) -> Iterator[Verdict]:
         yield Verdict(graded(lost > FAIL_LOST, lost > REVIEW_LOST), "Samples", evidence)
     if len(gaps := signal["gap_stop"].values - signal["gap_start"].values):
         share = gaps.sum() / (gaps.sum() + float(signal["duration_s"]))
-        evidence = f"{counted(len(gaps), 'gap')} in the files, {duration(gaps.sum())} in all."
+        evidence = f"{pluralize(len(gaps), 'gap')} in the files, {duration(gaps.sum())} in all."
         yield Verdict(graded(False, share > REVIEW_GAPS), "Gaps", evidence)
     if (edges := float(signal["edge_share"])) > REVIEW_EDGES:
         evidence = f"{percent(edges)} of the samples lie in the filters' edge transients."
@@ -127,9 +127,9 @@ def notes(signal: xr.Dataset) -> Iterator[str]:
 def methods(signal: xr.Dataset) -> Iterator[str]:
     attrs, bad = signal.attrs, int(signal["n_bad_channels"])
     yield (
-        f"The recording had {counted(signal['n_channels'], 'channel')} sampled at "
+        f"The recording had {pluralize(signal['n_channels'], 'channel')} sampled at "
         f"{exact(attrs['raw_rate_hz'])} Hz, and lasted {duration(float(signal['duration_s']))}"
-        f" in {counted(signal['n_segments'], 'gap-free segment')}."
+        f" in {pluralize(signal['n_segments'], 'gap-free segment')}."
     )
     if attrs["resampling"] != "none":
         yield f"It was resampled {attrs['resampling']}."
@@ -142,7 +142,7 @@ def methods(signal: xr.Dataset) -> Iterator[str]:
             f"It was not {'otherwise ' * (attrs['resampling'] != 'none')}filtered or re-referenced."
         )
     if bad:
-        yield f"{counted(bad, 'channel was', 'channels were')} marked as bad."
+        yield f"{pluralize(bad, 'channel was', 'channels were')} marked as bad."
 
 
 SECTION = Section(

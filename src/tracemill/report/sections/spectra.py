@@ -8,7 +8,7 @@ from tracemill.messages import listed
 from tracemill.report.elements import Headline, Section, Verdict
 from tracemill.report.figures.spectral import coherence
 from tracemill.report.figures.spectral import spectra as plots
-from tracemill.report.formatting import counted, duration, hertz, percent
+from tracemill.report.formatting import duration, hertz, percent, pluralize
 
 FEWEST_WINDOWS = 8
 """With fewer, the confidence band of a density is over 6 dB wide."""
@@ -17,7 +17,7 @@ FEWEST_WINDOWS = 8
 def verdicts(spectra: xr.Dataset) -> Iterator[Verdict]:
     windows = int(spectra["n_windows"])
     if windows * spectra.attrs["n_tapers"] < FEWEST_WINDOWS:
-        evidence = f"The spectra rest on only {counted(windows, 'window')}, and are noisy."
+        evidence = f"The spectra rest on only {pluralize(windows, 'window')}, and are noisy."
         yield Verdict("review", "Spectra", evidence)
 
 

@@ -17,7 +17,7 @@ from tracemill.report.elements import (
 )
 from tracemill.report.figures.units import spike_trains
 from tracemill.report.figures.units import waveforms as plots
-from tracemill.report.formatting import counted, duration, exact, number, percent
+from tracemill.report.formatting import duration, exact, number, percent, pluralize
 from tracemill.report.plotting.decimate import finite
 from tracemill.report.plotting.style import unit_colour
 
@@ -61,8 +61,8 @@ def verdicts(spikes: xr.Dataset) -> Iterator[Verdict]:
         accuracy, spurious = float(spikes["accuracy"]), int(spikes["n_spurious"])
         evidence = (
             f"Mean accuracy is {percent(accuracy)} over "
-            f"{counted(spikes.sizes['true_unit'], 'true unit')}, with "
-            f"{counted(spurious, 'spurious unit')}."
+            f"{pluralize(spikes.sizes['true_unit'], 'true unit')}, with "
+            f"{pluralize(spurious, 'spurious unit')}."
         )
         yield Verdict(graded(False, accuracy < REVIEW_ACCURACY), "True spikes", evidence)
     if "drift" in spikes:
@@ -140,7 +140,7 @@ def methods(spikes: xr.Dataset) -> Iterator[str]:
     if "drift" in spikes:
         yield "Drift was tracked from the spikes' positions."
     yield (
-        f"Of {counted(spikes['n_units'], 'unit')} with {counted(spikes['n_spikes'], 'spike')}, "
+        f"Of {pluralize(spikes['n_units'], 'unit')} with {pluralize(spikes['n_spikes'], 'spike')}, "
         f"{int(spikes['n_good'])} met the criteria for a good unit (refractory period "
         f"{exact(1000 * attrs['refractory_s'])} ms)."
     )

@@ -9,7 +9,7 @@ from tracemill.core.recording import Recording
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import NotApplicable
 from tracemill.numerics.pca import Floats
-from tracemill.numerics.subsample import evenly
+from tracemill.numerics.subsample import subsample_centres
 from tracemill.responses.receptive_fields.lagged_stimulus import coarsened, spans_within
 from tracemill.responses.receptive_fields.limits import (
     CROPPED_UNITS,
@@ -42,7 +42,8 @@ def stimulus_variables(
     coarse = coarsened(stimulus, lags.factor)
     most = settings.max_spikes or averaged_spikes(n_units, lags.count * n_features)
     trains = [
-        train if len(train) <= most else train[evenly(len(train), most)] for train in units.trains
+        train if len(train) <= most else train[subsample_centres(len(train), most)]
+        for train in units.trains
     ]
     average = triggered_average(
         coarse, trains, lags.count, spans_within(coarse, observed), threads=threads

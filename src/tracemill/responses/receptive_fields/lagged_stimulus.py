@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tracemill.core.recording import Recording, Samples, Scale, Segment, Span
 from tracemill.numerics.chunks import CHUNK_VALUES, Chunk, iter_chunks
 from tracemill.numerics.pca import Floats
-from tracemill.numerics.subsample import evenly
+from tracemill.numerics.subsample import subsample_centres
 
 Indices = NDArray[np.intp]
 
@@ -33,7 +33,9 @@ class Hits:
         return Hits(self.windows[which], self.counts[which])
 
     def thinned(self, most: int) -> "Hits":
-        return self if len(self.windows) <= most else self[evenly(len(self.windows), most)]
+        return (
+            self if len(self.windows) <= most else self[subsample_centres(len(self.windows), most)]
+        )
 
     @property
     def effective_count(self) -> float:
@@ -42,7 +44,7 @@ class Hits:
 
 
 @dataclass(frozen=True, eq=False)
-class Windows:
+class LaggedStimulus:
     """Every whole window of `n_lags` frames in `values` (frame, feature).
 
     Window i starts at row `starts[i]`, and its last frame is shown for `frame_s` from `time_s[i]`.
@@ -108,10 +110,12 @@ def spans_within(stimulus: Recording, intervals: Floats) -> list[Span]:
     return spans
 
 
-def iter_windows(stimulus: Recording, n_lags: int, spans: Iterable[Span]) -> Iterator[Windows]:
+def iter_windows(
+    stimulus: Recording, n_lags: int, spans: Iterable[Span]
+) -> Iterator[LaggedStimulus]:
     """The windows that end in `spans`, a few megabytes at a time, however short the segments."""
     length = max(CHUNK_VALUES // len(stimulus.channels), 4 * n_lags)
-    waiting: list[Windows] = []
+    waiting: list[LaggedStimulus] = []
     for chunk in iter_chunks(stimulus, length, n_lags - 1, spans):
         if len(windows := _chunk_windows(stimulus, chunk, n_lags)):
             waiting.append(windows)
@@ -122,7 +126,7 @@ def iter_windows(stimulus: Recording, n_lags: int, spans: Iterable[Span]) -> Ite
         yield joined(waiting)
 
 
-def joined(parts: Sequence[Windows]) -> Windows:
+def joined(parts: Sequence[LaggedStimulus]) -> LaggedStimulus:
     if len(parts) == 1:
         return parts[0]
     offsets = np.cumsum([0, *(len(part.values) for part in parts)])
@@ -156,7 +160,7 @@ def coarsened(stimulus: Recording, factor: int) -> Recording:
     return replace(stimulus, rate_hz=stimulus.rate_hz / factor, segments=segments)
 
 
-def _chunk_windows(stimulus: Recording, chunk: Chunk, n_lags: int) -> Windows:
+def _chunk_windows(stimulus: Recording, chunk: Chunk, n_lags: int) -> LaggedStimulus:
     values = chunk.values()[: chunk.core.stop]
     starts = np.arange(len(values) - n_lags + 1)
     if not (finite := np.isfinite(values)).all():
@@ -165,4 +169,4 @@ def _chunk_windows(stimulus: Recording, chunk: Chunk, n_lags: int) -> Windows:
         values[~finite] = 0
     last_frames = starts + (chunk.span.start - chunk.lead + n_lags - 1)
     time_s = stimulus.time_s(chunk.span.segment, last_frames)
-    return Windows(values, starts, time_s, n_lags, 1 / stimulus.rate_hz)
+    return LaggedStimulus(values, starts, time_s, n_lags, 1 / stimulus.rate_hz)

@@ -7,21 +7,21 @@ from numpy.typing import ArrayLike, NDArray
 
 from tracemill.numerics.chunks import parallel_map
 from tracemill.numerics.pca import Floats, pca_from_covariance, peak_signs
-from tracemill.numerics.subsample import evenly
+from tracemill.numerics.subsample import subsample_centres
 from tracemill.responses.receptive_fields.lagged_stimulus import Hits, Indices
 from tracemill.responses.receptive_fields.nonlinearity import (
     choose_filters,
     eigen_noise,
-    input_output,
+    static_nonlinearity,
 )
 from tracemill.responses.receptive_fields.stc import (
     Bounds,
     Ensemble,
     null_bounds,
     shifted_statistics,
-    triggered_ensemble,
+    spike_triggered_covariance,
 )
-from tracemill.responses.receptive_fields.stimulus_covariance import Prior
+from tracemill.responses.receptive_fields.stimulus_covariance import StimulusCovariance
 
 FEWEST_HITS = 20
 """Frames with spikes that a unit needs, in the fitted time, for any filter."""
@@ -45,7 +45,7 @@ class Setup:
     held-out spikes can test that average.
     """
 
-    prior: Prior
+    prior: StimulusCovariance
     held_out: NDArray[np.bool_]
     sample: tuple[Indices, Indices]
     shifts: Floats
@@ -62,7 +62,9 @@ def fit_unit(setup: Setup, train: Floats, threads: int = 1) -> dict[str, ArrayLi
     if len(fitted.windows) < FEWEST_HITS or setup.held_out.all():
         return {}
     second = len(hits.windows) >= HITS_A_DIMENSION * len(prior.variance)
-    fitting, testing = (triggered_ensemble(prior, part, second=second) for part in (fitted, held))
+    fitting, testing = (
+        spike_triggered_covariance(prior, part, second=second) for part in (fitted, held)
+    )
     whole, bounds = fitting + testing, _bounds(setup, hits, second, threads)
     length = float(np.linalg.norm(whole.mean))
     if setup.selected:
@@ -74,7 +76,7 @@ def fit_unit(setup: Setup, train: Floats, threads: int = 1) -> dict[str, ArrayLi
         "sta_whitened": prior.as_filter(prior.regularised(whole.mean, 1 / hits.effective_count)),
         "sta_significant": length > bounds.length,
         "model_filter": [prior.as_filter(direction) for direction in filters if direction.any()],
-        **input_output(prior, filters, (fitted, held), setup.sample),
+        **static_nonlinearity(prior, filters, (fitted, held), setup.sample),
         **_covariance_results(prior, whole, hits, bounds),
     }
     fitted_spikes = every.counts[~setup.held_out[every.windows]].sum()
@@ -92,7 +94,7 @@ def _bounds(setup: Setup, hits: Hits, second: bool, threads: int) -> Bounds:
 
 
 def _covariance_results(
-    prior: Prior, ensemble: Ensemble, hits: Hits, bounds: Bounds
+    prior: StimulusCovariance, ensemble: Ensemble, hits: Hits, bounds: Bounds
 ) -> dict[str, ArrayLike]:
     covariance = ensemble.covariance
     if covariance is None:
@@ -117,5 +119,5 @@ def _covariance_results(
         "n_suppressive": np.sum(pca.variance < bounds.lowest),
         "excitatory_filter": [filters[rank] for rank in outer[0]],
         "suppressive_filter": [filters[rank] for rank in outer[1]],
-        "ensemble": prior.project(spikes[evenly(len(spikes), POINTS)], plane),
+        "ensemble": prior.project(spikes[subsample_centres(len(spikes), POINTS)], plane),
     }

@@ -11,7 +11,7 @@ from tracemill.core.variables import metric, quantity
 from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import parallel_map
 from tracemill.numerics.pca import Floats
-from tracemill.numerics.subsample import evenly
+from tracemill.numerics.subsample import subsample_centres
 from tracemill.responses.receptive_fields.lagged_stimulus import coarsened, spans_within
 from tracemill.responses.receptive_fields.limits import CROPPED_UNITS, ModelPlan, averaged_spikes
 from tracemill.responses.receptive_fields.ln_model import FEWEST_HITS, Setup, fit_unit
@@ -113,7 +113,7 @@ def _groups(
         return
     most = averaged_spikes(len(trains), plan.lags.count * n_features)
     fitted = [train[~_held_out(train, edges)] for train in trains]
-    fitted = [train[evenly(len(train), most)] for train in fitted]
+    fitted = [train[subsample_centres(len(train), most)] for train in fitted]
     energy = triggered_average(stimulus, fitted, plan.lags.count, spans, threads=threads).energy
     for unit in np.argsort(-energy.max(axis=1), kind="stable")[:CROPPED_UNITS]:
         yield np.sort(np.argsort(-energy[unit], kind="stable")[: plan.n_features]), [int(unit)]

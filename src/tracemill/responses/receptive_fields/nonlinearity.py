@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from tracemill.numerics.pca import Floats, pca_from_covariance, peak_signs
 from tracemill.responses.receptive_fields.lagged_stimulus import Hits, Indices
 from tracemill.responses.receptive_fields.stc import Ensemble
-from tracemill.responses.receptive_fields.stimulus_covariance import Prior, unit_length
+from tracemill.responses.receptive_fields.stimulus_covariance import StimulusCovariance, unit_length
 
 DRIVE = np.linspace(-4, 4, 33)
 """Bin centres along one filter, in the prior's standard deviations. The outer bins are open."""
@@ -29,7 +29,7 @@ def eigen_noise(eigenvalue: float, count: float) -> float:
     return min(max(eigenvalue, 0.01) / (count * (eigenvalue - 1) ** 2 + 1), 1.0)
 
 
-def choose_filters(prior: Prior, ensemble: Ensemble, count: float) -> Floats:
+def choose_filters(prior: StimulusCovariance, ensemble: Ensemble, count: float) -> Floats:
     """The two most informative whitened directions, orthonormal; a row of zeros if there is none.
 
     The candidates are the average and the outer two eigenvectors at each end. Each is rated by how
@@ -59,8 +59,11 @@ def choose_filters(prior: Prior, ensemble: Ensemble, count: float) -> Floats:
     return chosen
 
 
-def input_output(
-    prior: Prior, filters: Floats, hits: tuple[Hits, Hits], sample: tuple[Indices, Indices]
+def static_nonlinearity(
+    prior: StimulusCovariance,
+    filters: Floats,
+    hits: tuple[Hits, Hits],
+    sample: tuple[Indices, Indices],
 ) -> dict[str, Floats | float]:
     """Bayes' rule, gain(x) = P(x | spike) / P(x), along the first of `filters` and along both.
 

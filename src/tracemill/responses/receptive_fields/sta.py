@@ -8,8 +8,8 @@ import numpy as np
 from tracemill.core.recording import Recording, Span
 from tracemill.numerics.chunks import parallel_map
 from tracemill.numerics.pca import Floats
-from tracemill.numerics.subsample import evenly
-from tracemill.responses.receptive_fields.lagged_stimulus import Windows, iter_windows
+from tracemill.numerics.subsample import subsample_centres
+from tracemill.responses.receptive_fields.lagged_stimulus import LaggedStimulus, iter_windows
 
 MOMENT_FRAMES = 1 << 14
 """Frames summed at once in float32, which keeps six digits."""
@@ -55,7 +55,9 @@ def triggered_average(
     for block in iter_windows(stimulus, n_lags, stimulus.spans() if spans is None else spans):
         # About a typical frame, sums of squares keep their precision under any offset.
         if origin is None:
-            origin = np.median(block.values[block.starts[evenly(len(block), 101)]], axis=0)
+            origin = np.median(
+                block.values[block.starts[subsample_centres(len(block), 101)]], axis=0
+            )
         np.subtract(block.values, origin, out=block.values)
         for unit, (moments, weight) in enumerate(_block_sums(block, trains, threads)):
             sums[:, unit] += moments
@@ -79,7 +81,7 @@ def triggered_average(
     )
 
 
-def frame_sums(windows: Windows) -> Floats:
+def frame_sums(windows: LaggedStimulus) -> Floats:
     """Sums of the windows' last frames and of their squares, shaped (2, feature)."""
     total = np.zeros((2, windows.values.shape[1]))
     for first in range(0, len(windows), MOMENT_FRAMES):
@@ -90,7 +92,7 @@ def frame_sums(windows: Windows) -> Floats:
 
 
 def _block_sums(
-    block: Windows, trains: Sequence[Floats], threads: int
+    block: LaggedStimulus, trains: Sequence[Floats], threads: int
 ) -> Iterator[tuple[Floats, Floats]]:
     def unit_sums(train: Floats) -> tuple[Floats, Floats]:
         hits = block.hits(train)

@@ -7,7 +7,7 @@ import numpy as np
 from tracemill.numerics.pca import Floats
 from tracemill.numerics.surrogates import upper_bound
 from tracemill.responses.receptive_fields.lagged_stimulus import Hits
-from tracemill.responses.receptive_fields.stimulus_covariance import Prior
+from tracemill.responses.receptive_fields.stimulus_covariance import StimulusCovariance
 
 LEAST_SHIFT = 0.1
 """As a share of the session, so that shifted spikes lie several windows from their causes."""
@@ -46,7 +46,9 @@ class Bounds:
     highest: float
 
 
-def triggered_ensemble(prior: Prior, hits: Hits, *, second: bool = True) -> Ensemble:
+def spike_triggered_covariance(
+    prior: StimulusCovariance, hits: Hits, *, second: bool = True
+) -> Ensemble:
     """The moments of these windows, each weighted by its spikes; without `second`, the mean."""
     width, count = prior.windows.width, hits.counts.sum()
     roots, weighted = np.sqrt(hits.counts, dtype=np.float32), count > len(hits.counts)
@@ -66,14 +68,16 @@ def triggered_ensemble(prior: Prior, hits: Hits, *, second: bool = True) -> Ense
     return Ensemble(count, whitened, covariance + np.outer(whitened, whitened))
 
 
-def shifted_statistics(prior: Prior, hits: Hits, share: float, *, second: bool) -> Floats:
+def shifted_statistics(
+    prior: StimulusCovariance, hits: Hits, share: float, *, second: bool
+) -> Floats:
     """The figures that `Bounds` limits, with the train moved around the session by `share` of it.
 
     The shift keeps the train's own intervals, bursts included, and breaks its tie to the stimulus.
     """
     total = len(prior.windows)
     moved = Hits((hits.windows + round(share * total)) % total, hits.counts)
-    ensemble = triggered_ensemble(prior, moved, second=second)
+    ensemble = spike_triggered_covariance(prior, moved, second=second)
     covariance = ensemble.covariance
     spectrum = np.full(1, np.nan) if covariance is None else np.linalg.eigvalsh(covariance)
     return np.array([np.linalg.norm(ensemble.mean), spectrum[0], spectrum[-1]])

@@ -8,10 +8,10 @@ import numpy as np
 from tracemill.core.recording import Recording, Span
 from tracemill.errors import NotApplicable
 from tracemill.numerics.pca import Floats, pca_from_covariance
-from tracemill.numerics.subsample import bounded_spans, evenly
+from tracemill.numerics.subsample import subsample_centres, subsample_spans
 from tracemill.responses.receptive_fields.lagged_stimulus import (
     Indices,
-    Windows,
+    LaggedStimulus,
     iter_windows,
     joined,
 )
@@ -33,14 +33,14 @@ RIDGES = np.logspace(-3, 8, 45)
 
 
 @dataclass(frozen=True, eq=False)
-class Prior:
+class StimulusCovariance:
     """A sample of `windows` whose features were centred and divided by `scale`, and its whitening.
 
     `whitener` (direction, width) maps a window less `mean` to unit covariance. Its directions are
     principal axes, whose variances before whitening are `variance`.
     """
 
-    windows: Windows
+    windows: LaggedStimulus
     scale: Floats
     mean: Floats
     variance: Floats
@@ -72,17 +72,17 @@ def unit_length(vector: Floats) -> Floats:
     return vector / (np.linalg.norm(vector) or 1.0)
 
 
-def sample_prior(stimulus: Recording, n_lags: int, spans: Sequence[Span]) -> Prior:
+def sample_prior(stimulus: Recording, n_lags: int, spans: Sequence[Span]) -> StimulusCovariance:
     """From the windows that end in `spans`, or from a bounded sample of them."""
     n_features = len(stimulus.channels)
     most = min(SAMPLE_VALUES // n_features, SAMPLE_FRAMES)
-    parts = list(iter_windows(stimulus, n_lags, bounded_spans(spans, most // PIECES + 1, most)))
+    parts = list(iter_windows(stimulus, n_lags, subsample_spans(spans, most // PIECES + 1, most)))
     if sum(map(len, parts)) < n_lags * max(WINDOWS_A_DIMENSION * n_features, WINDOWS_A_LAG):
         raise NotApplicable("The stimulus is too short to estimate its own covariance.")
     windows = joined(parts)
     del parts
     values = windows.values
-    values -= np.median(values[windows.starts[evenly(len(windows), 101)]], axis=0)
+    values -= np.median(values[windows.starts[subsample_centres(len(windows), 101)]], axis=0)
     mean, squares = frame_sums(windows) / len(windows)
     scale = np.sqrt(np.where(squares > mean**2, squares - mean**2, 1.0))
     values -= mean.astype(np.float32)
@@ -92,12 +92,12 @@ def sample_prior(stimulus: Recording, n_lags: int, spans: Sequence[Span]) -> Pri
     if not explored.any():
         raise NotApplicable("The stimulus does not vary.")
     variance = pca.variance[explored]
-    return Prior(
+    return StimulusCovariance(
         windows, scale, pca.mean, variance, pca.axes[explored] / np.sqrt(variance)[:, None]
     )
 
 
-def window_covariance(windows: Windows) -> tuple[Floats, Floats]:
+def window_covariance(windows: LaggedStimulus) -> tuple[Floats, Floats]:
     """The exact covariance and mean of all the windows, without forming them.
 
     Moving both frames of a product one lag later changes its sum only by the terms at the ends of

@@ -13,7 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from tracemill.settings.base import Section, suggestion
+from tracemill.messages import suggestion
+from tracemill.settings.base import SettingsModel
 
 CLASSIC_BANDS_HZ = {
     "delta": (1.0, 4.0),
@@ -24,7 +25,7 @@ CLASSIC_BANDS_HZ = {
 }
 
 
-class BandGrid(Section):
+class BandGrid(SettingsModel):
     """Adjoining bands, of equal width or log-spaced."""
 
     start_hz: NonNegativeFloat | None = None

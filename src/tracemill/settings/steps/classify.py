@@ -4,7 +4,7 @@ from typing import Literal, Self, get_args
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from tracemill.settings.base import Section
+from tracemill.settings.base import SettingsModel
 
 StandardModel = Literal["knn", "linear_svm", "rbf_svm", "tree", "forest", "subspace"]
 
@@ -12,7 +12,7 @@ EXAMPLE_FIELDS = ("classes", "trial_s", "examples", "window_s", "overlap")
 """The fields that decide the examples. Changing any other leaves `features.nc` as it is."""
 
 
-class ClassifySettings(Section):
+class ClassifySettings(SettingsModel):
     """Which examples are classified, and how the models are scored."""
 
     classes: list[str] | None = Field(default=None, min_length=2)

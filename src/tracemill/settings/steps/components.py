@@ -4,7 +4,8 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from tracemill.settings.base import Section, suggestion
+from tracemill.messages import suggestion
+from tracemill.settings.base import SettingsModel
 
 Label = Literal["mains", "heartbeat", "eye", "common reference"]
 
@@ -24,7 +25,7 @@ def _label_or_number(given: object) -> object:
     return typed
 
 
-class ComponentsSettings(Section):
+class ComponentsSettings(SettingsModel):
     """Principal and independent components of the channels."""
 
     standardise: bool | None = None

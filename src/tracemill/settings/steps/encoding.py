@@ -4,10 +4,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from tracemill.settings.base import Section
+from tracemill.settings.base import SettingsModel
 
 
-class EncodingSettings(Section):
+class EncodingSettings(SettingsModel):
     """What drives each unit: the stimulus, the events and the field."""
 
     before_s: PositiveFloat | None = None

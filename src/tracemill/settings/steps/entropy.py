@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat
 
-from tracemill.settings.base import Section
+from tracemill.settings.base import SettingsModel
 from tracemill.settings.steps.bands import BandChoice
 
 
-class EntropySettings(Section):
+class EntropySettings(SettingsModel):
     """Spectral entropy and band power of fixed windows."""
 
     window_s: PositiveFloat | None = None

@@ -4,12 +4,12 @@ from typing import Literal, get_args
 
 from pydantic import Field
 
-from tracemill.settings.base import Section
+from tracemill.settings.base import SettingsModel
 
 FeatureSet = Literal["entropy", "power", "peak", "envelope", "waveform", "covariance", "spikes"]
 
 
-class FeaturesSettings(Section):
+class FeaturesSettings(SettingsModel):
     """What is measured on each example."""
 
     sets: list[FeatureSet] = Field(default=list(get_args(FeatureSet)), min_length=1)

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from tracemill.settings.base import Section
+from tracemill.settings.base import SettingsModel
 
 
-class ReportSettings(Section):
+class ReportSettings(SettingsModel):
     """Settings of `report`."""
 
     formats: list[Literal["png", "svg", "pdf"]] = Field(default=["png"])

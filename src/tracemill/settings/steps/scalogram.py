@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
-from tracemill.settings.base import Section
+from tracemill.settings.base import SettingsModel
 
 DEFAULT_WAVELET = "cmor1.5-1.0"
 
@@ -27,7 +27,7 @@ def wavelet_name(given: str) -> str:
     return name
 
 
-class ScalogramSettings(Section):
+class ScalogramSettings(SettingsModel):
     """Wavelet amplitude against time, and around events."""
 
     wavelet: str = DEFAULT_WAVELET

@@ -4,10 +4,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from tracemill.settings.base import Section
+from tracemill.settings.base import SettingsModel
 
 
-class SorterSettings(Section):
+class SorterSettings(SettingsModel):
     """The part of `spikes` that the default sorter reads."""
 
     highpass_hz: float = Field(default=150.0, gt=0)

@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat
 
-from tracemill.settings.base import Section
+from tracemill.settings.base import SettingsModel
 from tracemill.settings.steps.bands import BandChoice, NamedBands
 
 
-class SpectraSettings(Section):
+class SpectraSettings(SettingsModel):
     """Power spectra, band envelopes, and coupling between channels."""
 
     method: Literal["welch", "multitaper"] = "welch"

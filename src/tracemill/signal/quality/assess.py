@@ -12,8 +12,8 @@ from tracemill.core.variables import metric, quantity, text
 from tracemill.numerics.robust_stats import valid_median
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal.quality.adc_range import bits_used, describe_converter
-from tracemill.signal.quality.bad_channels import Screening, screen_pieces
-from tracemill.signal.quality.window_stats import Survey
+from tracemill.signal.quality.bad_channels import ChannelScreening, screen_pieces
+from tracemill.signal.quality.window_stats import WindowStats
 
 MOSTLY = 0.5
 """A channel is bad when it is flat or missing for over this share of the time that others work."""
@@ -34,7 +34,10 @@ Shares = dict[str, NDArray[np.float64]]
 
 
 def assess_quality(
-    recording: Recording, survey: Survey, pieces: Sequence[Samples], settings: PreprocessSettings
+    recording: Recording,
+    survey: WindowStats,
+    pieces: Sequence[Samples],
+    settings: PreprocessSettings,
 ) -> dict[str, xr.Variable]:
     """Judge the channels and stretches. `pieces` are the samples of `screening_spans`."""
     screening = screen_pieces(recording, pieces)
@@ -75,7 +78,7 @@ def assess_quality(
     }
 
 
-def _burst_ratio(recording: Recording, survey: Survey) -> Samples:
+def _burst_ratio(recording: Recording, survey: WindowStats) -> Samples:
     """Each bin's largest spread over its channel's usual one. A loud sound is no fault."""
     ratio = np.zeros_like(survey.most_spread)
     if recording.kind != "generic":
@@ -85,14 +88,14 @@ def _burst_ratio(recording: Recording, survey: Survey) -> Samples:
     return ratio
 
 
-def _clipped(survey: Survey, bits: NDArray[np.float64]) -> NDArray[Any]:
+def _clipped(survey: WindowStats, bits: NDArray[np.float64]) -> NDArray[Any]:
     """Samples at a known limit, or heaped on an extreme. Zero is a natural floor, not a limit."""
     credible = (survey.extremes != 0) & (bits >= FEWEST_BITS_TO_CLIP)
     return survey.railed + (survey.piled * credible[:, None]).sum(axis=0)
 
 
 def _verdicts(
-    recording: Recording, survey: Survey, screening: Screening, shares: Shares
+    recording: Recording, survey: WindowStats, screening: ChannelScreening, shares: Shares
 ) -> tuple[NDArray[Any], NDArray[np.bool_], NDArray[Any]]:
     """Each channel's status, whether it is bad, and the evidence, by the first rule that holds."""
     electrodes = recording.kind != "generic"
@@ -124,13 +127,13 @@ def _verdicts(
     return status, bad, evidence
 
 
-def _mostly_alone(lost: NDArray[Any], survey: Survey) -> NDArray[np.bool_]:
+def _mostly_alone(lost: NDArray[Any], survey: WindowStats) -> NDArray[np.bool_]:
     """A dropout or padding that all channels share says nothing against any one of them."""
     shared = lost.min(axis=1).sum()
     return lost.sum(axis=0) - shared > MOSTLY * (survey.n_samples.sum() - shared)
 
 
-def _describe_screening(screening: Screening, unit: str) -> dict[str, xr.Variable]:
+def _describe_screening(screening: ChannelScreening, unit: str) -> dict[str, xr.Variable]:
     variables = {}
     for name, meaning in (("noise", "noise floor"), ("amplitude", "robust standard deviation")):
         variables[name] = quantity("channel", getattr(screening, name), unit, f"raw {meaning}")
@@ -141,7 +144,7 @@ def _describe_screening(screening: Screening, unit: str) -> dict[str, xr.Variabl
 
 
 def _describe_stretches(
-    survey: Survey, counts: dict[str, NDArray[Any]], burst: Samples
+    survey: WindowStats, counts: dict[str, NDArray[Any]], burst: Samples
 ) -> dict[str, xr.Variable]:
     """Runs of affected bins within one channel and segment, in order of time."""
     joined = np.diff(survey.segment) == 0

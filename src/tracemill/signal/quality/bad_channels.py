@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tracemill.core.recording import Recording, Samples, Span
 from tracemill.dsp.periodogram import hann, tapered_fft
-from tracemill.numerics.chunks import iter_chunks, spread_sample
+from tracemill.numerics.chunks import iter_chunks, subsample_chunks
 from tracemill.numerics.robust_stats import MAD_PER_SD, valid_median
 
 PIECES, PIECE_SAMPLES = 32, 512
@@ -37,7 +37,7 @@ lie in very different places, so amplitude alone counts only in an array."""
 
 
 @dataclass(frozen=True, eq=False)
-class Screening:
+class ChannelScreening:
     """A verdict for each channel, and its evidence.
 
     `noise` comes from the median second difference and `amplitude` from the median absolute
@@ -64,16 +64,16 @@ class Screening:
 
 
 def screening_spans(recording: Recording) -> list[Span]:
-    return spread_sample(recording.spans(), PIECE_SAMPLES, PIECES)
+    return subsample_chunks(recording.spans(), PIECE_SAMPLES, PIECES)
 
 
-def screen_channels(recording: Recording) -> Screening:
+def screen_channels(recording: Recording) -> ChannelScreening:
     """Screen the channels on a small sample. A channel with no valid sample counts as flat."""
     chunks = iter_chunks(recording, PIECE_SAMPLES, spans=screening_spans(recording))
     return screen_pieces(recording, [chunk.values() for chunk in chunks])
 
 
-def screen_pieces(recording: Recording, pieces: Sequence[Samples]) -> Screening:
+def screen_pieces(recording: Recording, pieces: Sequence[Samples]) -> ChannelScreening:
     """Screen the channels on pieces shaped (time, channel) that are already read."""
     traces = [np.where(np.isfinite(p), p, np.nan).T.copy() for p in pieces if len(p) > 2]
     noise, amplitude = _levels(traces, len(recording.channels))
@@ -95,7 +95,7 @@ def screen_pieces(recording: Recording, pieces: Sequence[Samples]) -> Screening:
         if suspect.any():
             noisy[suspect] = ~(_likeness(traces, suspect, peers & ~suspect) > SHARED)
     dead = (amplitude_ratio < DEAD_AMPLITUDE) & (noise_ratio < DEAD_NOISE) & (amplitude > 0)
-    return Screening(noise, amplitude, noise_ratio, amplitude_ratio, constant, dead, noisy)
+    return ChannelScreening(noise, amplitude, noise_ratio, amplitude_ratio, constant, dead, noisy)
 
 
 def _levels(traces: Sequence[Samples], n_channels: int) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -38,7 +38,7 @@ PILE_UP = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Windows:
+class MeasuredWindows:
     """Windows of one length, each with its `segment` and `start`, in order of time.
 
     The other arrays are shaped (window, channel), and values are physical.
@@ -58,7 +58,7 @@ class Windows:
     piled: NDArray[np.int64]
 
 
-class Survey:
+class WindowStats:
     """The table, shaped (bin, channel). `measure` may run on any thread; `add` runs on one."""
 
     def __init__(self, recording: Recording) -> None:
@@ -80,7 +80,7 @@ class Survey:
         self.piled = np.zeros((2, *shape), np.int32)
         self.extremes = np.full((2, shape[1]), np.nan, np.float32)
 
-    def measure(self, chunks: Sequence[Chunk]) -> list[Windows]:
+    def measure(self, chunks: Sequence[Chunk]) -> list[MeasuredWindows]:
         """Judge chunks that start on whole windows. Like windows are judged all at once."""
         alike = defaultdict(list)
         for chunk in chunks:
@@ -109,7 +109,7 @@ class Survey:
         start: NDArray[np.intp],
         windows: NDArray[Any],
         scale: Scale,
-    ) -> Windows:
+    ) -> MeasuredWindows:
         length = windows.shape[1]
         ends = _reduce(np.minimum, windows), _reduce(np.maximum, windows)
         missing = np.zeros(ends[0].shape, np.int64)
@@ -138,9 +138,11 @@ class Survey:
                 physical_side = (scale.gain[channel] < 0) ^ side
                 piled[physical_side, window, channel] = count * (heaped & ~at_limit[suspect])
         spread = np.where(constant, np.nan, _spread(windows, scale))
-        return Windows(segment, start, length, low, high, spread, flat, missing, railed, piled)
+        return MeasuredWindows(
+            segment, start, length, low, high, spread, flat, missing, railed, piled
+        )
 
-    def add(self, windows: Windows) -> None:
+    def add(self, windows: MeasuredWindows) -> None:
         bins = self._first_bin[windows.segment] + windows.start // self._bin
         rows, firsts = np.unique(bins, return_index=True)
 

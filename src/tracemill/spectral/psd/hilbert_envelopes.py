@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tracemill.core.recording import Recording, Span
 from tracemill.core.variables import metric, quantity, squared
-from tracemill.dsp.filter_bank import Filter, FilterBank, band_pass, longest_reach
+from tracemill.dsp.filter_bank import AnalyticFilter, FilterBank, band_pass, longest_reach
 from tracemill.dsp.overlap_save import Stack, core_length, cut_pieces, iter_stacks
 from tracemill.dsp.periodogram import hann, welch_sum
 from tracemill.errors import InputError, NotApplicable
@@ -177,7 +177,7 @@ def _spectrum(
 
 
 def _excerpt(
-    recording: Recording, filters: Sequence[Filter], spans: Sequence[Span]
+    recording: Recording, filters: Sequence[AnalyticFilter], spans: Sequence[Span]
 ) -> dict[str, xr.Variable]:
     """The middle of the longest span, at the full rate."""
     span = max(spans, key=lambda span: span.stop - span.start)

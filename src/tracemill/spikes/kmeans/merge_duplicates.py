@@ -10,7 +10,7 @@ import numpy as np
 
 from tracemill.core.recording import Samples
 from tracemill.numerics.pca import Pca
-from tracemill.spikes.metrics.isolation import discriminability
+from tracemill.spikes.metrics.isolation import d_prime
 from tracemill.spikes.snippets import Indices
 from tracemill.spikes.sorter.clustering.unimodal_split import deepest_valley
 
@@ -45,7 +45,7 @@ def _gap(first: Samples, second: Samples, pca: Pca, reach: int) -> tuple[float, 
     steps = sorted(range(-reach, reach + 1), key=abs)
     step = max(steps, key=lambda step: np.vdot(one.astype(float), _advanced(other, step)))
     shared = slice(max(-step, 0), first.shape[1] - max(step, 0))
-    apart = discriminability(first[:, shared], _advanced(second, step)[:, shared])
+    apart = d_prime(first[:, shared], _advanced(second, step)[:, shared])
     if not apart < SAME_SHAPE or (step == 0 and _parted(first, second, pca)):
         return np.inf, step
     return apart, step

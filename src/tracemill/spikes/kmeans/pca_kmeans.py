@@ -14,9 +14,9 @@ from tracemill.spikes.kmeans.merge_duplicates import join_repeats
 from tracemill.spikes.kmeans.resolve_collisions import relabel_overlaps
 from tracemill.spikes.snippets import (
     Indices,
-    Places,
+    SpikeSamples,
     Stretch,
-    cut_windows,
+    extract_snippets,
     map_stretches,
     sample_spikes,
 )
@@ -92,13 +92,13 @@ def fit_clusters(
 
 def sort_classic(
     band: SpikeBand,
-    given: Places | None,
+    given: SpikeSamples | None,
     lags: Indices,
     settings: SpikesSettings,
     *,
     seed: int = 0,
     threads: int = 1,
-) -> tuple[Places, Indices]:
+) -> tuple[SpikeSamples, Indices]:
     """The given or detected spikes, and a cluster for each. Some numbers may go unused."""
     reach_s = max(CLUSTERED_S, 1 / band.band_hz[0])
     lags = lags[np.abs(lags) <= round(reach_s * band.recording.rate_hz)]
@@ -108,7 +108,9 @@ def sort_classic(
     # A threshold may catch a spike's second lobe too, so only given times tell which are alone.
     clearance = 0 if given is None else np.abs(lags).max() + len(lags) // 10
     chosen = sample_spikes(places, block, len(sites), each, clearance)
-    snippets = cut_windows(band, places.take(chosen), lags, sites[block[chosen]], threads=threads)
+    snippets = extract_snippets(
+        band, places.take(chosen), lags, sites[block[chosen]], threads=threads
+    )
     training = {index: snippets[block[chosen] == index] for index in np.unique(block)}
     clusters = {
         index: fit_clusters(rows, band.recording.rate_hz, settings, seed)
@@ -137,12 +139,12 @@ def sort_classic(
 
 
 def _shifted(
-    band: SpikeBand, places: Places, labels: Indices, shifts: Indices
-) -> tuple[Places, Indices]:
+    band: SpikeBand, places: SpikeSamples, labels: Indices, shifts: Indices
+) -> tuple[SpikeSamples, Indices]:
     lengths = np.array([segment.n_samples for segment in band.recording.segments])
     samples = np.clip(places.sample + shifts, 0, lengths[places.segment] - 1)
     order = np.lexsort((samples, places.segment))
-    return Places(places.segment, samples).take(order), labels[order]
+    return SpikeSamples(places.segment, samples).take(order), labels[order]
 
 
 def _random_starts(
@@ -171,18 +173,18 @@ def _site_blocks(band: SpikeBand) -> Indices:
 
 def _assign_blocks(
     band: SpikeBand,
-    given: Places | None,
+    given: SpikeSamples | None,
     lags: Indices,
     sites: Indices,
     threshold_sd: float,
     threads: int,
-) -> tuple[Places, Indices]:
+) -> tuple[SpikeSamples, Indices]:
     """Each spike belongs to the block that holds the channel on which it is largest."""
     owner = np.zeros(len(band.used), np.intp)
     owner[sites[sites >= 0]] = np.nonzero(sites >= 0)[0]
     if given is None:
         segment, sample, channel = detect_peaks(band, threshold_sd, threads=threads)
-        return Places(segment, sample), owner[channel]
+        return SpikeSamples(segment, sample), owner[channel]
     if len(sites) == 1:
         return given, np.zeros(len(given.sample), np.intp)
     weight = np.divide(1, band.noise, out=np.zeros_like(band.noise), where=band.used)

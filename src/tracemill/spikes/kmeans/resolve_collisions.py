@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracemill.core.recording import Samples
-from tracemill.spikes.snippets import Indices, Places, Stretch, map_stretches
+from tracemill.spikes.snippets import Indices, SpikeSamples, Stretch, map_stretches
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
 
 
 def relabel_overlaps(
     band: SpikeBand,
-    places: Places,
+    places: SpikeSamples,
     labels: Indices,
     means: Samples,
     lags: Indices,

@@ -29,7 +29,7 @@ CUTOFF_SPIKES = 100
 """With fewer, the lowest quantile is mostly chance."""
 
 
-def template_likeness(template: Samples) -> NDArray[np.float32]:
+def template_similarity(template: Samples) -> NDArray[np.float32]:
     """The cosine between every two templates, shaped (unit, unit)."""
     largest = np.abs(template).max(axis=(1, 2), keepdims=True, initial=np.finfo("f4").tiny)
     rows = (template / largest).reshape(len(template), template.shape[1] * template.shape[2])
@@ -55,7 +55,7 @@ def neighbour_distances(shapes: Shapes, unit: Indices, neighbours: list[Indices]
     def distance(first: int, second: int) -> float:
         shared, mine, theirs = np.intersect1d(*shapes.sites[[first, second]], return_indices=True)
         known = shared >= 0
-        return discriminability(clouds[first][..., mine[known]], clouds[second][..., theirs[known]])
+        return d_prime(clouds[first][..., mine[known]], clouds[second][..., theirs[known]])
 
     return [
         np.array([distance(*sorted((index, other))) for other in others.tolist()])
@@ -63,7 +63,7 @@ def neighbour_distances(shapes: Shapes, unit: Indices, neighbours: list[Indices]
     ]
 
 
-def discriminability(first: NDArray[np.floating], second: NDArray[np.floating]) -> float:
+def d_prime(first: NDArray[np.floating], second: NDArray[np.floating]) -> float:
     """d′ between two sets of waveforms along the line between their means.
 
     Each waveform is left out of the mean that it is projected on, or else any two small sets

@@ -12,7 +12,7 @@ from tracemill.settings.steps.sorter import SorterSettings
 from tracemill.spikes.sorter.clustering.learn_templates import learn
 from tracemill.spikes.sorter.detection.waveform_basis import Floats, basis
 from tracemill.spikes.sorter.matching.estimate_motion import Drift
-from tracemill.spikes.sorter.matching.template_set import Found
+from tracemill.spikes.sorter.matching.template_set import MatchedSpikes
 from tracemill.spikes.sorter.matching.templates import Template
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand, spike_band
 from tracemill.spikes.sorter.preprocessing.probe_geometry import (
@@ -70,7 +70,7 @@ def sort(
         model, drifts[name] = learn(stream, settings, seed)
         if not model.templates:
             continue
-        found = Found.join(list(stream.map(model.match, stream.spans())))
+        found = MatchedSpikes.join(list(stream.map(model.match, stream.spans())))
         units += [
             _describe(model.templates[index], found, index, stream, channels, lags, drifts[name])
             for index in model.units(found, recording.duration_s)
@@ -86,7 +86,7 @@ def _physical(template: Template, whitener: Whitener) -> Floats:
 
 def _describe(
     template: Template,
-    found: Found,
+    found: MatchedSpikes,
     index: int,
     stream: WhiteStream,
     channels: NDArray[np.intp],

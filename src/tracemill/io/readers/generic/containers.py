@@ -17,7 +17,7 @@ from tracemill.io.discovery.file_sets import reader_of
 from tracemill.io.lazy_arrays import Deferred, Reversed, Stored, file_array, keep
 from tracemill.io.read_errors import Unstated, reading
 from tracemill.io.text.table import require_file
-from tracemill.settings.base import suggestion
+from tracemill.messages import suggestion
 
 Variables = dict[str, Stored]
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageFilter
 
 from tracemill.report.elements import figure
 from tracemill.report.figures.decoding.performance import accuracy_axis, roc_axes
-from tracemill.report.formatting import counted, labelled, number, percent, shortened, unit_text
+from tracemill.report.formatting import labelled, number, percent, pluralize, shortened, unit_text
 from tracemill.report.plotting import artists
 from tracemill.report.plotting.decimate import Array, stride
 from tracemill.report.plotting.panels import (
@@ -108,7 +108,7 @@ def _ranking(classify: xr.Dataset, dim: str) -> Figure:
     artists.level(right, 100 * float(classify["chance"]), RED)
     (log_scale if kept[-1] > 10 else whole_ticks)(right.xaxis)
     right.set(xlim=(0.85, 1.12 * kept[-1]), ylim=(0, 105))
-    title = f"The score needs {counted(classify[f'{dim}s_needed'], dim)}"
+    title = f"The score needs {pluralize(classify[f'{dim}s_needed'], dim)}"
     describe(right, f"Best {dim}s used together", "Balanced accuracy (%)", title)
     legend(drawing, entries)
     return drawing

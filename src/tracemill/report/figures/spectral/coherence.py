@@ -5,9 +5,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tracemill.numerics.subsample import evenly_spaced
+from tracemill.numerics.subsample import subsample_linspace
 from tracemill.report.elements import figure
-from tracemill.report.formatting import counted, hertz, number, percent, shortened
+from tracemill.report.formatting import hertz, number, percent, pluralize, shortened
 from tracemill.report.plotting import artists
 from tracemill.report.plotting.decimate import Array, log_thinned, mean_of_finite, stride
 from tracemill.report.plotting.panels import (
@@ -74,9 +74,9 @@ def _by_frequency(axes: Axes, spectra: xr.Dataset) -> list[Entry]:
     names = [shortened(name) for name in spectra["channel_a"].values[:2]]
     entries: list[Entry] = [(" with ".join(names), BLUE)]
     if len(pairs) > 1:
-        few = log_thinned(frequency, pairs[evenly_spaced(len(pairs), MOST_CURVES)])
+        few = log_thinned(frequency, pairs[subsample_linspace(len(pairs), MOST_CURVES)])
         artists.curves(axes, *few, PALE, linewidths=0.6, zorder=1)
-        entries = [(f"mean of {counted(len(pairs), 'pair')}", BLUE), ("single pairs", PALE)]
+        entries = [(f"mean of {pluralize(len(pairs), 'pair')}", BLUE), ("single pairs", PALE)]
     artists.level(axes, threshold, INK)
     log_scale(axes.xaxis)
     axes.set(xlim=(frequency[1], frequency[-1]), ylim=(0, 1.02))

@@ -8,7 +8,7 @@ from natsort import natsorted
 
 from tracemill.errors import NotApplicable
 from tracemill.report.elements import figure
-from tracemill.report.formatting import counted
+from tracemill.report.formatting import pluralize
 from tracemill.report.plotting import artists
 from tracemill.report.plotting.channel_picks import mean_title, primary_rows
 from tracemill.report.plotting.decimate import (
@@ -128,7 +128,7 @@ def distributions(entropy: xr.Dataset, events: xr.Dataset | None = None) -> Figu
     describe(left, "Band", "Entropy", title)
     right.set(xlim=padded((edges[0], edges[-1])), ylim=(0, None))
     describe(
-        right, "Whole-spectrum entropy", "Share of the windows (%)", counted(len(total), "window")
+        right, "Whole-spectrum entropy", "Share of the windows (%)", pluralize(len(total), "window")
     )
     legend(drawing, [(label, colours[label]) for label in present])
     return drawing

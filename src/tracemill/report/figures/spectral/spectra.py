@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tracemill.errors import NotApplicable
-from tracemill.numerics.subsample import evenly_spaced
+from tracemill.numerics.subsample import subsample_linspace
 from tracemill.report.elements import figure
 from tracemill.report.formatting import hertz, percent, unit_text, with_unit
 from tracemill.report.plotting import artists
@@ -238,7 +238,7 @@ def _envelope_spectrum(axes: Axes, spectra: xr.Dataset, colours: list[str]) -> N
 def reconstruction(spectra: xr.Dataset) -> Figure:
     drawing, (left, right) = panels(2, height=1.8, legend=True)
     frequency, ks = spectra["curve_frequency"].values, spectra["k"].values
-    shown = evenly_spaced(len(ks), 3)
+    shown = subsample_linspace(len(ks), 3)
     colours = [ORANGE, SKY, BLUE][-len(shown) :]
     left.plot(frequency, spectra["example_spectrum"].values[-1], color=INK, linewidth=1.8)
     artists.curves(

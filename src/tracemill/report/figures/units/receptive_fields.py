@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from tracemill.errors import NotApplicable
 from tracemill.report.elements import figure
-from tracemill.report.formatting import counted, duration, hundredths, with_unit
+from tracemill.report.formatting import duration, hundredths, pluralize, with_unit
 from tracemill.report.plotting import artists
 from tracemill.report.plotting.decimate import Array, padded, symmetric_range, value_range
 from tracemill.report.plotting.panels import (
@@ -86,7 +86,7 @@ def average(encoding: xr.Dataset) -> Figure:
     )
     (_average_images if several else _average_curves)(cells, encoding, rows)
     for axes, row in zip(cells, rows, strict=True):
-        spikes = counted(encoding["sta_spikes"].values[row], "spike")
+        spikes = pluralize(encoding["sta_spikes"].values[row], "spike")
         describe(axes, title=f"{unit_name(encoding, row)}, {spikes}")
     y = "Feature" if several else with_unit("Stimulus", encoding["sta"])
     outer_labels(cells, "Time from the spike (ms)", y)
@@ -158,7 +158,7 @@ def covariance(encoding: xr.Dataset) -> Figure:
 def _filters(axes: Axes, encoding: xr.Dataset, row: int, kind: str) -> None:
     count, lag = int(encoding[f"n_{kind}"].values[row]), 1000 * encoding["filter_lag"].values
     filters = encoding[f"{kind}_filter"].values[row, : np.clip(count, 1, MOST_FILTERS)]
-    title = f"{counted(count, f'{kind} filter')}" if count else f"No {kind} filter"
+    title = f"{pluralize(count, f'{kind} filter')}" if count else f"No {kind} filter"
     if filters.shape[2] == 1:
         colour = _colour(encoding, row) if count else FAINT
         artists.curves(

@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 
 from tracemill.errors import NotApplicable
 from tracemill.report.elements import figure
-from tracemill.report.formatting import counted, number, percent, with_unit
+from tracemill.report.formatting import number, percent, pluralize, with_unit
 from tracemill.report.plotting import artists
 from tracemill.report.plotting.decimate import Array, padded, stride, value_range
 from tracemill.report.plotting.panels import describe, grid, legend, outer_labels, panels, room_for
-from tracemill.report.plotting.stacked_traces import Stack
+from tracemill.report.plotting.stacked_traces import StackedTraces
 from tracemill.report.plotting.style import FAINT, GREY, INK, PALE, unit_colour
 from tracemill.report.plotting.ticks import name_ticks
 from tracemill.report.plotting.unit_picks import leading_units, unit_entries, unit_title
@@ -38,7 +38,7 @@ def trace(spikes: xr.Dataset) -> Figure:
     artists.require_values(values, "Every sample of the excerpt is missing.")
     height = float(np.clip(0.55 * len(names), 1.8, 3.6))
     drawing, (axes,) = panels(height=height, left=room_for(names), legend=True)
-    stack = Stack(values, spikes["excerpt"].attrs["units"], 0)
+    stack = StackedTraces(values, spikes["excerpt"].attrs["units"], 0)
     stack.draw(axes, time, values, FAINT)
     at, units = _spikes_between(spikes, time[0], time[-1])
     near = [(unit, rows) for unit in np.unique(units) if len(rows := _rows_of(spikes, unit, names))]
@@ -137,7 +137,7 @@ def snippets(spikes: xr.Dataset) -> Figure:
     shown = stride(spikes.sizes["sample"], min(MOST_SNIPPETS, 800 // len(names)))
     waveforms, units = spikes["snippet"][shown].values, spikes["snippet_unit"].values[shown]
     drawing, row = panels(2, gap=0.7, legend=True)
-    titles = (f"{counted(len(units), 'spike')}, unsorted", "By unit")
+    titles = (f"{pluralize(len(units), 'spike')}, unsorted", "By unit")
     for axes, colours, title in zip(
         row, (INK, [unit_colour(unit) for unit in units]), titles, strict=True
     ):

@@ -10,15 +10,19 @@ from tracemill.core.recording import Span
 from tracemill.numerics.chunks import parallel_map
 from tracemill.settings.steps.sorter import SorterSettings
 from tracemill.spikes.sorter.clustering.remove_false_units import find_overlaps, is_echo
-from tracemill.spikes.sorter.clustering.split_merge import FEWEST_SPIKES, Cluster, Regrouper
-from tracemill.spikes.sorter.detection.collect_waveforms import Events, collect, indices_by
+from tracemill.spikes.sorter.clustering.split_merge import FEWEST_SPIKES, Cluster, SplitMerge
+from tracemill.spikes.sorter.detection.collect_waveforms import (
+    DetectedWaveforms,
+    collect,
+    indices_by,
+)
 from tracemill.spikes.sorter.detection.waveform_basis import cut_features
 from tracemill.spikes.sorter.matching.estimate_motion import Drift, estimate_drift
-from tracemill.spikes.sorter.matching.template_interpolation import Course
-from tracemill.spikes.sorter.matching.template_set import Found, Model
+from tracemill.spikes.sorter.matching.template_interpolation import TemplateInterpolator
+from tracemill.spikes.sorter.matching.template_set import MatchedSpikes, TemplateSet
 from tracemill.spikes.sorter.matching.templates import Template
-from tracemill.spikes.sorter.preprocessing.neighbourhoods import plan_layout
-from tracemill.spikes.sorter.preprocessing.whitened_chunks import Piece, WhiteStream
+from tracemill.spikes.sorter.preprocessing.neighbourhoods import plan_neighbourhoods
+from tracemill.spikes.sorter.preprocessing.whitened_chunks import WhitenedChunk, WhiteStream
 
 ROUNDS, SHORTEST_S = (0.4, 0.25, 1.0), 30.0
 """The share of the recording that each round of learning sees, and the least. The early rounds
@@ -28,22 +32,26 @@ RESIDUAL_SHARE = 0.88
 """Once the clear units are subtracted, peaks are sought at this share of the threshold."""
 
 
-def learn(stream: WhiteStream, settings: SorterSettings, seed: int) -> tuple[Model, Drift | None]:
+def learn(
+    stream: WhiteStream, settings: SorterSettings, seed: int
+) -> tuple[TemplateSet, Drift | None]:
     """The model of one group of channels, and its drift where that can be seen."""
     duration_s = stream.recording.duration_s
     first, *later = (
         stream.spans(min(max(share * duration_s, SHORTEST_S), settings.learn_s)) for share in ROUNDS
     )
     stream.keep(later[-1])
-    layout = plan_layout(stream, settings.threshold_sd)
+    layout = plan_neighbourhoods(stream, settings.threshold_sd)
     moments = np.array([stream.recording.time_s(span.segment, span.start) for span in later[-1]])
-    course = Course.of_time(moments if settings.track_drift else moments[:1])
-    model = Model(stream, layout, course, [], duration_s)
+    course = TemplateInterpolator.of_time(moments if settings.track_drift else moments[:1])
+    model = TemplateSet(stream, layout, course, [], duration_s)
     events, found = _survey(model, first, seed)
     whitening = stream.whitener.matrix
     drift = estimate_drift(events, layout, whitening) if settings.track_drift else None
     if drift and drift.matters and layout.positions is not None:
-        model.course = Course.of_drift(drift.time_s, drift.shift_um, layout.positions, whitening)
+        model.course = TemplateInterpolator.of_drift(
+            drift.time_s, drift.shift_um, layout.positions, whitening
+        )
         events = _rehomed(events, drift, layout.positions)
     model = _improved(model, events, found, _duration_s(stream, first))
     for spans in later:
@@ -59,12 +67,14 @@ def _duration_s(stream: WhiteStream, spans: Sequence[Span]) -> float:
     return sum(span.stop - span.start for span in spans) / stream.recording.rate_hz
 
 
-def _survey(model: Model, spans: Sequence[Span], seed: int) -> tuple[Events, Found]:
+def _survey(
+    model: TemplateSet, spans: Sequence[Span], seed: int
+) -> tuple[DetectedWaveforms, MatchedSpikes]:
     """Every matched spike with the others subtracted, and every peak that is left over."""
     layout, recording = model.layout, model.stream.recording
     homes = np.array([one.channels[0] for one in model.templates], np.intp)
 
-    def survey(piece: Piece) -> tuple[Events, Found]:
+    def survey(piece: WhitenedChunk) -> tuple[DetectedWaveforms, MatchedSpikes]:
         found = model.match(piece)
         unit = found.spikes["unit"]
         peak_home, peak_position = layout.find_peaks(piece, RESIDUAL_SHARE if len(homes) else 1.0)
@@ -77,20 +87,22 @@ def _survey(model: Model, spans: Sequence[Span], seed: int) -> tuple[Events, Fou
         source = np.concatenate([unit, len(homes) + peak_home])
         time_s = recording.time_s(piece.span.segment, piece.sample(position))
         lot = np.random.default_rng([seed, *piece.span]).random(len(home))
-        return Events(source, home, time_s, lot, np.ones(len(home)), features), found
+        return DetectedWaveforms(source, home, time_s, lot, np.ones(len(home)), features), found
 
-    parts: list[Found] = []
+    parts: list[MatchedSpikes] = []
 
-    def batches() -> Iterator[Events]:
+    def batches() -> Iterator[DetectedWaveforms]:
         for events, found in model.stream.map(survey, spans):
             parts.append(found)
             yield events
 
     events = collect(batches(), len(homes) + len(layout.patch), layout.patch)
-    return events, Found.join(parts)
+    return events, MatchedSpikes.join(parts)
 
 
-def _rehomed(events: Events, drift: Drift, positions: NDArray[np.float64]) -> Events:
+def _rehomed(
+    events: DetectedWaveforms, drift: Drift, positions: NDArray[np.float64]
+) -> DetectedWaveforms:
     """The peaks, each assigned to the channel that it would lie on with no drift."""
     source = np.empty(len(events), np.intp)
     for own in indices_by(events.home):
@@ -100,10 +112,12 @@ def _rehomed(events: Events, drift: Drift, positions: NDArray[np.float64]) -> Ev
     return replace(events, source=source)
 
 
-def _improved(model: Model, events: Events, found: Found, duration_s: float) -> Model:
+def _improved(
+    model: TemplateSet, events: DetectedWaveforms, found: MatchedSpikes, duration_s: float
+) -> TemplateSet:
     """New templates from a survey: old units split or merged, and new ones from what was left."""
     patch, known = model.layout.patch, len(model.templates)
-    regrouper = Regrouper(patch, model.course)
+    regrouper = SplitMerge(patch, model.course)
     units = set(model.units(found, duration_s))
     energy = np.array([one.energy for one in model.templates])
     unit = found.spikes["unit"]
@@ -126,13 +140,13 @@ def _improved(model: Model, events: Events, found: Found, duration_s: float) -> 
     parts = parallel_map(split, sources, model.stream.threads)
     clusters = regrouper.merge([one for part in parts for one in part])
     templates = [_centred(one.template, patch) for one in clusters]
-    model = Model(model.stream, model.layout, model.course, templates, duration_s)
+    model = TemplateSet(model.stream, model.layout, model.course, templates, duration_s)
     if not templates:
         return model
     bank, filters, _ = model.bank(float(np.median(model.course.states)))
     overlaps = find_overlaps(bank, filters, [one.count for one in templates], duration_s)
     templates = [one for one, overlap in zip(templates, overlaps, strict=True) if not overlap]
-    return Model(model.stream, model.layout, model.course, templates, duration_s)
+    return TemplateSet(model.stream, model.layout, model.course, templates, duration_s)
 
 
 def _centred(template: Template, patch: NDArray[np.intp]) -> Template:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tracemill.numerics.pca import fit_pca
 from tracemill.numerics.robust_stats import robust_sd
 from tracemill.spikes.sorter.clustering.unimodal_split import cluster_unimodal, deepest_valley
-from tracemill.spikes.sorter.detection.collect_waveforms import Events, indices_by
+from tracemill.spikes.sorter.detection.collect_waveforms import DetectedWaveforms, indices_by
 from tracemill.spikes.sorter.detection.waveform_basis import (
     FEATURES,
     PHASES,
@@ -18,7 +18,7 @@ from tracemill.spikes.sorter.detection.waveform_basis import (
     feature_delays,
     without_jitter,
 )
-from tracemill.spikes.sorter.matching.template_interpolation import Course
+from tracemill.spikes.sorter.matching.template_interpolation import TemplateInterpolator
 from tracemill.spikes.sorter.matching.templates import Template, fit_template
 from tracemill.spikes.sorter.preprocessing.neighbourhoods import NEAREST
 
@@ -77,21 +77,21 @@ SHIFT_REACH, POOLED_SHIFT = 12, 2
 
 
 class Cluster(NamedTuple):
-    events: Events
+    events: DetectedWaveforms
     template: Template
 
 
 @dataclass(frozen=True, eq=False)
-class Regrouper:
+class SplitMerge:
     """Makes clusters on the channels' `patch`es, with templates that follow `course`."""
 
     patch: NDArray[np.intp]
-    course: Course
+    course: TemplateInterpolator
 
-    def cluster(self, events: Events) -> Cluster:
+    def cluster(self, events: DetectedWaveforms) -> Cluster:
         return Cluster(events, fit_template(events, self.patch, self.course))
 
-    def split_peaks(self, events: Events) -> list[Cluster]:
+    def split_peaks(self, events: DetectedWaveforms) -> list[Cluster]:
         """Clusters among peaks that share a home, compared as they would be with no drift."""
         near = events.features[:, :NEAREST]
         if self.course.from_knot is not None:
@@ -100,7 +100,7 @@ class Regrouper:
             near = np.tensordot(self._shares(events), undo, 1) @ events.features
         return self._split(events, near)
 
-    def split_unit(self, events: Events) -> list[Cluster]:
+    def split_unit(self, events: DetectedWaveforms) -> list[Cluster]:
         """Clusters among one template's spikes, once its change along the course is taken off."""
         whole = self.cluster(events)
         power = np.einsum("j,jsk->s", whole.template.occupancy, whole.template.knots**2)
@@ -134,10 +134,12 @@ class Regrouper:
                 kept[index] = small
         return list(kept.values())
 
-    def _shares(self, events: Events) -> Floats:
+    def _shares(self, events: DetectedWaveforms) -> Floats:
         return self.course.weights(self.course.state(events.time_s))
 
-    def _split(self, events: Events, near: Floats, whole: Cluster | None = None) -> list[Cluster]:
+    def _split(
+        self, events: DetectedWaveforms, near: Floats, whole: Cluster | None = None
+    ) -> list[Cluster]:
         rows = _rows(near)
         parts = indices_by(cluster_unimodal(rows, APART, NOISE_VARIANCE))
         if whole and len(parts) == 1:
@@ -173,10 +175,10 @@ class Regrouper:
                 return None
         if abs(shift) > POOLED_SHIFT * PHASES:
             return large
-        return self.cluster(Events.join([large.events, moved]))
+        return self.cluster(DetectedWaveforms.join([large.events, moved]))
 
     def _one_mode(
-        self, large: Cluster, moved: Events, other: Template, depth: float
+        self, large: Cluster, moved: DetectedWaveforms, other: Template, depth: float
     ) -> bool | None:
         """Whether the two have no valley between them. None if they never share a state."""
         counts = np.stack([large.template.occupancy, other.occupancy])

@@ -19,7 +19,7 @@ MOVED_AT_ONCE = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Events:
+class DetectedWaveforms:
     """Spikes, each with `features` (event, site, feature) on the patch around its `home` channel.
 
     `source` is the template that matched a spike, or the number of templates plus the home channel
@@ -67,7 +67,9 @@ def indices_by(label: NDArray[np.integer]) -> list[NDArray[np.intp]]:
     return np.split(order, np.flatnonzero(np.diff(label[order])) + 1) if len(label) else []
 
 
-def collect(batches: Iterable[Events], n_sources: int, patch: NDArray[np.intp]) -> Events:
+def collect(
+    batches: Iterable[DetectedWaveforms], n_sources: int, patch: NDArray[np.intp]
+) -> DetectedWaveforms:
     """Join the batches. If they are too many, the most prolific sources are thinned at random."""
     shape = patch.shape[1], FEATURES
     capacity = int(max(LEAST_BYTES, BYTES_PER_CHANNEL * len(patch)) / (4 * np.prod(shape) + 40))
@@ -75,7 +77,9 @@ def collect(batches: Iterable[Events], n_sources: int, patch: NDArray[np.intp]) 
         np.empty((2, capacity), np.intp),
         np.empty((3, capacity)),
     )
-    store = Events(source, home, time_s, lot, weight, np.empty((capacity, *shape), np.float32))
+    store = DetectedWaveforms(
+        source, home, time_s, lot, weight, np.empty((capacity, *shape), np.float32)
+    )
     seen, share, held = np.zeros(n_sources), np.ones(n_sources), 0
     for batch in batches:
         seen += np.bincount(batch.source, minlength=n_sources)
@@ -93,7 +97,9 @@ def collect(batches: Iterable[Events], n_sources: int, patch: NDArray[np.intp]) 
     return store[:held]
 
 
-def _append(store: Events, held: int, events: Events, share: NDArray[np.float64]) -> int:
+def _append(
+    store: DetectedWaveforms, held: int, events: DetectedWaveforms, share: NDArray[np.float64]
+) -> int:
     """Copy the events whose lot is under their source's share. Returns how many are then held."""
     kept = np.flatnonzero(events.lot < share[events.source])[: len(store) - held]
     for field in fields(store):

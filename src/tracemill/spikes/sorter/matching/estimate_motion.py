@@ -6,9 +6,9 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
-from tracemill.spikes.sorter.detection.collect_waveforms import Events, indices_by
+from tracemill.spikes.sorter.detection.collect_waveforms import DetectedWaveforms, indices_by
 from tracemill.spikes.sorter.detection.waveform_basis import Floats
-from tracemill.spikes.sorter.preprocessing.neighbourhoods import NEAREST, Layout
+from tracemill.spikes.sorter.preprocessing.neighbourhoods import NEAREST, Neighbourhoods
 from tracemill.spikes.sorter.preprocessing.probe_geometry import centre_of_mass
 
 Series = NDArray[np.float64]
@@ -43,7 +43,9 @@ class Drift:
         return bool(np.ptp(self.shift_um) > STILL_UM)
 
 
-def estimate_drift(events: Events, layout: Layout, whitening: Floats) -> Drift | None:
+def estimate_drift(
+    events: DetectedWaveforms, layout: Neighbourhoods, whitening: Floats
+) -> Drift | None:
     """Rigid drift, by aligning the rasters of time bins. None if it cannot be seen."""
     if layout.positions is None or len(events) < 4 * BIN_SPIKES:
         return None
@@ -75,7 +77,7 @@ def _time_bins(time_s: Series) -> NDArray[np.intp]:
 
 
 def _locate(
-    events: Events, patch: NDArray[np.intp], positions: Series, colouring: Floats
+    events: DetectedWaveforms, patch: NDArray[np.intp], positions: Series, colouring: Floats
 ) -> tuple[Series, Series]:
     """Each spike's depth and size, from its amplitudes on the channels around it."""
     depth, size = np.empty((2, len(events)))

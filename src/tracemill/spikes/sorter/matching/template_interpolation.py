@@ -17,7 +17,7 @@ KRIGING_UM, KRIGING_NUGGET = 22.0, 0.003
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class TemplateInterpolator:
     """A template is held at `n_knots` knots, and is linear between them.
 
     A state is a place among the knots, from 0 to `n_knots` - 1; `states` gives it at `times_s`.

@@ -12,10 +12,10 @@ from tracemill.spikes.sorter.detection.collect_waveforms import indices_by
 from tracemill.spikes.sorter.detection.matched_filter import Filters
 from tracemill.spikes.sorter.detection.waveform_basis import Floats
 from tracemill.spikes.sorter.matching.matching_pursuit import SPIKE, Bank, Spikes, match
-from tracemill.spikes.sorter.matching.template_interpolation import Course
+from tracemill.spikes.sorter.matching.template_interpolation import TemplateInterpolator
 from tracemill.spikes.sorter.matching.templates import Template, build_bank
-from tracemill.spikes.sorter.preprocessing.neighbourhoods import Layout
-from tracemill.spikes.sorter.preprocessing.whitened_chunks import Piece, WhiteStream
+from tracemill.spikes.sorter.preprocessing.neighbourhoods import Neighbourhoods
+from tracemill.spikes.sorter.preprocessing.whitened_chunks import WhitenedChunk, WhiteStream
 
 STATES_PER_KNOT = 5
 """Templates are rebuilt for each fifth of the way between knots: about 1 µm of drift."""
@@ -25,7 +25,7 @@ BANK_SITES = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class MatchedSpikes:
     """Matched spikes in time order, with their segment, sample (between whole ones) and time."""
 
     spikes: Spikes
@@ -34,8 +34,8 @@ class Found:
     time_s: NDArray[np.float64]
 
     @staticmethod
-    def join(parts: Sequence["Found"]) -> "Found":
-        return Found(
+    def join(parts: Sequence["MatchedSpikes"]) -> "MatchedSpikes":
+        return MatchedSpikes(
             *(
                 np.concatenate(column)
                 for column in zip(*(vars(part).values() for part in parts), strict=True)
@@ -43,14 +43,14 @@ class Found:
         )
 
 
-class Model:
+class TemplateSet:
     """Templates that were counted in `learnt_s` of a stream, ready to be matched to its pieces."""
 
     def __init__(
         self,
         stream: WhiteStream,
-        layout: Layout,
-        course: Course,
+        layout: Neighbourhoods,
+        course: TemplateInterpolator,
         templates: Sequence[Template],
         learnt_s: float,
     ) -> None:
@@ -70,7 +70,7 @@ class Model:
             round(float(self.course.state(time_s)) * STATES_PER_KNOT) / STATES_PER_KNOT
         )
 
-    def match(self, piece: Piece) -> Found:
+    def match(self, piece: WhitenedChunk) -> MatchedSpikes:
         """The piece's own spikes. Its trace becomes the residual."""
         spikes = np.empty(0, SPIKE)
         if self.templates:
@@ -78,9 +78,9 @@ class Model:
         spikes = spikes[piece.owns(spikes["position"])]
         sample, segment = piece.sample(spikes["position"]), piece.span.segment
         time_s = self.stream.recording.time_s(segment, sample)
-        return Found(spikes, np.full(len(spikes), segment), sample, time_s)
+        return MatchedSpikes(spikes, np.full(len(spikes), segment), sample, time_s)
 
-    def units(self, found: Found, duration_s: float) -> list[int]:
+    def units(self, found: MatchedSpikes, duration_s: float) -> list[int]:
         """The templates whose spikes are neither chance matches nor echoes of larger ones."""
         unit, energy = found.spikes["unit"], np.array([one.energy for one in self.templates])
         rate_hz = np.bincount(unit, minlength=len(energy)) / duration_s

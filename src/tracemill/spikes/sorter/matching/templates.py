@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tracemill.spikes.sorter.detection.collect_waveforms import Events
+from tracemill.spikes.sorter.detection.collect_waveforms import DetectedWaveforms
 from tracemill.spikes.sorter.detection.matched_filter import FIRST_TAP, TAPS, Filters, make_filters
 from tracemill.spikes.sorter.detection.waveform_basis import PHASES, Floats, basis, phase_bases
 from tracemill.spikes.sorter.matching.matching_pursuit import CORE, PARTNER_LIKENESS, Bank
-from tracemill.spikes.sorter.matching.template_interpolation import Course
+from tracemill.spikes.sorter.matching.template_interpolation import TemplateInterpolator
 from tracemill.spikes.sorter.preprocessing.neighbourhoods import NEAREST
 
 CHANGE_SHARE, CHANGE_KNOTS = 0.002, 2.0
@@ -66,7 +66,9 @@ class Template:
         return self.knots[:, same.argmax(axis=1)] * same.any(axis=1)[:, None]
 
 
-def fit_template(events: Events, patch: NDArray[np.intp], course: Course) -> Template:
+def fit_template(
+    events: DetectedWaveforms, patch: NDArray[np.intp], course: TemplateInterpolator
+) -> Template:
     """The template of events that share a home. Misfits, mostly overlaps, are left out."""
     channels = patch[events.home[0]]
     share = course.weights(course.state(events.time_s))
@@ -90,7 +92,9 @@ def fit_template(events: Events, patch: NDArray[np.intp], course: Course) -> Tem
     return Template(channels, clean, knots[occupancy.argmax()], occupancy, float(spread))
 
 
-def _regress(sums: Floats, gram: Floats, channels: NDArray[np.intp], course: Course) -> Floats:
+def _regress(
+    sums: Floats, gram: Floats, channels: NDArray[np.intp], course: TemplateInterpolator
+) -> Floats:
     """The knots that fit best: a predicted course, plus a smooth departure from it."""
     if course.to_knot is None or course.from_knot is None:
         predicted = np.repeat(sums.sum(axis=0, keepdims=True) / gram.sum(), len(sums), axis=0)

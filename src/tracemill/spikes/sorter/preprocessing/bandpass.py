@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from tracemill.core.recording import Recording, Samples
 from tracemill.dsp.sosfiltfilt import Sections, settling_samples, zero_phase
 from tracemill.errors import NotApplicable
-from tracemill.numerics.chunks import Chunk, iter_chunks, spread_sample
+from tracemill.numerics.chunks import Chunk, iter_chunks, subsample_chunks
 from tracemill.numerics.robust_stats import MAD_PER_SD
 from tracemill.settings.steps.sorter import SorterSettings
 from tracemill.signal.quality.bad_channels import screen_channels
@@ -113,7 +113,7 @@ def _butterworth(cycles: float, highpass: bool = False) -> list[float]:
 
 
 def _noise(band: SpikeBand) -> NDArray[np.float32]:
-    spans = spread_sample(band.recording.spans(), NOISE_PIECE_SAMPLES, NOISE_PIECES)
+    spans = subsample_chunks(band.recording.spans(), NOISE_PIECE_SAMPLES, NOISE_PIECES)
     chunks = iter_chunks(band.recording, NOISE_PIECE_SAMPLES, band.margin, spans)
     sizes = np.abs(np.concatenate([band.filter(chunk)[chunk.core] for chunk in chunks]).T.copy())
     valid = np.isfinite(sizes).sum(axis=1)

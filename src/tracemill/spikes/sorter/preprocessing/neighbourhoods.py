@@ -16,7 +16,7 @@ from tracemill.spikes.sorter.detection.matched_filter import (
 from tracemill.spikes.sorter.detection.threshold import DEAD_TIME_S, largest_nearby
 from tracemill.spikes.sorter.detection.waveform_basis import PHASES, Floats, typical_spike
 from tracemill.spikes.sorter.preprocessing.probe_geometry import NEAR_UM, distances, site_positions
-from tracemill.spikes.sorter.preprocessing.whitened_chunks import Piece, WhiteStream
+from tracemill.spikes.sorter.preprocessing.whitened_chunks import WhitenedChunk, WhiteStream
 
 PATCH = 48
 """The most channels that one unit covers."""
@@ -31,7 +31,7 @@ COACTIVITY_S, ACTIVE_SD = 10.0, 3.5
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Neighbourhoods:
     """`patch` (channel, site) lists each channel's neighbours, the nearest (itself) first.
 
     Row r of `filters` is centred on the channel `homes[r]`.
@@ -45,7 +45,7 @@ class Layout:
     dead: int
 
     def find_peaks(
-        self, piece: Piece, share: float = 1.0
+        self, piece: WhitenedChunk, share: float = 1.0
     ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The channel and position of the largest crest of either sign in each neighbourhood.
 
@@ -60,7 +60,7 @@ class Layout:
         return home[kept], position[kept]
 
 
-def plan_layout(stream: WhiteStream, threshold_sd: float) -> Layout:
+def plan_neighbourhoods(stream: WhiteStream, threshold_sd: float) -> Neighbourhoods:
     positions = site_positions(stream.recording)
     whitener, rate = stream.whitener, stream.recording.rate_hz
     count = len(whitener.matrix)
@@ -85,13 +85,15 @@ def plan_layout(stream: WhiteStream, threshold_sd: float) -> Layout:
     )
     homes = np.arange(len(weights)) % count
     dead = round(DEAD_TIME_S * rate / whitener.step)
-    return Layout(positions, order[:, :PATCH].copy(), adjacent | adjacent.T, filters, homes, dead)
+    return Neighbourhoods(
+        positions, order[:, :PATCH].copy(), adjacent | adjacent.T, filters, homes, dead
+    )
 
 
 def _apart_by_activity(stream: WhiteStream) -> NDArray[np.float64]:
     """With no positions, channels are near when they are large at the same moments."""
 
-    def together(piece: Piece) -> Floats:
+    def together(piece: WhitenedChunk) -> Floats:
         active = np.abs(piece.trace) > ACTIVE_SD * np.sqrt(stream.whitener.variance)
         moments = active[:, active.any(axis=0)].astype(np.float32)
         return moments @ moments.T

@@ -8,7 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracemill.core.recording import Samples, Span
-from tracemill.numerics.chunks import CHUNK_VALUES, Chunk, iter_chunks, parallel_map, spread_sample
+from tracemill.numerics.chunks import (
+    CHUNK_VALUES,
+    Chunk,
+    iter_chunks,
+    parallel_map,
+    subsample_chunks,
+)
 from tracemill.spikes.sorter.detection.waveform_basis import CENTRE, PHASES, WINDOW, Floats
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
 from tracemill.spikes.sorter.preprocessing.whitening import PADDING, fit_whitener, padded_length
@@ -27,7 +33,7 @@ LEVELS_PER_SD = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class WhitenedChunk:
     """The white `trace` (channel, time) of `span` and its margins. The receiver may change it.
 
     `origin` is the sample, in the segment, of the centre of a window that starts at position 0.
@@ -57,7 +63,7 @@ class WhiteStream:
         # Short segments each give less than a piece, so more of them are taken.
         count = NOISE_PIECES * max(length * len(spans) // self.recording.n_samples, 1)
         chunks = iter_chunks(
-            self.recording, length, band.margin, spread_sample(spans, length, count)
+            self.recording, length, band.margin, subsample_chunks(spans, length, count)
         )
         self.whitener = fit_whitener(band, [self._finite(chunk)[chunk.core] for chunk in chunks])
         step = self.whitener.step
@@ -70,9 +76,9 @@ class WhiteStream:
     def spans(self, seconds: float = np.inf) -> list[Span]:
         """Pieces that are spread over the recording and last about `seconds` together."""
         spans = self.recording.spans()
-        every = spread_sample(spans, self.length, self.recording.n_samples)
+        every = subsample_chunks(spans, self.length, self.recording.n_samples)
         share = min(seconds / self.recording.duration_s, 1)
-        return spread_sample(spans, self.length, int(np.ceil(share * len(every))))
+        return subsample_chunks(spans, self.length, int(np.ceil(share * len(every))))
 
     def keep(self, spans: Sequence[Span]) -> None:
         """Keep as many of these pieces as fit, once they have been read."""
@@ -85,7 +91,9 @@ class WhiteStream:
         room = np.split(np.empty(ends.max(initial=0), np.int16), ends)[:-1]
         self._room = dict(zip(spans, room, strict=False))
 
-    def map(self, work: Callable[[Piece], Result], spans: Sequence[Span]) -> Iterator[Result]:
+    def map(
+        self, work: Callable[[WhitenedChunk], Result], spans: Sequence[Span]
+    ) -> Iterator[Result]:
         """`work` on the piece of each span, in order."""
         items = (span if span in self._kept else next(self._read(span)) for span in spans)
         return parallel_map(lambda item: work(self._piece(item)), items, self.threads)
@@ -99,7 +107,7 @@ class WhiteStream:
             values[np.isnan(values)] = 0
         return values
 
-    def _piece(self, item: Span | Chunk) -> Piece:
+    def _piece(self, item: Span | Chunk) -> WhitenedChunk:
         if isinstance(item, Span):
             span, trace = item, np.multiply(self._kept[item], 1 / LEVELS_PER_SD, dtype=np.float32)
         else:
@@ -109,7 +117,7 @@ class WhiteStream:
         step = self.whitener.step
         origin = max(span.start - self.margin, 0) + (CENTRE - PADDING) * step
         middle_s = float(self.recording.time_s(span.segment, (span.start + span.stop) / 2))
-        return Piece(span, trace, origin, step, middle_s)
+        return WhitenedChunk(span, trace, origin, step, middle_s)
 
 
 def _store(trace: Floats, room: NDArray[np.int16]) -> NDArray[np.int16]:

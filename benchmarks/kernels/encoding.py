@@ -15,7 +15,7 @@ from pyret import filtertools
 from benchmarks.harness import Result, cpu_seconds, print_table, speedup
 from tracemill.core.recording import Recording
 from tracemill.responses.receptive_fields.sta import triggered_average
-from tracemill.responses.receptive_fields.stc import triggered_ensemble
+from tracemill.responses.receptive_fields.stc import spike_triggered_covariance
 from tracemill.responses.receptive_fields.stimulus_covariance import sample_prior
 
 CELLS = {
@@ -48,7 +48,7 @@ def compare(name: str) -> Iterator[Result]:
 
     def covariance() -> None:
         prior = sample_prior(stimulus, n_lags, stimulus.spans())
-        triggered_ensemble(prior, prior.windows.hits(train))
+        spike_triggered_covariance(prior, prior.windows.hits(train))
 
     yield speedup(
         f"Spike-triggered average, {name} (ours with its error band)",

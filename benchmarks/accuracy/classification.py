@@ -27,8 +27,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from threadpoolctl import threadpool_limits
 
+from benchmarks.accuracy.labelled_sets import SETS, write_study
 from benchmarks.harness import Result, print_table
-from benchmarks.labelled_sets import SETS, write_study
 from tracemill.io.results.signal_file import open_signal
 
 MEAN_LEAD, WORST_LAG, TIME_SHARE = 4.0, 7.0, 0.5

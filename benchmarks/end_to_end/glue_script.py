@@ -1,8 +1,8 @@
 """The script that a lab would write for one extracellular session, with Tracemill's settings.
 
-`python -m benchmarks.glue_script STUDY CHANNELS` prints each part's wall time as JSON. It takes the
-frequencies and windows from the study's results, and draws and stores nothing. Imports and
-compiling are not timed.
+`python -m benchmarks.end_to_end.glue_script STUDY CHANNELS` prints each part's wall time as JSON.
+It takes the frequencies and windows from the study's results, and draws and stores nothing. Imports
+and compiling are not timed.
 """
 
 import json

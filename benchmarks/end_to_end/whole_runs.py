@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.end_to_end.mne_pipeline import motor_study, run_pipeline, write_bids
 from benchmarks.harness import Result, print_table, speedup
-from benchmarks.mne_pipeline import motor_study, run_pipeline, write_bids
 from benchmarks.runs import TRACEMILL_RUN, clean_run, megabytes, probe_study, step_metrics, timed
 
 
@@ -26,7 +26,9 @@ def first_run(folder: Path) -> Iterator[Result]:
 def probe_session(folder: Path) -> Iterator[Result]:
     study = probe_study(folder, 32, 600)
     two, one = clean_run(study), clean_run(study, cores=1)
-    printed = subprocess.check_output([sys.executable, "-m", "benchmarks.glue_script", study, "32"])
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "benchmarks.end_to_end.glue_script", study, "32"]
+    )
     parts = json.loads(printed.splitlines()[-1])
     script = f"a script ({', '.join(f'{name} {seconds:.1f}' for name, seconds in parts.items())})"
     yield speedup(
