@@ -1,24 +1,22 @@
 """Carrying a filter across missing samples, which would otherwise poison all that follows."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Mask
 from tracemill.core.recording import Samples
 
 
-def bridge_missing(values: Samples) -> NDArray[np.bool_] | None:
-    """Give each NaN or infinite sample its nearest valid value, in place, along time.
+def bridge_missing(values: Samples) -> Mask | None:
+    """Draw a straight line over each run of NaN or infinite samples, in place, along time.
 
-    Returns where they were, shaped (time, channel), or None if there were none.
+    A line adds no step for a filter to ring on. A run at either end takes its one neighbour's
+    value, and a channel with no valid sample becomes 0. Returns where the runs were, shaped
+    (time, channel), or None if there were none.
     """
     valid = np.isfinite(values)
     if valid.all():
         return None
     for channel in np.flatnonzero(~valid.all(axis=0)):
         known, lost = np.flatnonzero(valid[:, channel]), np.flatnonzero(~valid[:, channel])
-        if len(known):
-            nearest = known[np.searchsorted((known[1:] + known[:-1]) / 2, lost)]
-            values[lost, channel] = values[nearest, channel]
-        else:
-            values[:, channel] = 0
+        values[lost, channel] = np.interp(lost, known, values[known, channel]) if len(known) else 0
     return ~valid

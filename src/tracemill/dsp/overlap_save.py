@@ -8,6 +8,7 @@ import scipy.fft
 from numpy.typing import NDArray
 
 from tracemill.core.recording import Recording, Span
+from tracemill.dsp.fill_missing import bridge_missing
 from tracemill.numerics.chunks import Chunk, iter_chunks
 
 STACK_VALUES = 1 << 19
@@ -66,10 +67,10 @@ class Stack:
             row = rows[:, number]
             row[:, lead : lead + len(values)] = values.T
             _mirror(row, lead, lead + len(values))
-        if np.isfinite(rows.min() + rows.max()):
+        missing = bridge_missing(rows.reshape(-1, width).T)
+        if missing is None:
             return rows, None
-        missing = bridge_gaps(rows.reshape(-1, width)).reshape(rows.shape)
-        return rows, missing[..., self.margin : self.margin + self.core]
+        return rows, missing.T.reshape(rows.shape)[..., self.margin : self.margin + self.core]
 
     def lengths(self) -> NDArray[np.int64]:
         """How many samples of each piece's core are real."""
@@ -95,15 +96,6 @@ def iter_stacks(
         for channel in range(0, n_channels, width):
             channels = slice(channel, min(channel + width, n_channels))
             yield Stack(which, channels, group, chunks, core, margin)
-
-
-def bridge_gaps(rows: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """Draw straight lines over what is not finite in `rows` (row, time), and say where that was."""
-    missing = ~np.isfinite(rows)
-    for index in np.flatnonzero(missing.any(axis=1)):
-        gaps, known = np.flatnonzero(missing[index]), np.flatnonzero(~missing[index])
-        rows[index, gaps] = np.interp(gaps, known, rows[index, known]) if len(known) else 0
-    return missing
 
 
 def _mirror(rows: NDArray[np.float32], start: int, stop: int) -> None:
