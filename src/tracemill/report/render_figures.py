@@ -4,9 +4,7 @@ import base64
 import gc
 import logging
 import multiprocessing
-import os
 import sys
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -17,6 +15,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from tracemill.errors import NotApplicable
+from tracemill.numerics.processes import end_with_parent
 from tracemill.report.elements import Plot
 from tracemill.report.plotting.image_files import image_bytes
 from tracemill.report.plotting.style import house_style
@@ -63,23 +62,23 @@ class RenderedFigure:
 
 
 def render_figures(
-    orders: Sequence[FigureJob], folder: Path, settings: ReportSettings, threads: int = 1
+    jobs: Sequence[FigureJob], folder: Path, settings: ReportSettings, threads: int = 1
 ) -> list[RenderedFigure]:
     """Draw the figures and save them in `folder`, from which earlier ones are removed."""
-    processes = min(threads, len(orders) // FIGURES_A_PROCESS)
+    processes = min(threads, len(jobs) // FIGURES_A_PROCESS)
     with house_style(), _collector_paused():
         if processes > 1 and sys.platform == "linux":
-            pictures = _draw_forked(orders, settings, processes)
+            rendered = _draw_forked(jobs, settings, processes)
         else:
-            pictures = [_draw(order, settings) for order in orders]
+            rendered = [_draw(job, settings) for job in jobs]
     folder.mkdir(parents=True, exist_ok=True)
     for earlier in folder.iterdir():
         if earlier.suffix in EXTENSIONS:
             earlier.unlink()
-    for picture in pictures:
-        for extension, content in picture.files.items():
-            (folder / f"{picture.stem}.{extension}").write_bytes(content)
-    return pictures
+    for figure in rendered:
+        for extension, content in figure.files.items():
+            (folder / f"{figure.stem}.{extension}").write_bytes(content)
+    return rendered
 
 
 @contextmanager
@@ -94,18 +93,18 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _draw(order: FigureJob, settings: ReportSettings) -> RenderedFigure:
+def _draw(job: FigureJob, settings: ReportSettings) -> RenderedFigure:
     gc.collect(0)  # Frees the last figure, all of which is still in the youngest generation.
-    words = (order.section, order.stem, order.plot.title, order.plot.reading)
+    words = (job.section, job.stem, job.plot.title, job.plot.reading)
     try:
-        figure = order.draw()
+        figure = job.draw()
         kinds = dict.fromkeys(["png", *settings.formats])
         files: dict[str, bytes] = {kind: image_bytes(figure, kind, settings.dpi) for kind in kinds}
     except NotApplicable as reason:
         return RenderedFigure(*words, {}, reason=str(reason))
     except Exception as error:
         # One figure must not cost the user the rest of the page, which names the fault instead.
-        logging.getLogger(__name__).exception("The figure %s could not be drawn.", order.stem)
+        logging.getLogger(__name__).exception("The figure %s could not be drawn.", job.stem)
         return RenderedFigure(*words, {}, reason=f"{type(error).__name__}: {error}", fault=True)
     width, height = (round(100 * size) for size in figure.get_size_inches())
     return RenderedFigure(*words, files, (width, height))
@@ -116,26 +115,19 @@ _inherited: list[tuple[FigureJob, ReportSettings]] = []
 
 
 def _draw_forked(
-    orders: Sequence[FigureJob], settings: ReportSettings, count: int
+    jobs: Sequence[FigureJob], settings: ReportSettings, count: int
 ) -> list[RenderedFigure]:
-    for order in orders:
-        for dataset in (order.dataset, *order.others.values()):
+    for job in jobs:
+        for dataset in (job.dataset, *job.others.values()):
             dataset.close()  # xarray opens it again on demand, so no process shares a file handle.
-    work = [(order, settings) for order in orders]
+    work = [(job, settings) for job in jobs]
     with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _adopt, (work,)) as pool:
         return list(pool.map(_draw_inherited, range(len(work))))
 
 
 def _adopt(work: list[tuple[FigureJob, ReportSettings]]) -> None:
     _inherited.extend(work)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
+    end_with_parent()
 
 
 def _draw_inherited(index: int) -> RenderedFigure:
