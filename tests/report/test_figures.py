@@ -1,18 +1,14 @@
-import io
-
 import matplotlib as mpl
 import numpy as np
 import pytest
 import xarray as xr
 from figure_faults import figure_faults, shown_texts
 from matplotlib.colors import to_hex
-from PIL import Image, ImageFilter
 from report_sessions import ODD_CHANNELS, ODD_LABELS, odd_session
 
 from tracemill.errors import InputError, NotApplicable
 from tracemill.report import formatting
 from tracemill.report.plotting.decimate import log_thinned
-from tracemill.report.plotting.image_files import bitmap
 from tracemill.report.plotting.panels import describe, legend, panels
 from tracemill.report.plotting.style import BLUE, class_colours, house_style
 from tracemill.report.plotting.time_axis import COLUMNS, TimeAxis
@@ -73,19 +69,6 @@ def test_a_label_that_starts_with_an_underscore_is_in_the_legend():
     figure, _ = panels(legend=True)
     legend(figure, [("_rest", BLUE)])
     assert legend_of(figure) == {"_rest": BLUE}
-
-
-@pytest.mark.parametrize(("step", "name"), [("spectra", "coherence"), ("signal", "traces")])
-def test_stamped_ticks_lie_where_matplotlib_draws_them(artifacts, step, name):
-    figure, file = plot(artifacts[step], name), io.BytesIO()
-    with house_style():
-        figure.savefig(file, dpi=125)
-        images = (Image.open(file), bitmap(figure, 125))
-    within_3_pixels = ImageFilter.MinFilter(7)
-    theirs, ours = (np.asarray(image.convert("L").filter(within_3_pixels)) for image in images)
-    sharp = [np.asarray(image.convert("L")) < 100 for image in images]
-    assert not (sharp[0] & (ours > 200)).any()
-    assert not (sharp[1] & (theirs > 200)).any()
 
 
 def test_the_layout_check_finds_what_it_looks_for():

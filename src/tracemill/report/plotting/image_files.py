@@ -6,32 +6,17 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from tracemill.report.plotting.lettering import stamp_axis
-
 UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 """Without a date, the same figure gives the same bytes."""
 
 
-def bitmap(figure: Figure, dpi: int) -> Image.Image:
-    """The figure in full colour. Call this within `house_style`."""
-    figure.set_dpi(dpi)
-    canvas = FigureCanvasAgg(figure)
-    stamped = [
-        axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis) if axis.get_visible()
-    ]
-    for axis in stamped:
-        axis.set_visible(False)
-    canvas.draw()
-    image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
-    for axis in stamped:
-        stamp_axis(image, axis)
-        axis.set_visible(True)
-    return image
-
-
 def png_bytes(figure: Figure, dpi: int) -> bytes:
     """A PNG of 256 colours, which takes a third of the space and half the time of a full one."""
-    image = bitmap(figure, dpi).quantize(256, Image.Quantize.FASTOCTREE)
+    figure.set_dpi(dpi)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    full = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
+    image = full.quantize(256, Image.Quantize.FASTOCTREE)
     # Quantising averages the background with its near-white neighbours, which would show as a box.
     palette, background = image.getpalette() or [], 3 * int(image.getpixel((0, 0)))  # type: ignore[arg-type]
     palette[background : background + 3] = [255, 255, 255]
