@@ -9,12 +9,13 @@ import xarray as xr
 from tracemill.components.covariance import Covariance
 from tracemill.components.ica_labels import Sources, label_variables
 from tracemill.components.picard import Rotation, picard_o
+from tracemill.core.arrays import Floats
 from tracemill.core.recording import Recording, Samples
 from tracemill.core.variables import metric, quantity
 from tracemill.dsp.sosfiltfilt import settling_samples, zero_phase
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.chunks import Chunk, iter_chunks, parallel_map
-from tracemill.numerics.pca import BLOCK_VALUES, Floats, Pca, fit_pca, peak_signs
+from tracemill.numerics.pca import BLOCK_VALUES, Pca, fit_pca, peak_signs
 from tracemill.numerics.subsample import span_samples, subsample_centres, subsample_spans
 from tracemill.settings.steps.components import ComponentsSettings
 

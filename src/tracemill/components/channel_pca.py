@@ -2,14 +2,14 @@
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from tracemill.components.covariance import Covariance, pass_spans
 from tracemill.components.reconstruction import compression_ratio, flag_unusual, residual_variance
+from tracemill.core.arrays import Floats, Floats32
 from tracemill.core.recording import Recording, Samples
 from tracemill.core.variables import metric, quantity, squared
 from tracemill.numerics.chunks import Chunk, iter_chunks, parallel_map
-from tracemill.numerics.pca import Floats, Pca
+from tracemill.numerics.pca import Pca
 from tracemill.numerics.subsample import span_samples, subsample_centres, subsample_spans
 from tracemill.numerics.surrogates import upper_bound
 
@@ -151,7 +151,7 @@ def _parallel_analysis(rows: Samples, rng: np.random.Generator) -> tuple[Floats,
     unit = np.ascontiguousarray(series / np.where(size > 0, size, 1), np.float32)
     rolled = np.lib.stride_tricks.sliding_window_view(np.hstack([unit, unit]), len(rows), axis=1)
 
-    def spectrum(channels: NDArray[np.float32]) -> Floats:
+    def spectrum(channels: Floats32) -> Floats:
         return np.linalg.eigvalsh((channels @ channels.T).astype(np.float64))[::-1]
 
     shifts = rng.integers(len(rows), size=(SHIFTS, len(unit)))

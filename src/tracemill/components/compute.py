@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from tracemill.components.channel_ica import independent_variables
 from tracemill.components.channel_pca import principal_variables, sample_variables, window_variables
 from tracemill.components.covariance import channel_covariance
 from tracemill.components.excerpt import excerpt_variables
+from tracemill.core.arrays import Mask
 from tracemill.core.recording import Recording
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import InputError, NotApplicable
@@ -70,7 +70,7 @@ def compute_components(
 
 def _removal(ica: xr.Dataset, settings: ComponentsSettings) -> dict[str, xr.Variable]:
     labels = ica["ica_label"].values
-    removed: NDArray[np.bool_] = np.zeros(len(labels), bool)
+    removed: Mask = np.zeros(len(labels), bool)
     for choice in settings.remove:
         if isinstance(choice, int) and choice >= len(labels):
             raise InputError(

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Indices
 from tracemill.core.recording import Recording, Span
 from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import Chunk, chunk_length, iter_chunks, parallel_map
-from tracemill.numerics.pca import BLOCK_VALUES, Floats, Pca, pca_from_covariance
+from tracemill.numerics.pca import BLOCK_VALUES, Pca, pca_from_covariance
 from tracemill.numerics.subsample import subsample_spans
 
 MOST_VALUES = 200_000_000
@@ -32,7 +32,7 @@ REFERENCED_SHARE = 1e-5
 class Covariance:
     """The mean and covariance of the channels at the indices `used`, from `count` samples."""
 
-    used: NDArray[np.intp]
+    used: Indices
     mean: Floats
     matrix: Floats
     count: int
@@ -77,7 +77,7 @@ def channel_covariance(recording: Recording, threads: int = 1) -> Covariance:
     return Covariance(present[varies], mean[varies], matrix[np.ix_(varies, varies)], count)
 
 
-def _screen(recording: Recording) -> tuple[NDArray[np.intp], Floats]:
+def _screen(recording: Recording) -> tuple[Indices, Floats]:
     """The channels that are mostly there, and one value of each: a flat one less it is zero."""
     primary = recording.primary
     _require_two(len(primary))

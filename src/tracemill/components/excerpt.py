@@ -3,10 +3,11 @@
 import numpy as np
 import xarray as xr
 
+from tracemill.core.arrays import Floats
 from tracemill.core.recording import Recording
 from tracemill.core.variables import quantity, text
 from tracemill.numerics.chunks import iter_chunks, subsample_chunks
-from tracemill.numerics.pca import Floats, Pca
+from tracemill.numerics.pca import Pca
 from tracemill.numerics.subsample import subsample_centres
 
 EXCERPT_S, FEWEST_SAMPLES, MOST_SAMPLES = 10.0, 500, 4000

@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Indices
 from tracemill.core.recording import Recording, Samples, Scale, Segment
 from tracemill.errors import InputError
-from tracemill.numerics.pca import Floats
 
 RIDGE = 1e-6
 """Added to the correlation matrix, which has no inverse after an average reference."""
@@ -48,7 +47,7 @@ def cleaned(recording: Recording, components: xr.Dataset) -> Recording:
 class _Remover:
     """`filters` (used channel, ic) find the sources, and `patterns` (ic, channel) place them."""
 
-    used: NDArray[np.intp]
+    used: Indices
     mean: Samples
     filters: Samples
     patterns: Samples

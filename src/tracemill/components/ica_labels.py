@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.signal
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Indices
 from tracemill.core.recording import Recording, Samples
 from tracemill.core.variables import metric, quantity, text
 from tracemill.dsp.periodogram import hann, welch_sum
-from tracemill.numerics.pca import Floats
 from tracemill.numerics.subsample import run_means
 from tracemill.signal.quality.line_noise import LINE_HZ, MAINS_HZ
 
@@ -75,7 +74,7 @@ class Sources:
 
     values: Samples
     monitors: Samples
-    ends: NDArray[np.intp]
+    ends: Indices
     mixing: Floats
     recording: Recording
 
@@ -192,7 +191,7 @@ def _mains_share(frequency: Floats, shares: Floats) -> Floats:
     return best
 
 
-def _beats(source: Floats, ends: NDArray[np.intp], rate_hz: float) -> tuple[float, float]:
+def _beats(source: Floats, ends: Indices, rate_hz: float) -> tuple[float, float]:
     """The rate of a source's upward peaks in Hz, and the share of the time that they keep it."""
     slowest, fastest = BEAT_RANGE_HZ
     span = min(round(rate_hz / slowest), len(source))

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tracemill.core.arrays import Floats
 from tracemill.core.recording import Samples
 from tracemill.numerics.chunks import parallel_map
-from tracemill.numerics.pca import Floats
 
 TOLERANCE = 1e-4
 """Converged once a Newton step would turn no axis by more than this in 1 - cos, as in FastICA."""

@@ -1,15 +1,15 @@
 """Curves and images rebuilt as their mean plus k principal components."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from tracemill.core.arrays import Array, Floats, Mask
 from tracemill.core.variables import quantity
 from tracemill.errors import InputError, NotApplicable
-from tracemill.numerics.pca import Floats, Pca, fit_pca
+from tracemill.numerics.pca import Pca, fit_pca
 from tracemill.numerics.robust_stats import MAD_PER_SD
 
 UNUSUAL_Z = 3.5
@@ -87,7 +87,7 @@ def compression_ratio(count: int, width: int, ks: ArrayLike) -> Floats:
     return count * width / (width + np.asarray(ks, np.float64) * (count + width))
 
 
-def flag_unusual(distance: NDArray[Any], spread: float) -> NDArray[np.bool_]:
+def flag_unusual(distance: Array, spread: float) -> Mask:
     """Which distances lie far above the rest, in data whose standard deviation is `spread`."""
     if not spread > 0 or np.isnan(distance).all():
         return np.zeros(len(distance), bool)
@@ -96,18 +96,18 @@ def flag_unusual(distance: NDArray[Any], spread: float) -> NDArray[np.bool_]:
     return excess > UNUSUAL_Z * np.nanmedian(np.abs(excess)) / MAD_PER_SD
 
 
-def _as_floats(array: ArrayLike) -> NDArray[Any]:
+def _as_floats(array: ArrayLike) -> Array:
     values = np.asarray(array)
     if values.ndim != 2:
         raise InputError(f"Give an array with two axes, not one shaped {values.shape}.")
     return np.where(np.isfinite(values), values, np.float32(np.nan))
 
 
-def _fit(rows: NDArray[Any], ks: Sequence[int]) -> tuple[Pca, list[int], NDArray[np.bool_]]:
+def _fit(rows: Array, ks: Sequence[int]) -> tuple[Pca, list[int], Mask]:
     """The PCA of the complete rows, the distinct ks that it can serve, and which rows those are."""
     if not len(ks) or min(ks) < 0:
         raise InputError(f"Give one or more numbers of components, none negative, not {ks}.")
-    complete = ~np.isnan(rows).any(axis=1)
+    complete = np.count_nonzero(np.isnan(rows), axis=1) == 0
     if complete.sum() < 2:
         raise NotApplicable("Fewer than two curves or patches are free of missing values.")
     pca = fit_pca(rows[complete], max(*ks, 1))

@@ -1,12 +1,11 @@
 """Joining sessions' features on the channels and bands that the labelled ones have in common."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats32, Indices
 from tracemill.core.variables import text
 from tracemill.decoding.evaluation.usable_classes import quoted
 from tracemill.decoding.features.definitions import (
@@ -15,7 +14,6 @@ from tracemill.decoding.features.definitions import (
     WHOLE_SPECTRUM,
     WINDOWED,
 )
-from tracemill.decoding.features.design_matrix import Indices
 from tracemill.errors import NotApplicable
 from tracemill.numerics.subsample import stratified_subsample
 
@@ -110,7 +108,7 @@ def _alike(values: list[float], tolerance: float = SAME_RATE) -> bool:
     return max(values) <= (1 + tolerance) * min(values)
 
 
-def _common_axes(sessions: list[xr.Dataset]) -> tuple[dict[str, NDArray[Any]], list[str]]:
+def _common_axes(sessions: list[xr.Dataset]) -> tuple[dict[str, Array], list[str]]:
     axes = {}
     for dim in ("channel", "site", *BAND_DIMS, "envelope_bin", "waveform_bin"):
         entries = [
@@ -136,7 +134,7 @@ def _common_axes(sessions: list[xr.Dataset]) -> tuple[dict[str, NDArray[Any]], l
     return axes, notes
 
 
-def _common_variables(sessions: list[xr.Dataset], axes: Mapping[str, NDArray[Any]]) -> list[str]:
+def _common_variables(sessions: list[xr.Dataset], axes: Mapping[str, Array]) -> list[str]:
     unlike = {"spike_rate"}
     if not _alike([features.attrs["rate_hz"] for features in sessions]):
         unlike |= set(WHOLE_SPECTRUM)
@@ -164,15 +162,13 @@ def _affordable_rows(sessions: Mapping[str, xr.Dataset], width: int) -> dict[str
     }
 
 
-def _positions(have: NDArray[Any], wanted: NDArray[Any]) -> Indices:
+def _positions(have: Array, wanted: Array) -> Indices:
     """Where each wanted entry lies, or -1."""
     index = {entry: position for position, entry in enumerate(have.tolist())}
     return np.array([index.get(entry, -1) for entry in wanted.tolist()], np.intp)
 
 
-def _aligned(
-    features: xr.Dataset, name: str, axes: Mapping[str, NDArray[Any]], rows: Indices
-) -> NDArray[np.float32]:
+def _aligned(features: xr.Dataset, name: str, axes: Mapping[str, Array], rows: Indices) -> Floats32:
     """A variable's `rows` on the common axes."""
     dims = CATALOGUE[name].dims
     gap = np.float32(0 if name == "correlation" else np.nan)

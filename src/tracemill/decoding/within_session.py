@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import xarray as xr
 
+from tracemill.core.arrays import Indices
 from tracemill.core.variables import metric, quantity, text
 from tracemill.decoding.evaluation.channel_band_ranking import rank_channels_and_bands
 from tracemill.decoding.evaluation.confounds import find_confounds
@@ -24,7 +25,7 @@ from tracemill.decoding.evaluation.scores import (
     wilson_interval,
 )
 from tracemill.decoding.evaluation.usable_classes import usable_classes
-from tracemill.decoding.features.design_matrix import DesignMatrix, Indices, build_design_matrix
+from tracemill.decoding.features.design_matrix import DesignMatrix, build_design_matrix
 from tracemill.decoding.models.standard import fit_screen, fit_standard
 from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread

@@ -14,6 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.special import erfc
 
+from tracemill.core.arrays import Floats, Floats32
 from tracemill.spectral.psd_estimators import squared_modulus
 
 EDGE_SIGMAS = 3.7
@@ -50,14 +51,14 @@ class AnalyticFilter:
     `breadth` is the width of the part that matters for power: the rate that its output needs.
     """
 
-    response: Callable[[NDArray[np.float64]], NDArray[np.float64]]
+    response: Callable[[Floats], Floats]
     low: float
     high: float
     reach: float
     breadth: float
 
 
-def falling_edge(frequency: NDArray[np.float64], start: float, end: float) -> NDArray[np.float64]:
+def falling_edge(frequency: Floats, start: float, end: float) -> Floats:
     """A smooth step from 1 at `start` to 0 at `end`, which may lie on either side."""
     return erfc((2 * frequency - start - end) / (end - start) * EDGE_SIGMAS / math.sqrt(2)) / 2
 
@@ -148,7 +149,7 @@ class FilterBank:
             self._tiers.append(self._tier(members, cells_per_bin))
 
     def transform(
-        self, rows: NDArray[np.float32], whole: bool = False
+        self, rows: Floats32, whole: bool = False
     ) -> Iterator[tuple[int, slice, NDArray[np.complex64]]]:
         """Blocks of (filter, rows, output). A sine of amplitude A in the pass band has modulus A.
 
@@ -172,19 +173,19 @@ class FilterBank:
                     block = scipy.fft.ifft(block, norm="forward", overwrite_x=True)
                     yield band.index, slice(start, start + step), block[..., lead : lead + kept]
 
-    def power(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    def power(self, rows: Floats32) -> Floats32:
         """The mean squared modulus in each cell, shaped (filter, row, cell)."""
         power = np.empty((self.size, len(rows), self.core // self.cell), np.float32)
         for index, which, output in self.transform(rows):
             power[index, which] = cell_power(output, power.shape[2])
         return power
 
-    def fill(self, rows: NDArray[np.float32], out: NDArray[np.complex64]) -> None:
+    def fill(self, rows: Floats32, out: NDArray[np.complex64]) -> None:
         """Write the output of a full-rate bank into `out`, shaped (filter, row, core)."""
         for index, which, output in self.transform(rows):
             out[index, which].reshape(output.shape)[...] = output
 
-    def _forward(self, tier: _Tier, rows: NDArray[np.float32]) -> NDArray[np.complex64]:
+    def _forward(self, tier: _Tier, rows: Floats32) -> NDArray[np.complex64]:
         span = tier.hop + 2 * tier.margin
         first = self.margin - tier.margin
         used = rows[:, first : first + self.core + 2 * tier.margin]
@@ -218,7 +219,7 @@ class FilterBank:
         return _Tier(hop, margin, n_fft, bands)
 
 
-def cell_power(output: NDArray[np.complex64], n_cells: int) -> NDArray[np.float32]:
+def cell_power(output: NDArray[np.complex64], n_cells: int) -> Floats32:
     """The mean squared modulus (row, cell) of one block of a bank's output."""
     count = output[0].size // n_cells
     if count == 1:

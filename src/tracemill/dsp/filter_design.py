@@ -6,8 +6,8 @@ from functools import cached_property, reduce
 
 import numpy as np
 import scipy.signal
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats
 from tracemill.core.recording import Samples
 from tracemill.dsp.fill_missing import bridge_missing
 from tracemill.dsp.notch import Notches
@@ -33,7 +33,7 @@ class Filter:
 
     rate_hz: float
     notches: Notches | None
-    taps: NDArray[np.float64]
+    taps: Floats
     sos: Sections
     landmarks_hz: tuple[float, ...]
     description: str
@@ -65,7 +65,7 @@ class Filter:
             values[missing] = np.nan
         return values
 
-    def gain(self, frequency_hz: NDArray[np.float64]) -> NDArray[np.float64]:
+    def gain(self, frequency_hz: Floats) -> Floats:
         """The amplitude gain."""
         cycles = frequency_hz / self.rate_hz
         gain = zero_phase_gain(self.sos, cycles)
@@ -77,7 +77,7 @@ class Filter:
         return gain
 
 
-def _convolve(values: Samples, taps: NDArray[np.float64]) -> None:
+def _convolve(values: Samples, taps: Floats) -> None:
     """In place, through the FFT. The offset bypasses it, so it costs no precision."""
     half = len(taps) // 2
     level = values[0].astype(np.float64)
@@ -155,7 +155,7 @@ def _notches(settings: PreprocessSettings, rate_hz: float) -> dict[float, float]
     }
 
 
-def _windowed_sinc(kind: str, edges_hz: tuple[float, ...], rate_hz: float) -> NDArray[np.float64]:
+def _windowed_sinc(kind: str, edges_hz: tuple[float, ...], rate_hz: float) -> Floats:
     """Built from low-passes of unit sum, so that a high-pass removes an offset entirely."""
     kernels = []
     for edge in edges_hz:

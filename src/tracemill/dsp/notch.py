@@ -5,12 +5,11 @@ hum is fitted near each end and carried on in phase, and only the rest is mirror
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import scipy.signal
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats
 from tracemill.core.recording import Samples
 from tracemill.dsp.padding import mirrored
 from tracemill.dsp.sosfiltfilt import settling_samples, zero_phase
@@ -59,6 +58,6 @@ class Notches:
         rows += self._outside @ hum - mirrored(inside, -self.margin, 0)
         return rows
 
-    def _waves(self, samples: NDArray[Any]) -> NDArray[np.float64]:
+    def _waves(self, samples: Array) -> Floats:
         phases = 2 * np.pi * np.outer(samples, self._cycles)
         return np.hstack([np.cos(phases), np.sin(phases)])

@@ -7,8 +7,10 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats32, Mask
 from tracemill.core.recording import Recording, Span
 from tracemill.dsp.fill_missing import bridge_missing
+from tracemill.dsp.padding import mirrored
 from tracemill.numerics.chunks import Chunk, iter_chunks
 
 STACK_VALUES = 1 << 19
@@ -52,7 +54,7 @@ class Stack:
     core: int
     margin: int
 
-    def rows(self) -> tuple[NDArray[np.float32], NDArray[np.bool_] | None]:
+    def rows(self) -> tuple[Floats32, Mask | None]:
         """Values shaped (channel, piece, margin + core + margin), and which of the core's are NaN.
 
         Beyond its ends a span is mirrored, which unlike zeros adds no step. Missing samples are
@@ -64,9 +66,8 @@ class Stack:
         for number, (piece, chunk) in enumerate(zip(self.pieces, self.chunks, strict=True)):
             values = chunk.scale.select(columns).apply(chunk.stored[:, self.channels])
             lead = chunk.span.start - (piece.start - self.margin)
-            row = rows[:, number]
-            row[:, lead : lead + len(values)] = values.T
-            _mirror(row, lead, lead + len(values))
+            whole = values if len(values) == width else mirrored(values, -lead, width - lead)
+            rows[:, number] = whole.T
         missing = bridge_missing(rows.reshape(-1, width).T)
         if missing is None:
             return rows, None
@@ -96,13 +97,3 @@ def iter_stacks(
         for channel in range(0, n_channels, width):
             channels = slice(channel, min(channel + width, n_channels))
             yield Stack(which, channels, group, chunks, core, margin)
-
-
-def _mirror(rows: NDArray[np.float32], start: int, stop: int) -> None:
-    """Fill `rows` outside `start` to `stop` with mirror images, as many times as it takes."""
-    while start > 0 or stop < rows.shape[1]:
-        known = rows[:, start:stop]
-        before, after = min(start, stop - start), min(rows.shape[1] - stop, stop - start)
-        rows[:, start - before : start] = known[:, :before][:, ::-1]
-        rows[:, stop : stop + after] = known[:, ::-1][:, :after]
-        start, stop = start - before, stop + after

@@ -1,14 +1,12 @@
 """What a filter sees beyond a segment's ends: its mirror image, which keeps offsets seamless."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array
 from tracemill.core.recording import Samples
 
 
-def mirrored(values: NDArray[Any], start: int, stop: int) -> Samples:
+def mirrored(values: Array, start: int, stop: int) -> Samples:
     """A float32 copy of the rows from `start` up to `stop`, reflected where they pass an end."""
     count = len(values)
     low, high = min(max(start, 0), stop), max(min(stop, count), start)

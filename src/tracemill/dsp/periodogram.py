@@ -1,28 +1,24 @@
 """The windowed FFT under every spectrum: float32, strided windows, cache-sized batches."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats, Floats32
+
 BATCH_VALUES = 1 << 16
 """Values transformed at once, so that the windows and their spectra stay in the L2 cache."""
 
 
-def hann(length: int) -> NDArray[np.float64]:
+def hann(length: int) -> Floats:
     """The periodic Hann taper, as in `scipy.signal.welch`."""
     return 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(length) / length) if length > 1 else np.ones(1)
 
 
-def window_count(n_samples: int, length: int, hop: int) -> int:
-    """How many whole windows fit."""
-    return max((n_samples - length) // hop + 1, 0)
-
-
-def density_scale(taper: NDArray[Any], rate_hz: float, n_fft: int | None = None) -> NDArray[Any]:
+def density_scale(taper: Array, rate_hz: float, n_fft: int | None = None) -> Array:
     """For each frequency, the factor from a squared modulus to one-sided density in unit²/Hz."""
     n_fft = n_fft or len(taper)
     scale = np.full(n_fft // 2 + 1, 1 / (rate_hz * np.square(taper, dtype=np.float64).sum()))
@@ -30,7 +26,7 @@ def density_scale(taper: NDArray[Any], rate_hz: float, n_fft: int | None = None)
     return scale
 
 
-def strided_windows(values: NDArray[Any], length: int, hop: int) -> NDArray[np.float32]:
+def strided_windows(values: Array, length: int, hop: int) -> Floats32:
     """Whole windows of `values` (time, channel), as a view shaped (channel, window, time)."""
     n_samples, n_channels = values.shape
     if n_samples < length:
@@ -43,9 +39,7 @@ def strided_windows(values: NDArray[Any], length: int, hop: int) -> NDArray[np.f
     return sliding_window_view(rows, length, axis=1)[:, ::hop]
 
 
-def tapered_fft(
-    windows: NDArray[Any], taper: NDArray[Any], n_fft: int | None = None
-) -> NDArray[np.complex64]:
+def tapered_fft(windows: Array, taper: Array, n_fft: int | None = None) -> NDArray[np.complex64]:
     """The real FFT along the last axis, after removing each window's mean and tapering.
 
     A constant window gives exactly zero, and a window with a NaN gives NaN at every frequency.
@@ -59,7 +53,7 @@ def tapered_fft(
 
 
 def iter_spectra(
-    values: NDArray[Any], taper: NDArray[Any], hop: int, n_fft: int | None = None
+    values: Array, taper: Array, hop: int, n_fft: int | None = None
 ) -> Iterator[tuple[slice, slice, NDArray[np.complex64]]]:
     """Batches of (channels, windows, coefficients shaped (channel, window, frequency))."""
     windows = strided_windows(values, len(taper), hop)
@@ -73,24 +67,9 @@ def iter_spectra(
             yield *where, tapered_fft(windows[where], taper, n_fft)
 
 
-def periodograms(
-    values: NDArray[Any], rate_hz: float, taper: NDArray[Any], hop: int, n_fft: int | None = None
-) -> NDArray[np.float32]:
-    """One-sided density in unit²/Hz of each window, shaped (channel, window, frequency)."""
-    scale = density_scale(taper, rate_hz, n_fft).astype(np.float32)
-    count = window_count(len(values), len(taper), hop)
-    power = np.empty((values.shape[1], count, len(scale)), np.float32)
-    for channels, windows, spectra in iter_spectra(values, taper, hop, n_fft):
-        parts = spectra.view(np.float32)
-        parts *= parts
-        batch = np.add(parts[..., ::2], parts[..., 1::2], out=power[channels, windows])
-        batch *= scale
-    return power
-
-
 def welch_sum(
-    values: NDArray[Any], rate_hz: float, taper: NDArray[Any], hop: int, n_fft: int | None = None
-) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    values: Array, rate_hz: float, taper: Array, hop: int, n_fft: int | None = None
+) -> tuple[Floats, NDArray[np.int64]]:
     """The sum of the periodograms (channel, frequency), and the windows in each channel's sum.
 
     Windows with a NaN are left out. Add up both over chunks, then divide for Welch's estimate.

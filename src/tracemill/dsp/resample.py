@@ -11,6 +11,7 @@ from numpy.polynomial.chebyshev import chebpts1, chebvander
 from numpy.typing import NDArray
 from scipy.special import i0
 
+from tracemill.core.arrays import Array, Floats
 from tracemill.core.recording import Recording, Samples, Scale, Segment
 from tracemill.dsp.fill_missing import bridge_missing
 from tracemill.dsp.padding import mirrored
@@ -58,13 +59,13 @@ class _Stage:
             terms = np.linalg.solve(chebvander(nodes, PHASE_TERMS - 1), exact)
             self.matrix = terms.astype(np.float32)
 
-    def _weights(self, lags: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _weights(self, lags: Floats) -> Floats:
         """The kernel at these lags, each row summing to one. It falls to zero at its ends."""
         inside = np.sqrt(np.maximum(1 - (lags / self.reach) ** 2, 0))
         weights = np.sinc(2 * self.cutoff * lags) * (i0(0.1102 * (STOP_DB - 8.7) * inside) - 1)
         return weights / weights.sum(axis=-1, keepdims=True)
 
-    def gain(self, cycles: NDArray[np.float64]) -> NDArray[np.float64]:
+    def gain(self, cycles: Floats) -> Floats:
         """The amplitude gain at frequencies in cycles per input sample."""
         lags = np.arange(-2 * self.reach, 2 * self.reach + 1) / 2
         size = 1 << (64 * len(lags)).bit_length()
@@ -134,7 +135,7 @@ class Resampler:
         position = n_samples / self.step * (1 - SAME_RATE)
         return np.ceil(position).astype(np.intp) if np.ndim(position) else math.ceil(position)
 
-    def gain(self, frequency_hz: NDArray[np.float64]) -> NDArray[np.float64]:
+    def gain(self, frequency_hz: Floats) -> Floats:
         """The amplitude with which a unit sine in the input reaches the output, alias or not."""
         gain, rate = np.ones(len(frequency_hz)), self.from_hz
         for stage in self._stages:
@@ -142,9 +143,7 @@ class Resampler:
             rate /= stage.step
         return np.where(frequency_hz <= self.from_hz / 2, gain, 0)
 
-    def apply(
-        self, stored: NDArray[Any], scale: Scale, first: int, start: int, stop: int
-    ) -> Samples:
+    def apply(self, stored: Array, scale: Scale, first: int, start: int, stop: int) -> Samples:
         """The physical outputs from `start` up to `stop`, from inputs that begin at index `first`.
 
         The inputs reach `margin` beyond the outputs, or to the segment's end, which is mirrored.
@@ -171,7 +170,7 @@ class Resampler:
                 result[np.searchsorted(lost, high) > np.searchsorted(lost, low), channel] = np.nan
         return result
 
-    def _filter(self, inputs: NDArray[Any], first: int, start: int, stop: int) -> Samples:
+    def _filter(self, inputs: Array, first: int, start: int, stop: int) -> Samples:
         ranges = [(start, stop)]
         for stage in reversed(self._stages):
             ranges.insert(0, stage.needs(*ranges[0]))

@@ -13,11 +13,12 @@ import scipy.fft
 from numba import njit
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats
 from tracemill.core.recording import Samples
 from tracemill.dsp.fill_missing import bridge_missing
 from tracemill.dsp.padding import mirrored
 
-Sections = NDArray[np.float64]
+Sections = Floats
 """Rows of (b0, b1, b2, 1, a1, a2), as SciPy's `output="sos"` gives them. No b0 is zero."""
 
 SETTLED = 1e-6
@@ -42,7 +43,7 @@ def _poles(sos: Sections) -> NDArray[np.complex128]:
     return np.array([root - sos[:, 4], -root - sos[:, 4]]) / 2
 
 
-def zero_phase_gain(sos: Sections, cycles: NDArray[np.float64]) -> NDArray[np.float64]:
+def zero_phase_gain(sos: Sections, cycles: Floats) -> Floats:
     """The amplitude gain of both passes together, at frequencies in cycles per sample."""
     delay = np.exp(-2j * np.pi * cycles)
     gain = np.ones(len(cycles))

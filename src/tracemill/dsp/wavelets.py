@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 import pywt
 import scipy.fft
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats
 from tracemill.dsp.filter_bank import AnalyticFilter, edge_reach, falling_edge
 from tracemill.errors import InputError
 from tracemill.settings.steps.scalogram import wavelet_name
@@ -40,8 +40,8 @@ class Wavelet:
 
     name: str
     centre: float
-    ratio: NDArray[np.float64]
-    gain: NDArray[np.float64]
+    ratio: Floats
+    gain: Floats
     reach: float
     e_folding: float
     breadth: float
@@ -51,7 +51,7 @@ class Wavelet:
         ratio, gain = self.ratio, self.gain
         low, high, reach = ratio[0] * centre, min(ratio[-1] * centre, 1.0), self.reach / centre
 
-        def response(frequency: NDArray[np.float64]) -> NDArray[np.float64]:
+        def response(frequency: Floats) -> Floats:
             return np.interp(frequency / centre, ratio, gain, left=0, right=0)
 
         image = 1 - centre
@@ -93,9 +93,7 @@ def load_wavelet(name: str) -> Wavelet:
     return Wavelet(name, float(centre), ratio[kept], gain[kept], reach, e_folding, breadth)
 
 
-def _spectrum(
-    definition: pywt.ContinuousWavelet, centre: float
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _spectrum(definition: pywt.ContinuousWavelet, centre: float) -> tuple[Floats, Floats]:
     """The real spectrum from 0 upward, on the side of 0 where the wavelet is stronger."""
     span = definition.upper_bound - definition.lower_bound
     half = int(np.ceil(span * centre * TABLE_CENTRES))
@@ -117,6 +115,6 @@ def _peak(definition: pywt.ContinuousWavelet) -> float:
     return float(frequency[1] * (best + (before - after) / (2 * (before - 2 * at + after))))
 
 
-def _last_crossing(x: NDArray[np.float64], y: NDArray[np.float64], level: float) -> float:
+def _last_crossing(x: Floats, y: Floats, level: float) -> float:
     last = min(int(np.flatnonzero(y >= level)[-1]), len(x) - 2)
     return float(np.interp(level, y[[last + 1, last]], x[[last + 1, last]]))

@@ -5,11 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Indices
 from tracemill.core.recording import Recording, Samples, Scale, Span
 from tracemill.numerics.blas_threads import one_blas_thread
 
@@ -30,7 +30,7 @@ class Chunk:
     span: Span
     lead: int
     trail: int
-    stored: NDArray[Any]
+    stored: Array
     scale: Scale
 
     @property
@@ -105,7 +105,7 @@ class SpanCollector:
     The spans must be in order and apart. `pieces` is complete once every chunk has been offered.
     """
 
-    def __init__(self, spans: Sequence[Span], channels: NDArray[np.intp]) -> None:
+    def __init__(self, spans: Sequence[Span], channels: Indices) -> None:
         self.spans, self.channels = spans, channels
         self.pieces = [
             np.empty((stop - start, len(channels)), np.float32) for _, start, stop in spans

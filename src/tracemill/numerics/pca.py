@@ -1,14 +1,12 @@
 """The one principal component analysis: of channels, waveforms, spectra, patches and stimuli."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from tracemill.core.arrays import Array, Floats
 from tracemill.errors import NotApplicable
-
-Floats = NDArray[np.float64]
 
 BLOCK_VALUES = 1 << 18
 """Rows are centred in float64 this many values at a time, so that no full copy is made."""
@@ -48,14 +46,14 @@ class Pca:
         shares = self.explained
         return float(shares.sum() ** 2 / np.sum(shares**2)) if self.total > 0 else 0.0
 
-    def project(self, rows: ArrayLike, k: int | None = None) -> NDArray[Any]:
+    def project(self, rows: ArrayLike, k: int | None = None) -> Array:
         """Scores on the first `k` axes, shaped (row, k). Float32 rows give float32 scores."""
         values = np.asarray(rows)
         precision = np.result_type(values.dtype, np.float32)
         weights = (self.axes[:k] / self.scale).T.astype(precision)
         return (values - self.mean.astype(precision)) @ weights
 
-    def reconstruct(self, rows: ArrayLike, k: int | None = None) -> NDArray[Any]:
+    def reconstruct(self, rows: ArrayLike, k: int | None = None) -> Array:
         """The rows as the mean plus their first `k` components, in their own units."""
         scores = self.project(rows, k)
         patterns = (self.axes[:k] * self.scale).astype(scores.dtype)
@@ -113,7 +111,7 @@ def pca_from_covariance(
     )
 
 
-def peak_signs(vectors: NDArray[Any]) -> Floats:
+def peak_signs(vectors: Array) -> Floats:
     """The sign of each row's largest entry. Among entries that tie within rounding, the first."""
     size = np.abs(vectors)
     peak = np.argmax(size >= (1 - 1e-6) * size.max(axis=1, keepdims=True), axis=1)

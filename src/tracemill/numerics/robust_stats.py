@@ -1,20 +1,19 @@
 """Medians and spreads, which spikes and artefacts do not move."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+
+from tracemill.core.arrays import Array
 
 MAD_PER_SD = 0.6745
 """The median absolute deviation of normal values, over their standard deviation."""
 
 
-def robust_sd(values: NDArray[Any]) -> float:
+def robust_sd(values: Array) -> float:
     """The standard deviation that the median absolute deviation implies."""
     return float(np.median(np.abs(values - np.median(values)))) / MAD_PER_SD
 
 
-def valid_median(rows: NDArray[Any]) -> NDArray[Any]:
+def valid_median(rows: Array) -> Array:
     """The median of each row's values that are not NaN, else NaN.
 
     NumPy sorts with vector instructions, which is several times faster than its `nanmedian`.

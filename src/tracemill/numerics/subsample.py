@@ -1,11 +1,11 @@
 """Bounded, evenly spread samples of long data."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Indices
 from tracemill.core.recording import Span
 from tracemill.numerics.chunks import subsample_chunks
 
@@ -20,13 +20,13 @@ def subsample_spans(spans: Sequence[Span], length: int, most: int) -> list[Span]
     return subsample_chunks(spans, length, max(pieces * most // max(span_samples(spans), 1), 1))
 
 
-def subsample_centres(count: int, most: int) -> NDArray[np.intp]:
+def subsample_centres(count: int, most: int) -> Indices:
     """Up to `most` of the indices below `count`, each in the middle of an equal share."""
     taken = min(count, most)
     return (2 * np.arange(taken) + 1) * count // max(2 * taken, 1)
 
 
-def subsample_linspace(count: int, most: int) -> NDArray[np.intp]:
+def subsample_linspace(count: int, most: int) -> Indices:
     """Up to `most` of the indices below `count`, the first and the last among them."""
     return np.rint(np.linspace(0, count - 1, min(count, most))).astype(np.intp)
 
@@ -37,15 +37,13 @@ def usual_length(spans: Sequence[Span], share: float = 0.5) -> int:
     return int(np.quantile(lengths, share, weights=lengths, method="inverted_cdf"))
 
 
-def run_means(values: NDArray[Any], firsts: NDArray[np.intp]) -> NDArray[Any]:
+def run_means(values: Array, firsts: Indices) -> Array:
     """Means along the last axis, over the runs that start at the ascending `firsts`."""
     widths = np.diff(firsts, append=values.shape[-1]).astype(values.dtype)
     return np.add.reduceat(values, firsts, axis=-1) / widths
 
 
-def stratified_subsample(
-    labels: NDArray[np.generic], at_most: int, at_least: int = 1
-) -> NDArray[np.intp]:
+def stratified_subsample(labels: NDArray[np.generic], at_most: int, at_least: int = 1) -> Indices:
     """Ascending rows, spread evenly within each label and taken away from the commonest first.
 
     A label keeps `at_least` rows if it has them, even where that exceeds `at_most`.

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from tracemill.numerics.pca import Floats
+from tracemill.core.arrays import Floats
 
 TAIL = 0.0001
 """The nominal chance of passing a bound. It is small because extreme eigenvalues are skewed."""

@@ -1,12 +1,11 @@
 """A bounded number of time bins that average everything in them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats, Indices
 from tracemill.core.variables import quantity
 
 
@@ -14,9 +13,9 @@ from tracemill.core.variables import quantity
 class TimeBins:
     """The bin of each item (a window, or a stretch of samples), and each bin's start and end."""
 
-    index: NDArray[np.intp]
-    start_s: NDArray[np.float64]
-    stop_s: NDArray[np.float64]
+    index: Indices
+    start_s: Floats
+    stop_s: Floats
 
     def __len__(self) -> int:
         return len(self.start_s)
@@ -29,9 +28,7 @@ class TimeBins:
         }
 
 
-def group_in_time(
-    segment: NDArray[np.intp], start_s: NDArray[Any], stop_s: NDArray[Any], at_most: int
-) -> TimeBins:
+def group_in_time(segment: Indices, start_s: Array, stop_s: Array, at_most: int) -> TimeBins:
     """Group items, given in time order, into about `at_most` bins and never twice as many.
 
     A bin stays within one segment, unless there are more segments than bins.
@@ -46,13 +43,13 @@ def group_in_time(
     return TimeBins(np.cumsum(opens) - 1, start_s[firsts], np.maximum.reduceat(stop_s, firsts))
 
 
-def sum_runs(values: NDArray[Any], index: NDArray[np.intp], axis: int = -1) -> NDArray[Any]:
+def sum_runs(values: Array, index: Indices, axis: int = -1) -> Array:
     """`values` summed along `axis` over each run of equal bin numbers in `index`."""
     firsts = np.flatnonzero(np.diff(index, prepend=-1))
     return values if len(firsts) == len(index) else np.add.reduceat(values, firsts, axis=axis)
 
 
-def mean_of(total: NDArray[Any], count: NDArray[Any]) -> NDArray[Any]:
+def mean_of(total: Array, count: Array) -> Array:
     """`total` divided in place by `count`, and NaN where that is 0."""
     total /= np.where(count > 0, count, np.nan).astype(total.dtype)
     return total

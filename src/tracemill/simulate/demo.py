@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats
 from tracemill.core.recording import Event
 from tracemill.core.spike_trains import SpikeTrains
 from tracemill.simulate.extracellular import RATE_HZ, Extracellular
@@ -43,7 +43,7 @@ class TetrodeSession:
     """
 
     extracellular: Extracellular
-    stimulus: NDArray[np.float64]
+    stimulus: Floats
     states: tuple[Event, ...]
 
     def write(self, folder: Path) -> None:
@@ -86,9 +86,7 @@ def tetrode_session(duration_s: float = 60.0, *, seed: int = 0) -> TetrodeSessio
     return TetrodeSession(extracellular, stimulus, states)
 
 
-def _responses(
-    stimulus: NDArray[np.float64], theta_phase: NDArray[np.float64], rng: np.random.Generator
-) -> SpikeTrains:
+def _responses(stimulus: Floats, theta_phase: Floats, rng: np.random.Generator) -> SpikeTrains:
     on, off, on_off = (
         np.convolve(stimulus, biphasic_filter(STIMULUS_RATE_HZ, latency_s))[: len(stimulus)]
         for latency_s in LATENCIES_S
@@ -103,9 +101,7 @@ def _responses(
     )
 
 
-def _field(
-    theta_phase: NDArray[np.float64], states: tuple[Event, ...], rng: np.random.Generator
-) -> Field:
+def _field(theta_phase: Floats, states: tuple[Event, ...], rng: np.random.Generator) -> Field:
     """Theta that follows the state, hum, a shared artefact, gamma, and each wire's own noise."""
     count = len(theta_phase)
     time_s = np.arange(count) / FIELD_RATE_HZ

@@ -10,6 +10,7 @@ import probeinterface
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from tracemill.core.arrays import Floats, Floats32
 from tracemill.core.recording import Channel, Recording, Scale, Segment
 from tracemill.core.spike_trains import SpikeTrains
 from tracemill.numerics.chunks import iter_chunks
@@ -34,8 +35,8 @@ class Extracellular:
     """
 
     spikes: SpikeTrains
-    waveforms: NDArray[np.float32]
-    sites_um: NDArray[np.float64]
+    waveforms: Floats32
+    sites_um: Floats
     duration_s: float
     rate_hz: float = RATE_HZ
     noise_uv: float = NOISE_UV
@@ -140,11 +141,11 @@ def write_extracellular(
 
 
 @cache
-def _normal_quantiles() -> NDArray[np.float32]:
+def _normal_quantiles() -> Floats32:
     return ndtri((np.arange(LEVELS) + 0.5) / LEVELS).astype(np.float32)
 
 
-def _white_noise(seed: int, start: int, stop: int, n_channels: int) -> NDArray[np.float32]:
+def _white_noise(seed: int, start: int, stop: int, n_channels: int) -> Floats32:
     """Rows of one endless table of standard normal values.
 
     Each value takes exactly 16 random bits, so the generator can jump straight to any row.

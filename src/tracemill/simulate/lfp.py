@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats
 from tracemill.core.recording import Samples
 
 FIELD_RATE_HZ = 1000.0
@@ -19,10 +19,10 @@ class Field:
     The sources repeat once they end.
     """
 
-    sources: NDArray[np.float64]
-    mixing: NDArray[np.float64]
+    sources: Floats
+    mixing: Floats
 
-    def at(self, time_s: NDArray[np.float64]) -> Samples:
+    def at(self, time_s: Floats) -> Samples:
         """The field at these times, shaped (time, channel), by linear interpolation."""
         share, before = np.modf(time_s * FIELD_RATE_HZ)
         rows = before.astype(np.intp)
@@ -32,7 +32,7 @@ class Field:
         return sources.astype(np.float32) @ self.mixing.astype(np.float32)
 
 
-def pink_noise(n_samples: int, rate_hz: float, rng: np.random.Generator) -> NDArray[np.float64]:
+def pink_noise(n_samples: int, rate_hz: float, rng: np.random.Generator) -> Floats:
     """Gaussian noise of unit variance whose power falls as 1/f."""
     frequency_hz = np.fft.rfftfreq(n_samples, 1 / rate_hz)
     return _shaped_noise(np.maximum(frequency_hz, PINK_KNEE_HZ) ** -0.5, n_samples, rng)
@@ -40,7 +40,7 @@ def pink_noise(n_samples: int, rate_hz: float, rng: np.random.Generator) -> NDAr
 
 def band_noise(
     n_samples: int, rate_hz: float, centre_hz: float, width_hz: float, rng: np.random.Generator
-) -> NDArray[np.float64]:
+) -> Floats:
     """A rhythm of unit variance, whose amplitude spectrum is a Gaussian with SD `width_hz`."""
     frequency_hz = np.fft.rfftfreq(n_samples, 1 / rate_hz)
     gain = np.exp(-0.5 * ((frequency_hz - centre_hz) / width_hz) ** 2)
@@ -49,15 +49,13 @@ def band_noise(
 
 def wandering_phase(
     n_samples: int, rate_hz: float, centre_hz: float, rng: np.random.Generator
-) -> NDArray[np.float64]:
+) -> Floats:
     """The phase in radians of a steady rhythm whose frequency wanders by 5% of `centre_hz`."""
     frequency_hz = centre_hz * (1 + 0.05 * band_noise(n_samples, rate_hz, 0, 1, rng))
     return 2 * np.pi * np.cumsum(frequency_hz) / rate_hz
 
 
-def bumps(
-    time_s: NDArray[np.float64], centres_s: NDArray[np.float64], width_s: float
-) -> NDArray[np.float64]:
+def bumps(time_s: Floats, centres_s: Floats, width_s: float) -> Floats:
     """Gaussian bumps of height 1, like the artefacts of blinks or of a tugged cable."""
     return np.exp(-0.5 * ((time_s[:, None] - centres_s) / width_s) ** 2).sum(axis=1)
 
@@ -76,8 +74,6 @@ def background_field(n_channels: int, rng: np.random.Generator, period_s: float 
     return Field(np.column_stack(sources), np.cos(turns))
 
 
-def _shaped_noise(
-    gain: NDArray[np.float64], n_samples: int, rng: np.random.Generator
-) -> NDArray[np.float64]:
+def _shaped_noise(gain: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
     noise = np.fft.irfft(gain * np.fft.rfft(rng.standard_normal(n_samples)), n_samples)
     return (noise - noise.mean()) / noise.std()

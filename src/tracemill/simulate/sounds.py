@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Literal, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats
 from tracemill.simulate.lfp import band_noise, pink_noise
 
 SoundClass = Literal["whistle", "buzz", "hiss"]
@@ -13,7 +13,7 @@ SOUND_RATE_HZ = 8000
 FADE_S = 0.02
 
 
-def sound(label: SoundClass, duration_s: float, rng: np.random.Generator) -> NDArray[np.float64]:
+def sound(label: SoundClass, duration_s: float, rng: np.random.Generator) -> Floats:
     """A gliding tone, a harmonic stack or a band of noise, over pink noise, within ±1."""
     count = round(duration_s * SOUND_RATE_HZ)
     time_s = np.arange(count) / SOUND_RATE_HZ
@@ -33,7 +33,7 @@ def sound(label: SoundClass, duration_s: float, rng: np.random.Generator) -> NDA
 
 def labelled_sounds(
     per_class: int, rng: np.random.Generator
-) -> Iterator[tuple[SoundClass, NDArray[np.float64]]]:
+) -> Iterator[tuple[SoundClass, Floats]]:
     """Sounds of 0.6 to 1.6 s. Every class has the same lengths, in an order of its own."""
     durations_s = rng.uniform(0.6, 1.6, per_class)
     for label in get_args(SoundClass):

@@ -7,6 +7,7 @@ import xarray as xr
 from numpy.typing import NDArray
 from sklearn import config_context
 
+from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.core.variables import metric, quantity, text
 from tracemill.decoding.evaluation.cross_validation import Split
 from tracemill.decoding.evaluation.scores import (
@@ -15,13 +16,7 @@ from tracemill.decoding.evaluation.scores import (
     out_of_fold,
     split_accuracy,
 )
-from tracemill.decoding.features.design_matrix import (
-    DesignMatrix,
-    Indices,
-    Matrix,
-    class_weights,
-    eta_squared,
-)
+from tracemill.decoding.features.design_matrix import DesignMatrix, class_weights, eta_squared
 from tracemill.decoding.models.kernel_ridge import fit_ridge
 from tracemill.decoding.models.robust_scaler import standardise
 from tracemill.decoding.models.standard import shallow_tree
@@ -66,14 +61,14 @@ def _ranking(
     def predict(train: Indices, test: Indices) -> Scores:
         scaler, known = standardise(table.values[train], overwrite=True)
         labels, new = split.labels[train], scaler(table.values[test])
-        merit = eta_squared(known, labels)
-        strength[:] += merit[entropies].max(axis=1)
-        fitted, scores = _trees(known, labels, n_classes, new, _best(entropies, merit))
-        order = np.lexsort((-merit[entropies].max(axis=1), -fitted))
+        effect = eta_squared(known, labels)
+        strength[:] += effect[entropies].max(axis=1)
+        fitted, scores = _trees(known, labels, n_classes, new, _best(entropies, effect))
+        order = np.lexsort((-effect[entropies].max(axis=1), -fitted))
         subsets = [members[order[:size]].ravel() for size in sizes]
         parts = [_weighted_ridge(known[:, s], labels, n_classes, new[:, s]) for s in subsets]
         if powers is not None:
-            by_power = _trees(known, labels, n_classes, new, _best(powers, merit))[1]
+            by_power = _trees(known, labels, n_classes, new, _best(powers, effect))[1]
             scores = np.concatenate([scores, by_power], axis=1)
         return np.concatenate([np.stack(parts, axis=1), scores], axis=1)
 
@@ -94,13 +89,13 @@ def _ranking(
     yield f"{dim}s_needed", metric(needed, "1", f"fewest {dim}s that keep the score")
 
 
-def _best(candidates: Indices, merit: NDArray[np.floating]) -> Indices:
-    return candidates[np.arange(len(candidates)), merit[candidates].argmax(axis=1)]
+def _best(candidates: Indices, effect: NDArray[np.floating]) -> Indices:
+    return candidates[np.arange(len(candidates)), effect[candidates].argmax(axis=1)]
 
 
 def _trees(
-    known: Matrix, labels: Indices, n_classes: int, new: Matrix, columns: Indices
-) -> tuple[NDArray[np.float64], Scores]:
+    known: Floats32, labels: Indices, n_classes: int, new: Floats32, columns: Indices
+) -> tuple[Floats, Scores]:
     """For a tree on each column: its training accuracy, and its scores (row, column, class)."""
     present, weights = np.unique(labels), class_weights(labels)
     both = np.concatenate([known[:, columns], new[:, columns]])
@@ -114,12 +109,12 @@ def _trees(
     return balanced_accuracy(labels, scores[: len(known)]), scores[len(known) :]
 
 
-def _weighted_ridge(known: Matrix, labels: Indices, n_classes: int, new: Matrix) -> Scores:
-    merit = eta_squared(known, labels)
-    return fit_ridge(known * merit, labels, n_classes, gaussian=True)(new * merit)
+def _weighted_ridge(known: Floats32, labels: Indices, n_classes: int, new: Floats32) -> Scores:
+    effect = eta_squared(known, labels)
+    return fit_ridge(known * effect, labels, n_classes, gaussian=True)(new * effect)
 
 
-def _ridge_accuracy(values: Matrix, split: Split) -> float:
+def _ridge_accuracy(values: Floats32, split: Split) -> float:
     def predict(train: Indices, test: Indices) -> Scores:
         scaler, known = standardise(values[train])
         return _weighted_ridge(known, split.labels[train], len(split.classes), scaler(values[test]))

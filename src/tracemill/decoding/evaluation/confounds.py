@@ -1,12 +1,10 @@
 """Properties of the files, not of the signal, that would give the class away."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 from scipy.special import chdtrc
 
+from tracemill.core.arrays import Array
 from tracemill.decoding.evaluation.cross_validation import Split
 
 SUSPECTS = {
@@ -25,7 +23,7 @@ VISIBLE = "The score may reflect that and not the signal."
 HIDDEN = "All examples were cut to one length, so the models see only what goes with it."
 
 
-def explained_rank(values: NDArray[Any], labels: NDArray[Any]) -> float:
+def explained_rank(values: Array, labels: Array) -> float:
     """The share of the variance of the values' ranks that lies between the classes."""
     _, level, ties = np.unique(values, return_inverse=True, return_counts=True)
     if len(ties) < 2:

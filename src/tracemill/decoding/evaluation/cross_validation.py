@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
-from tracemill.decoding.features.design_matrix import Indices
+from tracemill.core.arrays import Array, Indices, Mask
 from tracemill.errors import NotApplicable
 from tracemill.numerics.subsample import stratified_subsample
 from tracemill.settings.steps.classify import ClassifySettings
@@ -39,7 +38,7 @@ class Split:
     block: Indices
     stratum: Indices
     fold: Indices
-    trains: NDArray[np.bool_]
+    trains: Mask
     counts_trials: bool
     name: str
     notes: list[str]
@@ -62,7 +61,7 @@ class Split:
         return stratified_subsample(self.labels, at_most, 2 * len(self.trains))
 
 
-def factorize(*keys: NDArray[Any]) -> Indices:
+def factorize(*keys: Array) -> Indices:
     """Number the distinct combinations of the keys from 0, in order of first appearance."""
     combined = np.zeros(len(keys[0]), np.intp)
     for key in keys:
@@ -71,7 +70,7 @@ def factorize(*keys: NDArray[Any]) -> Indices:
     return np.argsort(np.argsort(first))[combined]
 
 
-def groups_per_class(labels: Indices, units: NDArray[Any]) -> Indices:
+def groups_per_class(labels: Indices, units: Array) -> Indices:
     """For each value of `labels`, the number of distinct units that it occurs in."""
     return np.bincount(labels[np.unique(factorize(labels, units), return_index=True)[1]])
 
@@ -191,9 +190,7 @@ def _block_folds(
     return fold[block], name
 
 
-def _training_rows(
-    examples: xr.Dataset, take: Indices, fold: Indices, gap_s: float | None
-) -> NDArray[np.bool_]:
+def _training_rows(examples: xr.Dataset, take: Indices, fold: Indices, gap_s: float | None) -> Mask:
     """For each fold, the other folds' examples that lie a gap away from all of its own."""
     start, stop = examples["start"].values, examples["stop"].values
     length_s = float(np.median(stop - start))

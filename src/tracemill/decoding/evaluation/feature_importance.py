@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
+from tracemill.core.arrays import Floats32, Indices
 from tracemill.core.variables import metric, quantity, text
 from tracemill.decoding.evaluation.cross_validation import Split, factorize
 from tracemill.decoding.evaluation.roc import Roc, roc_analysis
@@ -17,13 +18,7 @@ from tracemill.decoding.evaluation.scores import (
     out_of_fold,
     split_accuracy,
 )
-from tracemill.decoding.features.design_matrix import (
-    DesignMatrix,
-    Indices,
-    Matrix,
-    eta_squared,
-    strongest,
-)
+from tracemill.decoding.features.design_matrix import DesignMatrix, eta_squared, strongest
 from tracemill.decoding.models.robust_scaler import standardise
 from tracemill.errors import NotApplicable
 
@@ -46,11 +41,11 @@ def explain_features(table: DesignMatrix, split: Split) -> xr.Dataset:
     # A feature that some class lacks altogether has no ROC curve.
     for label in range(len(split.classes)):
         scores[:, np.isnan(table.values[split.labels == label]).all(axis=0)] = 0
-    merit = eta_squared(scores, split.labels)
-    columns = strongest(merit, min(SHOWN_FEATURES, int(np.count_nonzero(merit))))
+    effect = eta_squared(scores, split.labels)
+    columns = strongest(effect, min(SHOWN_FEATURES, int(np.count_nonzero(effect))))
     entropies = table.columns("entropy", "total_entropy")
-    if merit[entropies].any() and not np.isin(columns, entropies).any():
-        columns[-1] = entropies[merit[entropies].argmax()]
+    if effect[entropies].any() and not np.isin(columns, entropies).any():
+        columns[-1] = entropies[effect[entropies].argmax()]
     if not len(columns):
         return xr.Dataset(attrs={"skipped_features": "No feature differs between the classes."})
     result = _single_features(table, split, scores, columns)
@@ -60,7 +55,7 @@ def explain_features(table: DesignMatrix, split: Split) -> xr.Dataset:
 
 
 def _single_features(
-    table: DesignMatrix, split: Split, scores: Matrix, columns: Indices
+    table: DesignMatrix, split: Split, scores: Floats32, columns: Indices
 ) -> xr.Dataset:
     targets = [_target(scores[:, column], split.labels) for column in columns]
     pairs = list(zip(columns, targets, strict=True))
@@ -96,7 +91,7 @@ def _single_features(
     )
 
 
-def _target(scores: Matrix, labels: Indices) -> int:
+def _target(scores: Floats32, labels: Indices) -> int:
     """The second of two classes; of more, the one that stands out most."""
     means = np.bincount(labels, scores) / np.bincount(labels)
     return 1 if len(means) == 2 else int(np.abs(means - means.mean()).argmax())
@@ -112,7 +107,7 @@ def _above(
     return shares
 
 
-def _threshold_accuracy(values: Matrix, split: Split, target: int) -> float:
+def _threshold_accuracy(values: Floats32, split: Split, target: int) -> float:
     positive = split.labels == target
 
     def predict(train: Indices, test: Indices) -> Scores:
@@ -125,7 +120,7 @@ def _threshold_accuracy(values: Matrix, split: Split, target: int) -> float:
     return float(balanced_accuracy(positive.astype(np.intp), out_of_fold(split, predict)))
 
 
-def _best_pair(scores: Matrix, labels: Indices) -> Indices:
+def _best_pair(scores: Floats32, labels: Indices) -> Indices:
     """The strongest feature, and the partner that leaves the least overlap between any classes."""
     candidates = strongest(eta_squared(scores, labels), PARTNERS)
     values, labels = scores[:, candidates], factorize(labels)
@@ -143,12 +138,12 @@ def _best_pair(scores: Matrix, labels: Indices) -> Indices:
     return candidates[[0, 1 + int(overlap[1:].argmin())]]
 
 
-def _class_means(values: Matrix, labels: Indices, n_classes: int) -> Matrix:
+def _class_means(values: Floats32, labels: Indices, n_classes: int) -> Floats32:
     members = (labels == np.arange(n_classes)[:, None]).astype(np.float32)
     return members @ values / np.maximum(members.sum(axis=1, keepdims=True), 1)
 
 
-def _discriminant(known: Matrix, labels: Indices, n_classes: int, new: Matrix) -> Scores:
+def _discriminant(known: Floats32, labels: Indices, n_classes: int, new: Floats32) -> Scores:
     """Linear discriminant scores with equal priors."""
     means = _class_means(known, labels, n_classes)
     within = known - means[labels]
@@ -158,7 +153,7 @@ def _discriminant(known: Matrix, labels: Indices, n_classes: int, new: Matrix) -
     return np.where(np.isin(np.arange(n_classes), labels), scores, scores.min() - 1)
 
 
-def _pair(table: DesignMatrix, split: Split, scores: Matrix) -> xr.Dataset:
+def _pair(table: DesignMatrix, split: Split, scores: Floats32) -> xr.Dataset:
     n_classes = len(split.classes)
 
     def predict(train: Indices, test: Indices) -> Scores:

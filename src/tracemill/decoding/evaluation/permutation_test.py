@@ -8,10 +8,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.core.variables import metric, quantity
 from tracemill.decoding.evaluation.cross_validation import Split, factorize
 from tracemill.decoding.evaluation.scores import aggregate_trials, out_of_fold
-from tracemill.decoding.features.design_matrix import DesignMatrix, Indices, Matrix
+from tracemill.decoding.features.design_matrix import DesignMatrix
 from tracemill.decoding.models.robust_scaler import standardise
 
 MODEL_NAME = "weighted nearest centroid"
@@ -70,11 +71,11 @@ def _share_unchanged(labels: NDArray[np.int8], n_classes: int) -> float:
     return float(np.mean((labels[:, 1:] == labels[examples[truth], 1:]).all(axis=0)))
 
 
-def _accuracies(table: DesignMatrix, split: Split, labels: NDArray[np.int8]) -> NDArray[np.float64]:
+def _accuracies(table: DesignMatrix, split: Split, labels: NDArray[np.int8]) -> Floats:
     """Balanced accuracy for each column of `labels`."""
     members = np.eye(len(split.classes), dtype=np.float32)[labels]
 
-    def predict(train: Indices, test: Indices) -> Matrix:
+    def predict(train: Indices, test: Indices) -> Floats32:
         scaler, known = standardise(table.values[train], overwrite=True)
         return _nearness(known, members[train], scaler(table.values[test]))
 
@@ -86,7 +87,7 @@ def _accuracies(table: DesignMatrix, split: Split, labels: NDArray[np.int8]) -> 
     )
 
 
-def _nearness(known: Matrix, members: Matrix, new: Matrix) -> Matrix:
+def _nearness(known: Floats32, members: Floats32, new: Floats32) -> Floats32:
     """Scores (row, shuffle, class), from class indicators `members` shaped likewise."""
     _, n_shuffles, n_classes = members.shape
     counts = members.sum(axis=0)
@@ -96,9 +97,9 @@ def _nearness(known: Matrix, members: Matrix, new: Matrix) -> Matrix:
     step = max(MEAN_VALUES // len(averaging), 64)
     for columns in (slice(at, at + step) for at in range(0, known.shape[1], step)):
         means = (averaging @ known[:, columns]).reshape(n_shuffles, n_classes, -1)
-        merit = (counts / len(known))[:, None] @ np.square(means)
+        effect = (counts / len(known))[:, None] @ np.square(means)
         # A steep weighting lets a few good features outweigh thousands of noisy ones.
-        weights = np.square(np.square(merit))
+        weights = np.square(np.square(effect))
         weighted = (means * weights).reshape(len(averaging), -1)
         scores += weighted @ new[:, columns].T
         scores -= np.vecdot(weighted, means.reshape(weighted.shape))[:, None] / 2

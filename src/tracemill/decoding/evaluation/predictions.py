@@ -6,10 +6,11 @@ from collections import defaultdict
 import numpy as np
 import xarray as xr
 
+from tracemill.core.arrays import Indices
 from tracemill.core.variables import quantity, text
 from tracemill.decoding.evaluation.cross_validation import Split
 from tracemill.decoding.evaluation.scores import Predictor, Scores, mean_by
-from tracemill.decoding.features.design_matrix import DesignMatrix, Indices, eta_squared
+from tracemill.decoding.features.design_matrix import DesignMatrix, eta_squared
 from tracemill.decoding.models.robust_scaler import standardise
 from tracemill.decoding.models.standard import fit_screen, fit_standard
 from tracemill.decoding.models.voting import fit_vote

@@ -1,11 +1,11 @@
 """One value at a time: its ROC curve, AUC, d′, and the threshold that best tells two classes."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from tracemill.core.arrays import Array, Floats, Mask
 from tracemill.errors import NotApplicable
 
 CURVE_POINTS = 201
@@ -18,18 +18,18 @@ class Roc:
     `auc` is then under 0.5, `d_prime` negative, and `direction` -1: positive is below `threshold`.
     """
 
-    false_positive: NDArray[np.float64]
-    true_positive: NDArray[np.float64]
+    false_positive: Floats
+    true_positive: Floats
     auc: float
     d_prime: float
     threshold: float
     direction: int
 
-    def predict(self, values: ArrayLike) -> NDArray[np.bool_]:
+    def predict(self, values: ArrayLike) -> Mask:
         """Which values lie on the positive side of the threshold."""
         return self.direction * (np.asarray(values, np.float64) - self.threshold) > 0
 
-    def thinned(self) -> NDArray[np.float64]:
+    def thinned(self) -> Floats:
         """The curve as a fixed number of points, shaped (2, point): false and true positives."""
         path = self.false_positive + self.true_positive
         steps = np.linspace(0, 2, CURVE_POINTS)
@@ -58,7 +58,7 @@ def roc_analysis(values: ArrayLike, positive: ArrayLike) -> Roc:
     return Roc(false, true, auc, d_prime, threshold, direction)
 
 
-def _threshold(levels: NDArray[Any], gain: NDArray[Any], error: NDArray[Any]) -> float:
+def _threshold(levels: Array, gain: Array, error: Array) -> float:
     """The middle of the stretch where hits minus false alarms is within its error of the best.
 
     The peak is broad, so its very highest point wanders far more than this middle does.

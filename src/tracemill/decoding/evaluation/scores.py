@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats, Floats32, Indices
 from tracemill.decoding.evaluation.cross_validation import Split, factorize, groups_per_class
-from tracemill.decoding.features.design_matrix import Indices, Matrix
 
 Scores = NDArray[np.floating[Any]]
 """Shaped (example, ..., class). The largest is the prediction."""
 
-Predictor = Callable[[Matrix], Scores]
+Predictor = Callable[[Floats32], Scores]
 
 Z_95 = 1.959964
 
@@ -26,7 +26,7 @@ def out_of_fold(split: Split, predict: Callable[[Indices, Indices], Scores]) -> 
     return scores
 
 
-def mean_by(unit: NDArray[Any], scores: Scores) -> tuple[Indices, Scores]:
+def mean_by(unit: Array, scores: Scores) -> tuple[Indices, Scores]:
     """The first row of each unit, in order of appearance, and the mean of its rows' scores."""
     unit = factorize(unit)
     order = np.argsort(unit, kind="stable")
@@ -42,20 +42,20 @@ def aggregate_trials(split: Split, scores: Scores) -> tuple[Indices, Scores]:
     return np.arange(len(scores)), scores
 
 
-def balanced_accuracy(labels: Indices, scores: Scores) -> NDArray[np.float64]:
+def balanced_accuracy(labels: Indices, scores: Scores) -> Floats:
     """The mean over the classes of the share that is right, for each of any middle axes."""
     counts = np.bincount(labels)
     weights = 1 / (np.count_nonzero(counts) * counts[labels])
     return np.clip((labels == scores.argmax(axis=-1).T) @ weights, 0, 1).T.round(12)
 
 
-def split_accuracy(split: Split, scores: Scores) -> NDArray[np.float64]:
+def split_accuracy(split: Split, scores: Scores) -> Floats:
     """Balanced accuracy over what the split counts."""
     rows, means = aggregate_trials(split, scores)
     return balanced_accuracy(split.labels[rows], means)
 
 
-def wilson_interval(split: Split, accuracy: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def wilson_interval(split: Split, accuracy: Any) -> tuple[Floats, Floats]:
     """Wilson's 95% interval, counting independent blocks and never windows."""
     blocks = groups_per_class(split.labels, split.block)
     count = len(blocks) ** 2 / np.sum(1 / blocks)

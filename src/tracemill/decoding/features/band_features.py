@@ -6,15 +6,15 @@ the example's length. Powers are kept as logarithms, which no scale of the data 
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
+from tracemill.core.arrays import Array, Floats, Floats32, Indices
 from tracemill.spectral.bands import Bands, default_bands
 
-Values = NDArray[np.float32]
+Values = Floats32
 
 MAX_THIRDS, MAX_LOW_OCTAVES = 27, 3
 """Nine octaves in thirds reach from 1 Hz at 1 kHz, and from 40 Hz for sound."""
@@ -40,7 +40,7 @@ class Centred:
     """
 
     values: Values
-    mean: NDArray[np.float64]
+    mean: Floats
     log_power: Values
 
 
@@ -51,10 +51,10 @@ class Filterbank:
     rate_hz: float
     bands: Bands
     covariance_bands: Bands
-    covariance_channels: NDArray[np.intp]
+    covariance_channels: Indices
 
 
-def design_filterbank(rate_hz: float, length: int, channels: NDArray[np.intp]) -> Filterbank:
+def design_filterbank(rate_hz: float, length: int, channels: Indices) -> Filterbank:
     """Third-octaves that `length` samples resolve, with octaves below; all on one absolute grid."""
     thirds = default_bands(rate_hz, length, 3, MAX_THIRDS)
     octaves = default_bands(rate_hz, length)
@@ -87,7 +87,7 @@ def centre(examples: Values) -> Centred:
     return Centred(values, mean, 2 * np.log10(np.where(spread > 0, spread, np.nan), dtype="f4"))
 
 
-def waveform_measures(batch: Centred) -> dict[str, NDArray[Any]]:
+def waveform_measures(batch: Centred) -> dict[str, Array]:
     """Each channel's mean and coarse time course, and the shape of its values and slopes."""
     values, length = batch.values, batch.values.shape[-1]
     edges = np.arange(WAVEFORM_BINS) * length // WAVEFORM_BINS
@@ -106,9 +106,7 @@ def waveform_measures(batch: Centred) -> dict[str, NDArray[Any]]:
     return measures
 
 
-def spectral_measures(
-    batch: Centred, bank: Filterbank, sets: Collection[str]
-) -> dict[str, NDArray[Any]]:
+def spectral_measures(batch: Centred, bank: Filterbank, sets: Collection[str]) -> dict[str, Array]:
     """Those of the `sets` power, peak, envelope and covariance, by variable name."""
     # Dropping the last per cent or two spares the slow FFT of an awkward length.
     length = fft.prev_fast_len(batch.values.shape[-1])
@@ -117,7 +115,7 @@ def spectral_measures(
     level = batch.log_power[..., None]
     usable = np.where(np.isnan(level), np.float32(np.nan), np.float32(1))
     bins = _bins(bank.bands, bank.rate_hz, length)
-    measures: dict[str, NDArray[Any]] = {}
+    measures: dict[str, Array] = {}
     if "power" in sets and len(bins):
         # From the mean density, so that power does not jump as bins move across a band's edge.
         density = np.stack([power[..., low:high].mean(axis=-1) for low, high in bins], axis=-1)
@@ -147,7 +145,7 @@ def _taper(length: int) -> Values:
     return window * np.float32(np.sqrt(2 / (length * np.vecdot(window, window))))
 
 
-def _bins(bands: Bands, rate_hz: float, length: int) -> NDArray[np.intp]:
+def _bins(bands: Bands, rate_hz: float, length: int) -> Indices:
     """Each band's bins. An example too short to resolve a band gives it the nearest bin."""
     bins = bands.bins(rate_hz, length)
     bins[:, 0] = np.minimum(bins[:, 0], length // 2)
@@ -173,7 +171,7 @@ def _envelope(band: NDArray[np.complex64]) -> Values:
 
 def _covariance(
     spectrum: NDArray[np.complex64], level: Values, bank: Filterbank, length: int
-) -> dict[str, NDArray[Any]]:
+) -> dict[str, Array]:
     """Each band's covariance, as log power and correlation, which survive dropping a channel."""
     chosen = bank.covariance_channels
     upper = np.triu_indices(len(chosen), 1)

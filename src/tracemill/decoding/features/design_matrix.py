@@ -1,18 +1,14 @@
 """Features as the one flat table that models read, and how well each tells the classes."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats, Floats32, Indices
 from tracemill.decoding.features.definitions import CATALOGUE
 
-Matrix = NDArray[np.float32]
-Indices = NDArray[np.intp]
-
-LOADING = 1e-3
+SHRINKAGE = 1e-3
 """Added to a correlation matrix's diagonal, since a short example leaves it singular."""
 
 
@@ -30,7 +26,7 @@ class FeatureBlock:
 class DesignMatrix:
     """`values` is shaped (example, feature), with NaN where a channel was flat or missing."""
 
-    values: Matrix
+    values: Floats32
     blocks: dict[str, FeatureBlock]
 
     def affordable_rows(self, work: float, fewest: int, most: int) -> int:
@@ -119,7 +115,7 @@ def _log_covariance(log_power: xr.Variable, correlation: xr.Variable) -> xr.Vari
         known = np.isfinite(levels[rows])
         usual = np.nansum(levels[rows], -1, keepdims=True) / np.maximum(known.sum(-1)[..., None], 1)
         spread = 10 ** (np.where(known, levels[rows] - usual, 0) / 2)
-        matrices = np.tile(np.eye(n_sites) * (1 + LOADING), (*known.shape[:2], 1, 1))
+        matrices = np.tile(np.eye(n_sites) * (1 + SHRINKAGE), (*known.shape[:2], 1, 1))
         matrices[..., above[0], above[1]] = pairs[rows]
         matrices *= spread[..., :, None] * spread[..., None, :]
         variance, axes = np.linalg.eigh(matrices, "U")
@@ -131,13 +127,13 @@ def _log_covariance(log_power: xr.Variable, correlation: xr.Variable) -> xr.Vari
     return xr.Variable(("example", "octave", "entry"), result, attrs)
 
 
-def class_weights(labels: Indices) -> NDArray[np.float64]:
+def class_weights(labels: Indices) -> Floats:
     """Weights of mean 1 that give every class the same total."""
     counts = np.bincount(labels)
     return len(labels) / (np.count_nonzero(counts) * counts[labels])
 
 
-def eta_squared(scores: Matrix, labels: Indices) -> NDArray[Any]:
+def eta_squared(scores: Floats32, labels: Indices) -> Array:
     """For each column, the share of its variance that lies between the classes (η², 0 to 1)."""
     members = (labels == np.unique(labels)[:, None]).astype(np.float32)
     counts = members.sum(axis=1)
@@ -147,8 +143,8 @@ def eta_squared(scores: Matrix, labels: Indices) -> NDArray[Any]:
     return counts @ (means - overall) ** 2 / np.where(total > 0, total, np.inf)
 
 
-def strongest(merit: NDArray[Any], count: int) -> Indices:
+def strongest(effect: Array, count: int) -> Indices:
     """Indices of the `count` largest, best first; of equals, the first."""
-    least = np.partition(merit, -count)[-count] if 0 < count < len(merit) else -np.inf
-    candidates = np.flatnonzero(merit >= least)
-    return candidates[np.argsort(-merit[candidates], kind="stable")][:count]
+    least = np.partition(effect, -count)[-count] if 0 < count < len(effect) else -np.inf
+    candidates = np.flatnonzero(effect >= least)
+    return candidates[np.argsort(-effect[candidates], kind="stable")][:count]

@@ -6,13 +6,13 @@ neighbouring trials. They all have one length, because entropy depends on the nu
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats
 from tracemill.decoding.features.band_features import FLOOR, Centred
 from tracemill.dsp.periodogram import density_scale, hann, tapered_fft
 from tracemill.spectral.bands import MIN_BINS, Bands, BandSums, default_bands
@@ -30,7 +30,7 @@ class EntropyPlan:
     rate_hz: float
     length: int
     averages: int
-    taper: NDArray[np.float64]
+    taper: Floats
     bands: Bands
     notes: list[str]
 
@@ -69,7 +69,7 @@ def plan_entropy(
     return EntropyPlan(rate_hz, length, averages, taper, bands.select(resolved), notes)
 
 
-def entropy_measures(batch: Centred, plan: EntropyPlan) -> dict[str, NDArray[Any]]:
+def entropy_measures(batch: Centred, plan: EntropyPlan) -> dict[str, Array]:
     """Means over windows that cover each example. Nothing for examples shorter than a window."""
     n_samples, part = batch.values.shape[-1], len(plan.taper)
     if n_samples < plan.length:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from tracemill.decoding.features.design_matrix import Indices, Matrix, class_weights
+from tracemill.core.arrays import Floats32, Indices
+from tracemill.decoding.features.design_matrix import class_weights
 
 LINEAR_PENALTY, GAUSSIAN_PENALTY = 0.2, 0.05
 """Added to the diagonal of a kernel whose own diagonal averages 1."""
@@ -14,19 +15,19 @@ SHARPNESS = 0.35
 """The Gaussian kernel of two unrelated examples is exp(-2 x this), about a half."""
 
 
-def indicators(labels: Indices, n_classes: int) -> Matrix:
+def indicators(labels: Indices, n_classes: int) -> Floats32:
     """1 for the class and 0 for the others, less the mean of a row."""
     return (np.eye(n_classes, dtype=np.float32) - np.float32(1 / n_classes))[labels]
 
 
 def fit_ridge(
-    train: Matrix, labels: Indices, n_classes: int, *, gaussian: bool = False
-) -> Callable[[Matrix], Matrix]:
+    train: Floats32, labels: Indices, n_classes: int, *, gaussian: bool = False
+) -> Callable[[Floats32], Floats32]:
     """A map from rows to estimated `indicators`, with the classes weighted alike."""
     norms = np.vecdot(train, train)
     size = norms.mean() or np.float32(1)
 
-    def to_gaussian(products: Matrix, their_norms: Matrix) -> Matrix:
+    def to_gaussian(products: Floats32, their_norms: Floats32) -> Floats32:
         products *= 2 * SHARPNESS / size
         products -= SHARPNESS / size * norms
         products -= SHARPNESS / size * their_norms[:, None]

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tracemill.decoding.features.design_matrix import Matrix
+from tracemill.core.arrays import Floats32, Mask
 
 QUANTILE_ROWS = 200
 """Rows that the median and spread are taken from."""
@@ -21,19 +20,19 @@ CONSTANT = 1e-6
 class Scaler:
     """Compresses each feature's tails, then standardises it. Missing values count as the median."""
 
-    median: Matrix
-    slope: Matrix
-    mean: Matrix
-    gain: Matrix
+    median: Floats32
+    slope: Floats32
+    mean: Floats32
+    gain: Floats32
 
-    def __call__(self, values: Matrix) -> Matrix:
+    def __call__(self, values: Floats32) -> Floats32:
         scores = _compress(values, self.median, self.slope)
         scores -= self.mean
         scores *= self.gain
         return scores
 
 
-def standardise(values: Matrix, *, overwrite: bool = False) -> tuple[Scaler, Matrix]:
+def standardise(values: Floats32, *, overwrite: bool = False) -> tuple[Scaler, Floats32]:
     """The scaler of these rows, and their scores: mean 0, and variance 1 unless constant."""
     # Drawn at random, since every nth row could hold one class alone.
     rows = np.random.default_rng(0).permutation(len(values))[:QUANTILE_ROWS]
@@ -56,11 +55,13 @@ def standardise(values: Matrix, *, overwrite: bool = False) -> tuple[Scaler, Mat
     return Scaler(median, slope, mean, gain), scores
 
 
-def _inverse(values: Matrix, varies: NDArray[np.bool_]) -> Matrix:
+def _inverse(values: Floats32, varies: Mask) -> Floats32:
     return np.divide(1, values, out=np.zeros_like(values), where=varies)
 
 
-def _compress(values: Matrix, median: Matrix, slope: Matrix, out: Matrix | None = None) -> Matrix:
+def _compress(
+    values: Floats32, median: Floats32, slope: Floats32, out: Floats32 | None = None
+) -> Floats32:
     scores = np.subtract(values, median, out=out, order="C")
     scores *= slope
     scores[np.isnan(scores)] = 0

@@ -11,14 +11,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
+from tracemill.core.arrays import Floats32, Indices
 from tracemill.decoding.evaluation.scores import Predictor, Scores
-from tracemill.decoding.features.design_matrix import (
-    Indices,
-    Matrix,
-    class_weights,
-    eta_squared,
-    strongest,
-)
+from tracemill.decoding.features.design_matrix import class_weights, eta_squared, strongest
 from tracemill.decoding.models.robust_scaler import standardise
 from tracemill.decoding.models.subspace import SubspaceClassifier
 
@@ -26,7 +21,7 @@ KEPT_FEATURES = 300
 """Standard models see the features that best separate the training rows, which bounds the cost."""
 
 
-def fit_screen(values: Matrix, labels: Indices) -> Callable[[Matrix], Matrix]:
+def fit_screen(values: Floats32, labels: Indices) -> Callable[[Floats32], Floats32]:
     """A map from table rows to the standard scores of the strongest features."""
     kept = strongest(eta_squared(standardise(values)[1], labels), KEPT_FEATURES)
     scaler = standardise(values[:, kept])[0]
@@ -34,7 +29,7 @@ def fit_screen(values: Matrix, labels: Indices) -> Callable[[Matrix], Matrix]:
 
 
 def fit_standard(
-    name: str, scores: Matrix, labels: Indices, n_classes: int, seed: int
+    name: str, scores: Floats32, labels: Indices, n_classes: int, seed: int
 ) -> Predictor:
     """Fit a model with every class weighted alike. Its scores are shares that sum to 1."""
     present, counts = np.unique(labels, return_counts=True)
@@ -43,7 +38,7 @@ def fit_standard(
     with config_context(assume_finite=True, skip_parameter_validation=True):
         model.fit(scores, labels, **weights)
 
-    def predict(rows: Matrix) -> Scores:
+    def predict(rows: Floats32) -> Scores:
         if name in ("knn", "tree", "forest"):
             shares = model.predict_proba(rows) / (counts if name == "knn" else 1)
         else:

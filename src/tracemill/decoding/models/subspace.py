@@ -1,12 +1,13 @@
 """A principal subspace for each class, as with eigenfaces."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from tracemill.core.arrays import Array
 from tracemill.numerics.pca import fit_pca
 
 
@@ -28,7 +29,7 @@ class SubspaceClassifier(ClassifierMixin, BaseEstimator):
         self.ranks_ = [min(count, pca.rank) for pca in self.subspaces_]
         return self
 
-    def reconstruction_error(self, X: ArrayLike) -> NDArray[Any]:
+    def reconstruction_error(self, X: ArrayLike) -> Array:
         """The mean squared error of each row in each class's subspace, shaped (row, class)."""
         check_is_fitted(self)
         rows = validate_data(self, X, reset=False, dtype=(np.float64, np.float32))
@@ -36,11 +37,11 @@ class SubspaceClassifier(ClassifierMixin, BaseEstimator):
         errors = [np.mean((rows - pca.reconstruct(rows, rank)) ** 2, axis=1) for pca, rank in pairs]
         return np.column_stack(errors)
 
-    def decision_function(self, X: ArrayLike) -> NDArray[Any]:
+    def decision_function(self, X: ArrayLike) -> Array:
         """Minus the errors; with two classes, how much better the second one reconstructs."""
         errors = self.reconstruction_error(X)
         return errors[:, 0] - errors[:, 1] if errors.shape[1] == 2 else -errors
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
+    def predict(self, X: ArrayLike) -> Array:
         best = self.reconstruction_error(X).argmin(axis=1)
         return self.classes_[best]

@@ -9,16 +9,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 
+from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.decoding.evaluation.cross_validation import Split, factorize
 from tracemill.decoding.evaluation.scores import Predictor
 from tracemill.decoding.features.definitions import WHOLE_SPECTRUM
 from tracemill.decoding.features.design_matrix import (
     DesignMatrix,
-    Indices,
-    Matrix,
     class_weights,
     eta_squared,
     strongest,
@@ -54,8 +52,8 @@ class Voter:
     best: int = 0
 
     def fit(
-        self, scores: Matrix, labels: Indices, n_classes: int, merit: Matrix
-    ) -> Callable[[Matrix], Matrix]:
+        self, scores: Floats32, labels: Indices, n_classes: int, merit: Floats32
+    ) -> Callable[[Floats32], Floats32]:
         columns = strongest(merit, self.best) if self.columns is None else self.columns
         scale = merit[columns] if self.best else np.float32(1)
         train = scores.take(columns, axis=1)
@@ -77,7 +75,7 @@ def fit_vote(table: DesignMatrix, split: Split) -> Predictor:
         zip(weights[weights > 0], _fit_each(heard, scores, labels, n_classes), strict=True)
     )
 
-    def predict(rows: Matrix) -> Matrix:
+    def predict(rows: Floats32) -> Floats32:
         new = scaler(rows)
         return softmax(STEEPNESS * sum(weight * vote(new) for weight, vote in fitted), axis=1)
 
@@ -85,8 +83,8 @@ def fit_vote(table: DesignMatrix, split: Split) -> Predictor:
 
 
 def _fit_each(
-    voters: list[Voter], scores: Matrix, labels: Indices, n_classes: int
-) -> Iterator[Callable[[Matrix], Matrix]]:
+    voters: list[Voter], scores: Floats32, labels: Indices, n_classes: int
+) -> Iterator[Callable[[Floats32], Floats32]]:
     merit = eta_squared(scores, labels)
     return (voter.fit(scores, labels, n_classes, merit) for voter in voters)
 
@@ -103,7 +101,7 @@ def _voters(table: DesignMatrix) -> list[Voter]:
     return [Voter(True, best=MANY), Voter(True, best=FEW), *fixed]
 
 
-def _weights(voters: list[Voter], scores: Matrix, split: Split) -> NDArray[np.float64]:
+def _weights(voters: list[Voter], scores: Floats32, split: Split) -> Floats:
     """Weights that sum to 1, from how each voter's held-out scores follow the true classes."""
     labels, n_classes = split.labels, len(split.classes)
     votes = np.zeros((len(labels), len(voters), n_classes))

@@ -3,12 +3,12 @@
 import re
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats
 from tracemill.core.events import same_clock
 from tracemill.core.recording import Recording
 from tracemill.core.spike_trains import SpikeTrains
@@ -74,7 +74,7 @@ def export_phy(spikes: xr.Dataset, recording: Recording | None, folder: str | Pa
 def _whole_numbers(path: Path) -> NDArray[np.int64]:
     require_file(path)
     try:
-        values: NDArray[Any] = np.load(path).reshape(-1)
+        values: Array = np.load(path).reshape(-1)
     except (ValueError, EOFError, OSError) as error:
         raise InputError(f"{path} is not a NumPy array ({error}). Copy it again.") from error
     if values.dtype.kind not in "iu" and (values.dtype.kind != "f" or (values % 1 != 0).any()):
@@ -89,9 +89,7 @@ def _sample_rate(path: Path) -> float:
     return float(stated[-1])
 
 
-def _seconds(
-    samples: NDArray[np.int64], rate_hz: float, recording: Recording | None
-) -> NDArray[np.float64]:
+def _seconds(samples: NDArray[np.int64], rate_hz: float, recording: Recording | None) -> Floats:
     if recording is None or not same_clock(recording.rate_hz, rate_hz):
         return samples / rate_hz
     return recording.counted_time_s(samples)

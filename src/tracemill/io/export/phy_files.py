@@ -1,20 +1,19 @@
 """The files of a Phy folder, written from `spikes.nc` and the recording."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats32, Indices
 from tracemill.core.recording import Recording
 from tracemill.errors import InputError
 from tracemill.numerics.chunks import iter_chunks
 from tracemill.numerics.pca import fit_pca
 from tracemill.settings.steps.sorter import SorterSettings
 from tracemill.spikes.metrics.isolation import template_similarity
-from tracemill.spikes.snippets import Indices, SpikeSamples, Stretch, map_stretches
+from tracemill.spikes.snippets import SpikeSamples, Stretch, map_stretches
 from tracemill.spikes.sorter.preprocessing.bandpass import spike_band
 
 UNTRACED_RATE_HZ = 30000.0
@@ -34,8 +33,7 @@ def write_phy_files(spikes: xr.Dataset, recording: Recording | None, folder: Pat
     if recording is not None and "excerpt" in spikes:
         recording = _sorted_channels(spikes, recording)
         places = SpikeSamples(*recording.locate(time_s))
-        firsts = np.cumsum([0, *(segment.n_samples for segment in recording.segments)])
-        samples = firsts[places.segment] + places.sample
+        samples = recording.first_samples[places.segment] + places.sample
         params |= {"dat_path": "recording.dat", "dtype": _write_trace(recording, folder)}
         _write_features(spikes, recording, places, index, folder)
     clusters = ids if ids.min() >= 0 else ids - ids.min()  # Phy has no negative clusters
@@ -69,12 +67,12 @@ def _sorted_channels(spikes: xr.Dataset, recording: Recording) -> Recording:
     return recording.select([recording.names.index(name) for name in names])
 
 
-def _at_least_two(rows: NDArray[Any]) -> NDArray[Any]:
+def _at_least_two(rows: Array) -> Array:
     """phylib squeezes what it loads, so a lone template gets an empty companion."""
     return rows if len(rows) > 1 else np.concatenate([rows, np.zeros_like(rows)])
 
 
-def _template_arrays(spikes: xr.Dataset, recording: Recording | None) -> dict[str, NDArray[Any]]:
+def _template_arrays(spikes: xr.Dataset, recording: Recording | None) -> dict[str, Array]:
     if "template" in spikes:
         templates = spikes["template"].to_numpy().astype(np.float32)
     else:
@@ -122,7 +120,7 @@ def _write_features(
         np.float32
     )
 
-    def scores(stretch: Stretch) -> NDArray[np.float32]:
+    def scores(stretch: Stretch) -> Floats32:
         return axes @ stretch.cut(sites[index[stretch.spikes]])
 
     shape = (len(index), len(axes), sites.shape[1])

@@ -5,12 +5,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tracemill.core.arrays import Array
 from tracemill.errors import NotApplicable
 from tracemill.report.elements import figure
 from tracemill.report.formatting import percent, with_unit
 from tracemill.report.plotting import artists
 from tracemill.report.plotting.decimate import (
-    Array,
     decibels,
     padded,
     stride,

@@ -5,18 +5,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tracemill.core.arrays import Array
 from tracemill.errors import NotApplicable
 from tracemill.messages import listed
 from tracemill.report.elements import figure
 from tracemill.report.formatting import hertz, shortened, with_unit
 from tracemill.report.plotting import artists
-from tracemill.report.plotting.decimate import (
-    Array,
-    finite,
-    log_thinned,
-    mean_of_finite,
-    value_range,
-)
+from tracemill.report.plotting.decimate import finite, log_thinned, mean_of_finite, value_range
 from tracemill.report.plotting.panels import (
     COLOUR_BAR,
     RIGHT,

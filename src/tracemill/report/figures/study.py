@@ -5,9 +5,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tracemill.core.arrays import Array
 from tracemill.report.elements import figure
 from tracemill.report.plotting import artists
-from tracemill.report.plotting.decimate import Array, padded, value_range
+from tracemill.report.plotting.decimate import padded, value_range
 from tracemill.report.plotting.panels import describe, grid, is_lowest, legend, room_for
 from tracemill.report.plotting.style import BLUE, GREY, ORANGE
 from tracemill.report.plotting.ticks import crowd, log_scale, name_ticks

@@ -10,9 +10,10 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.image import AxesImage
 from numpy.typing import ArrayLike
 
+from tracemill.core.arrays import Array
 from tracemill.errors import NotApplicable
 from tracemill.report.formatting import pluralize
-from tracemill.report.plotting.decimate import Array, finite, log_thinned, padded, value_range
+from tracemill.report.plotting.decimate import finite, log_thinned, padded, value_range
 from tracemill.report.plotting.panels import Entry
 from tracemill.report.plotting.style import GREY, INK, MAGNITUDE, PALE, RED
 from tracemill.report.plotting.ticks import (

@@ -1,11 +1,10 @@
 """Cutting data down to what a panel can show, so that drawing time does not follow duration."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Array = NDArray[Any]
+from tracemill.core.arrays import Array
+from tracemill.numerics.subsample import run_means
 
 LOG_POINTS = 1200
 """Points along a logarithmic frequency axis: about one for each pixel."""
@@ -58,8 +57,7 @@ def log_thinned(frequency: Array, values: Array) -> tuple[Array, Array]:
     values, frequency = values[..., frequency > 0], frequency[frequency > 0]
     edges = np.geomspace(frequency[0], frequency[-1], LOG_POINTS)
     firsts = np.unique(np.searchsorted(frequency, edges[:-1]).clip(max=len(frequency) - 1))
-    sizes = np.diff(firsts, append=len(frequency))
-    return np.add.reduceat(frequency, firsts) / sizes, np.add.reduceat(values, firsts, -1) / sizes
+    return run_means(frequency, firsts), run_means(values, firsts)
 
 
 def extremes(time: Array, values: Array, bins: int) -> tuple[Array, Array, Array]:

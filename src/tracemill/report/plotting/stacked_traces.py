@@ -4,9 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from tracemill.core.arrays import Array
 from tracemill.report.formatting import labelled, number, shortened, unit_text
 from tracemill.report.plotting.artists import Colours, curves, name_rows
-from tracemill.report.plotting.decimate import Array, extremes, finite, padded, value_range
+from tracemill.report.plotting.decimate import extremes, finite, padded, value_range
 from tracemill.report.plotting.panels import describe
 from tracemill.report.plotting.style import INK
 from tracemill.report.plotting.ticks import fixed_ticks, inches

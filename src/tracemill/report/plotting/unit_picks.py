@@ -2,8 +2,8 @@
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Indices
 from tracemill.report.plotting.panels import Entry
 from tracemill.report.plotting.style import GREY, PALETTE, distinct_rows, unit_colour
 
@@ -11,20 +11,20 @@ MOST_PANELS, MOST_OVERLAID = 12, 8
 QUALITIES = ("good", "multi", "noise")
 
 
-def _by_merit(spikes: xr.Dataset) -> NDArray[np.intp]:
+def _best_first(spikes: xr.Dataset) -> Indices:
     quality = [QUALITIES.index(name) for name in spikes["quality"].values]
     size = np.nan_to_num(spikes["snr" if "snr" in spikes else "spike_count"].values)
     return np.lexsort((-size, quality))
 
 
-def leading_units(spikes: xr.Dataset, most: int = MOST_PANELS) -> NDArray[np.intp]:
+def leading_units(spikes: xr.Dataset, most: int = MOST_PANELS) -> Indices:
     """The rows of the best units, by quality and then by size, in order of their numbers."""
-    return np.sort(_by_merit(spikes)[:most])
+    return np.sort(_best_first(spikes)[:most])
 
 
-def overlaid_units(spikes: xr.Dataset) -> NDArray[np.intp]:
+def overlaid_units(spikes: xr.Dataset) -> Indices:
     """The rows of the best units that differ in colour, and so can share a panel."""
-    best = _by_merit(spikes)
+    best = _best_first(spikes)
     return np.sort(
         best[distinct_rows(map(unit_colour, spikes["unit"].values[best]))][:MOST_OVERLAID]
     )
@@ -38,7 +38,7 @@ def unit_title(spikes: xr.Dataset, row: int) -> str:
     return f"{unit_name(spikes, row)}, {spikes['quality'].values[row]}"
 
 
-def unit_entries(dataset: xr.Dataset, rows: NDArray[np.intp] | None = None) -> list[Entry]:
+def unit_entries(dataset: xr.Dataset, rows: Indices | None = None) -> list[Entry]:
     """A legend of the units in these rows, or of all."""
     units = dataset["unit"].values
     chosen = np.arange(len(units)) if rows is None else rows

@@ -4,16 +4,15 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.cluster.vq import kmeans2, vq
 
+from tracemill.core.arrays import Floats, Indices
 from tracemill.core.recording import Samples
 from tracemill.numerics.pca import Pca, fit_pca
 from tracemill.settings.steps.spikes import SpikesSettings
 from tracemill.spikes.kmeans.merge_duplicates import join_repeats
 from tracemill.spikes.kmeans.resolve_collisions import relabel_overlaps
 from tracemill.spikes.snippets import (
-    Indices,
     SpikeSamples,
     Stretch,
     extract_snippets,
@@ -48,7 +47,7 @@ class Clusters:
     """
 
     pca: Pca
-    centres: NDArray[np.float64]
+    centres: Floats
     means: Samples
     unit: Indices
     shift: Indices
@@ -147,9 +146,7 @@ def _shifted(
     return SpikeSamples(places.segment, samples).take(order), labels[order]
 
 
-def _random_starts(
-    scores: NDArray[np.float64], count: int, rng: np.random.Generator
-) -> list[NDArray[np.float64]]:
+def _random_starts(scores: Floats, count: int, rng: np.random.Generator) -> list[Floats]:
     distinct = np.unique(scores, axis=0)
     if len(distinct) <= count:
         return [distinct]

@@ -1,10 +1,10 @@
 """Labelling two spikes together where their waveforms overlap."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Indices
 from tracemill.core.recording import Samples
-from tracemill.spikes.snippets import Indices, SpikeSamples, Stretch, map_stretches
+from tracemill.spikes.snippets import SpikeSamples, Stretch, map_stretches
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
 
 
@@ -28,10 +28,10 @@ def relabel_overlaps(
     if not len(first):
         return labels
     involved = np.union1d(first, first + 1)
-    shapes = means.astype(np.float64)
-    rows = shapes.reshape(len(shapes), -1)
+    templates = means.astype(np.float64)
+    rows = templates.reshape(len(templates), -1)
 
-    def gains(stretch: Stretch) -> NDArray[np.float64]:
+    def gains(stretch: Stretch) -> Floats:
         windows = stretch.cut(sites[None]).reshape(len(stretch.rows), -1)
         return windows @ rows.T - np.sum(rows**2, axis=1) / 2
 
@@ -42,8 +42,8 @@ def relabel_overlaps(
     for gap in np.unique(gaps[first])[::-1]:
         early = first[gaps[first] == gap]
         row = np.searchsorted(involved, early)
-        shared = np.einsum("als,bls->ab", shapes[:, gap:], shapes[:, : len(lags) - gap])
+        shared = np.einsum("als,bls->ab", templates[:, gap:], templates[:, : len(lags) - gap])
         joint = gain[row, :, None] + gain[row + 1, None, :] - shared
         best = joint.reshape(len(row), -1).argmax(axis=1)
-        labels[early], labels[early + 1] = np.divmod(best, len(shapes))
+        labels[early], labels[early + 1] = np.divmod(best, len(templates))
     return labels

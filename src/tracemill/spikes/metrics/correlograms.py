@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-Times = NDArray[np.float64]
+from tracemill.core.arrays import Floats, Indices, Times
 
 INTERVAL_EDGES_S: Times = np.linspace(0, 0.1, 201)
 DELAY_EDGES_S = (np.arange(-50, 52) - 0.5) * 0.001
@@ -18,16 +18,14 @@ PAIR_BLOCK = 1 << 14
 """Spikes whose partners are listed at once, which bounds memory in a dense train."""
 
 
-def indices_by_unit(unit: NDArray[np.integer], n_units: int) -> list[NDArray[np.intp]]:
+def indices_by_unit(unit: NDArray[np.integer], n_units: int) -> list[Indices]:
     """The ascending indices of the spikes of each of the units 0 to `n_units` - 1."""
     # Narrow integers are sorted by radix, in linear time.
     order = np.argsort(unit.astype(np.min_scalar_type(n_units)), kind="stable")
     return np.split(order, np.cumsum(np.bincount(unit, minlength=n_units)))[:n_units]
 
 
-def close_pairs(
-    first: Times, second: Times, reach_s: float
-) -> Iterator[tuple[NDArray[np.intp], Times]]:
+def close_pairs(first: Times, second: Times, reach_s: float) -> Iterator[tuple[Indices, Times]]:
     """For every pair within `reach_s`, in blocks: the index in `second`, and second - first."""
     for start in range(0, len(first), PAIR_BLOCK):
         block = first[start : start + PAIR_BLOCK]
@@ -72,7 +70,7 @@ def refractory_pairs(times: Times, duration_s: float, refractory_s: float) -> tu
     return seen, len(times) * (len(times) - 1) * (refractory_s - CENSORED_S) / duration_s
 
 
-def contamination(seen: NDArray[np.float64], chance: NDArray[np.float64]) -> NDArray[np.float64]:
+def contamination(seen: Floats, chance: Floats) -> Floats:
     """The share c of independent intruders, from seen / chance = 1 - (1 - c)²."""
     ratio = np.divide(seen, chance, out=np.zeros_like(chance), where=chance > 0)
     return 1 - np.sqrt(1 - np.minimum(ratio, 1))

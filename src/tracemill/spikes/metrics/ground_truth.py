@@ -8,7 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from tracemill.spikes.metrics.correlograms import Times, close_pairs, indices_by_unit
+from tracemill.core.arrays import Indices, Times
+from tracemill.spikes.metrics.correlograms import close_pairs, indices_by_unit
 
 TOLERANCE_S = 0.0004
 """Two spikes match within this time, as in SpikeForest and SpikeInterface."""
@@ -27,7 +28,7 @@ class Match:
     """For each true unit: the index of its found `unit` (-1 if none), the spikes that they share,
     and by how much the found times follow the true ones."""
 
-    unit: NDArray[np.intp]
+    unit: Indices
     hits: NDArray[np.int64]
     offset_s: Times
 
@@ -69,16 +70,14 @@ def shared_spikes(first: Times, second: Times) -> int:
     return shared
 
 
-def match_waveforms(
-    true: NDArray[np.floating], templates: NDArray[np.floating]
-) -> NDArray[np.intp]:
+def match_waveforms(true: NDArray[np.floating], templates: NDArray[np.floating]) -> Indices:
     """The template that each true waveform resembles most, one to one; -1 where none is left."""
     footprints = np.ptp(templates, axis=1)
     lengths = np.linalg.norm(footprints, axis=1)
-    likeness = np.ptp(true, axis=1) @ footprints.T / np.where(lengths > 0, lengths, 1)
-    misfit = np.full(likeness.shape, np.nan)
+    similarity = np.ptp(true, axis=1) @ footprints.T / np.where(lengths > 0, lengths, 1)
+    misfit = np.full(similarity.shape, np.nan)
     for row, waveform in enumerate(true):
-        for column in np.argsort(-likeness[row], kind="stable")[:CANDIDATES]:
+        for column in np.argsort(-similarity[row], kind="stable")[:CANDIDATES]:
             aligned, _ = align_waveform(waveform, templates[column])
             misfit[row, column] = _misfit(aligned, templates[column])
     unit = np.full(len(true), -1)

@@ -7,13 +7,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.core.recording import Samples
 from tracemill.numerics.robust_stats import robust_sd
 from tracemill.spikes.metrics.correlograms import indices_by_unit
-from tracemill.spikes.snippets import Indices
 from tracemill.spikes.waveforms import Shapes
-
-Floats = NDArray[np.float64]
 
 NEIGHBOURS = 5
 FEWEST_SPIKES = 5
@@ -29,7 +27,7 @@ CUTOFF_SPIKES = 100
 """With fewer, the lowest quantile is mostly chance."""
 
 
-def template_similarity(template: Samples) -> NDArray[np.float32]:
+def template_similarity(template: Samples) -> Floats32:
     """The cosine between every two templates, shaped (unit, unit)."""
     largest = np.abs(template).max(axis=(1, 2), keepdims=True, initial=np.finfo("f4").tiny)
     rows = (template / largest).reshape(len(template), template.shape[1] * template.shape[2])
@@ -37,13 +35,13 @@ def template_similarity(template: Samples) -> NDArray[np.float32]:
     return rows @ rows.T
 
 
-def nearest_units(likeness: NDArray[np.float32], sites: Indices) -> list[Indices]:
+def nearest_units(similarity: Floats32, sites: Indices) -> list[Indices]:
     """For each unit, the few most alike among those that share at least half of its sites."""
     member = np.zeros((len(sites), sites.max(initial=0) + 2), np.float32)
     np.put_along_axis(member, sites, 1, axis=1)
     shared = member[:, :-1] @ member[:, :-1].T
     near = (2 * shared >= np.diag(shared)[:, None]) & ~np.eye(len(sites), dtype=bool)
-    order = np.argsort(-likeness, axis=1, kind="stable")
+    order = np.argsort(-similarity, axis=1, kind="stable")
     return [ranked[row[ranked]][:NEIGHBOURS] for ranked, row in zip(order, near, strict=True)]
 
 
@@ -152,7 +150,7 @@ def _matched_filter(cloud: Samples, trace: Samples) -> tuple[float, float]:
     return max(float(np.median(scores)), 0.0) / spread / np.sqrt(signal_share), float(cycles)
 
 
-def _whitener(scatter: NDArray[np.floating]) -> NDArray[np.float32]:
+def _whitener(scatter: NDArray[np.floating]) -> Floats32:
     """The matrix that whitens noise with this covariance, up to a factor."""
     level = np.diag(scatter).mean() or 1.0
     regular = scatter.astype(np.float64) / level + RIDGE * np.eye(len(scatter))

@@ -4,16 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 from scipy.special import pdtrc
 
+from tracemill.core.arrays import Floats, Floats32, Indices, Mask
 from tracemill.core.variables import quantity, text
 from tracemill.spikes.metrics import correlograms, isolation
-from tracemill.spikes.snippets import Indices
 from tracemill.spikes.units import Units
 from tracemill.spikes.waveforms import Shapes, peak_sizes
 
-Measures = dict[str, NDArray[np.float64]]
+Measures = dict[str, Floats]
 
 NOISE_SPIKES = 10
 """Fewer spikes than this are a chance meeting of overlaps or artefacts."""
@@ -134,9 +133,7 @@ def quality_variables(
     }
 
 
-def _duplicate_shares(
-    units: Units, neighbours: list[Indices], peak: NDArray[np.float32]
-) -> NDArray[np.float64]:
+def _duplicate_shares(units: Units, neighbours: list[Indices], peak: Floats32) -> Floats:
     weight = units.counts * peak.astype(np.float64) ** 2
     rank = np.argsort(np.argsort(weight, kind="stable"))
     return np.array(
@@ -155,7 +152,7 @@ def _known(units: Units, measures: Measures) -> Measures:
     return dict.fromkeys([*MEANINGS, "contamination_p", "host_distance"], unknown) | measures
 
 
-def _noise_tests(units: Units, measures: Measures) -> dict[str, NDArray[np.bool_]]:
+def _noise_tests(units: Units, measures: Measures) -> dict[str, Mask]:
     known = _known(units, measures)
     return {
         "too few spikes": units.counts < NOISE_SPIKES,
@@ -165,7 +162,7 @@ def _noise_tests(units: Units, measures: Measures) -> dict[str, NDArray[np.bool_
     }
 
 
-def _multi_tests(units: Units, measures: Measures) -> dict[str, NDArray[np.bool_]]:
+def _multi_tests(units: Units, measures: Measures) -> dict[str, Mask]:
     known = _known(units, measures)
     return {
         "few spikes": units.counts < GOOD_SPIKES,
@@ -180,6 +177,6 @@ def _multi_tests(units: Units, measures: Measures) -> dict[str, NDArray[np.bool_
     }
 
 
-def _first_reasons(tests: dict[str, NDArray[np.bool_]]) -> list[str]:
+def _first_reasons(tests: dict[str, Mask]) -> list[str]:
     """For each unit, the first test that it fails, or ""."""
     return np.select(list(tests.values()), list(tests), "").tolist()

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Floats32, Indices, Mask
+
 
 @dataclass(frozen=True, eq=False)
 class Sorting:
@@ -29,19 +31,19 @@ class Sorting:
     `drift_time_s`; it has no rows where drift was not tracked. `notes` are for the user.
     """
 
-    segment: NDArray[np.intp]
+    segment: Indices
     sample: NDArray[np.int64]
-    time_s: NDArray[np.float64]
+    time_s: Floats
     unit: NDArray[np.int64]
-    amplitude: NDArray[np.float32]
-    depth_um: NDArray[np.float32]
-    template: NDArray[np.float32]
-    lag_s: NDArray[np.float64]
-    position_um: NDArray[np.float64]
-    used: NDArray[np.bool_]
-    noise: NDArray[np.float32]
+    amplitude: Floats32
+    depth_um: Floats32
+    template: Floats32
+    lag_s: Floats
+    position_um: Floats
+    used: Mask
+    noise: Floats32
     band_hz: tuple[float, float]
     groups: tuple[str, ...]
-    drift_time_s: NDArray[np.float64]
-    drift_um: NDArray[np.float64]
+    drift_time_s: Floats
+    drift_um: Floats
     notes: tuple[str, ...] = ()

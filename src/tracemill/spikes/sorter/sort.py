@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.core.recording import Recording
 from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.settings.steps.sorter import SorterSettings
 from tracemill.spikes.sorter.clustering.learn_templates import learn
-from tracemill.spikes.sorter.detection.waveform_basis import Floats, basis
+from tracemill.spikes.sorter.detection.collect_waveforms import concatenate
+from tracemill.spikes.sorter.detection.waveform_basis import basis
 from tracemill.spikes.sorter.matching.estimate_motion import Drift
 from tracemill.spikes.sorter.matching.template_set import MatchedSpikes
 from tracemill.spikes.sorter.matching.templates import Template
@@ -32,13 +34,13 @@ BEFORE_S, AFTER_S = 0.001, 0.002
 class _Unit:
     """A unit's spikes, and its `waveform` (lag, site) on the recording's `channels`."""
 
-    segment: NDArray[np.intp]
+    segment: Indices
     sample: NDArray[np.int64]
-    amplitude: NDArray[np.float32]
-    depth_um: NDArray[np.float64]
-    channels: NDArray[np.intp]
-    waveform: Floats
-    position_um: NDArray[np.float64]
+    amplitude: Floats32
+    depth_um: Floats
+    channels: Indices
+    waveform: Floats32
+    position_um: Floats
 
     @property
     def rank(self) -> tuple[int, float]:
@@ -70,7 +72,7 @@ def sort(
         model, drifts[name] = learn(stream, settings, seed)
         if not model.templates:
             continue
-        found = MatchedSpikes.join(list(stream.map(model.match, stream.spans())))
+        found = concatenate(list(stream.map(model.match, stream.spans())))
         units += [
             _describe(model.templates[index], found, index, stream, channels, lags, drifts[name])
             for index in model.units(found, recording.duration_s)
@@ -78,7 +80,7 @@ def sort(
     return _assemble(band, sorted(units, key=lambda unit: unit.rank), lags, drifts)
 
 
-def _physical(template: Template, whitener: Whitener) -> Floats:
+def _physical(template: Template, whitener: Whitener) -> Floats32:
     """The template with its whitening undone, shaped (sample, site) at the recording's rate."""
     mixing = whitener.matrix[np.ix_(template.channels, template.channels)]
     return (np.linalg.solve(mixing, template.mean) @ basis() @ whitener.window_inverse).T
@@ -89,8 +91,8 @@ def _describe(
     found: MatchedSpikes,
     index: int,
     stream: WhiteStream,
-    channels: NDArray[np.intp],
-    lags: NDArray[np.intp],
+    channels: Indices,
+    lags: Indices,
     drift: Drift | None,
 ) -> _Unit:
     """One unit in the recording's own terms, with its spikes moved to its largest extreme."""
@@ -122,7 +124,7 @@ def _describe(
 
 
 def _assemble(
-    band: SpikeBand, units: list[_Unit], lags: NDArray[np.intp], drifts: dict[str, Drift | None]
+    band: SpikeBand, units: list[_Unit], lags: Indices, drifts: dict[str, Drift | None]
 ) -> Sorting:
     recording = band.recording
     template = np.zeros((len(units), len(lags), len(recording.channels)), np.float32)

@@ -8,11 +8,12 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from PIL import Image, ImageFilter
 
+from tracemill.core.arrays import Array
 from tracemill.report.elements import figure
 from tracemill.report.figures.decoding.performance import accuracy_axis, roc_axes
 from tracemill.report.formatting import labelled, number, percent, pluralize, shortened, unit_text
 from tracemill.report.plotting import artists
-from tracemill.report.plotting.decimate import Array, stride
+from tracemill.report.plotting.decimate import stride
 from tracemill.report.plotting.panels import (
     Entry,
     describe,

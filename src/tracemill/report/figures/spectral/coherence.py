@@ -5,11 +5,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tracemill.core.arrays import Array
 from tracemill.numerics.subsample import subsample_linspace
 from tracemill.report.elements import figure
 from tracemill.report.formatting import hertz, number, percent, pluralize, shortened
 from tracemill.report.plotting import artists
-from tracemill.report.plotting.decimate import Array, log_thinned, mean_of_finite, stride
+from tracemill.report.plotting.decimate import log_thinned, mean_of_finite, stride
 from tracemill.report.plotting.panels import (
     BOTTOM,
     COLOUR_BAR,

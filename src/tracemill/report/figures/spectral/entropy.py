@@ -6,19 +6,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from natsort import natsorted
 
+from tracemill.core.arrays import Array
 from tracemill.errors import NotApplicable
 from tracemill.report.elements import figure
 from tracemill.report.formatting import pluralize
 from tracemill.report.plotting import artists
 from tracemill.report.plotting.channel_picks import mean_title, primary_rows
-from tracemill.report.plotting.decimate import (
-    Array,
-    finite,
-    mean_of_finite,
-    padded,
-    stride,
-    value_range,
-)
+from tracemill.report.plotting.decimate import finite, mean_of_finite, padded, stride, value_range
 from tracemill.report.plotting.panels import (
     BOTTOM,
     COLOUR_BAR,

@@ -5,13 +5,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tracemill.core.arrays import Array
 from tracemill.errors import NotApplicable
 from tracemill.report.elements import figure
 from tracemill.report.formatting import shortened, unit_text, with_unit
 from tracemill.report.plotting import artists
 from tracemill.report.plotting.channel_picks import mean_title
 from tracemill.report.plotting.decimate import (
-    Array,
     decibels,
     finite,
     mean_of_finite,

@@ -5,6 +5,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tracemill.core.arrays import Array
 from tracemill.errors import NotApplicable
 from tracemill.numerics.subsample import subsample_linspace
 from tracemill.report.elements import figure
@@ -12,7 +13,6 @@ from tracemill.report.formatting import hertz, percent, unit_text, with_unit
 from tracemill.report.plotting import artists
 from tracemill.report.plotting.channel_picks import mean_title, primary_rows
 from tracemill.report.plotting.decimate import (
-    Array,
     decibels,
     log_thinned,
     mean_of_finite,
@@ -182,7 +182,7 @@ def envelope(spectra: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
         spectra[f"excerpt_{name}"].values[0, 0] for name in ("filtered", "amplitude", "phase")
     )
     artists.require_values(phase, "The channel has no signal in the band.")
-    drawing, (wave, angle, course, rhythm) = panels(
+    drawing, (wave, angle, over_time, rhythm) = panels(
         (3, 2), 2, height=1.45, legend=True, row_gap=0.85
     )
     wave.plot(time, filtered, color=GREY, linewidth=0.7)
@@ -203,12 +203,12 @@ def envelope(spectra: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     colours = [INK, PINK, GREY][: len(bands)]
     entries: list[Entry] = list(zip(bands, colours, strict=True))
     clock = TimeAxis(spectra["envelope_time_start"].values, spectra["envelope_time_stop"].values)
-    clock.steps(course, spectra["envelope"].values[: len(bands), 0], colours)
-    course.set_ylim(bottom=0)
-    clock.apply(course)
-    describe(course, y=with_unit("RMS amplitude", spectra["envelope"]))
+    clock.steps(over_time, spectra["envelope"].values[: len(bands), 0], colours)
+    over_time.set_ylim(bottom=0)
+    clock.apply(over_time)
+    describe(over_time, y=with_unit("RMS amplitude", spectra["envelope"]))
     _envelope_spectrum(rhythm, spectra, colours)
-    legend(drawing, entries + clock.mark_events(course, events))
+    legend(drawing, entries + clock.mark_events(over_time, events))
     return drawing
 
 

@@ -5,11 +5,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tracemill.core.arrays import Array
 from tracemill.errors import NotApplicable
 from tracemill.report.elements import figure
 from tracemill.report.formatting import duration, hundredths, pluralize, with_unit
 from tracemill.report.plotting import artists
-from tracemill.report.plotting.decimate import Array, padded, symmetric_range, value_range
+from tracemill.report.plotting.decimate import padded, symmetric_range, value_range
 from tracemill.report.plotting.panels import (
     COLOUR_BAR,
     RIGHT,

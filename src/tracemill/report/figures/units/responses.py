@@ -5,11 +5,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tracemill.core.arrays import Array
 from tracemill.errors import NotApplicable
 from tracemill.report.elements import figure
 from tracemill.report.formatting import hertz, with_unit
 from tracemill.report.plotting import artists
-from tracemill.report.plotting.decimate import Array, log_thinned, stride, value_range
+from tracemill.report.plotting.decimate import log_thinned, stride, value_range
 from tracemill.report.plotting.panels import describe, legend, panels
 from tracemill.report.plotting.style import GREY, class_colours, distinct_rows, unit_colour
 from tracemill.report.plotting.ticks import log_scale, whole_ticks
@@ -19,10 +20,10 @@ MOST_UNITS, MOST_CURVES, MOST_LABELS = 4, 6, 8
 MOST_TICKS = 5000
 
 
-def _highest(merit: Array, most: int) -> Array:
-    """The rows of the units with the highest finite merit, in their own order."""
-    order = np.argsort(-np.nan_to_num(merit, nan=-np.inf), kind="stable")
-    return np.sort(order[np.isfinite(merit[order])][:most])
+def _highest(strength: Array, most: int) -> Array:
+    """The rows of the units with the highest finite strength, in their own order."""
+    order = np.argsort(-np.nan_to_num(strength, nan=-np.inf), kind="stable")
+    return np.sort(order[np.isfinite(strength[order])][:most])
 
 
 @figure(
@@ -86,8 +87,10 @@ def _raster(axes: Axes, encoding: xr.Dataset, row: int, colours: dict[str, str])
 )
 def field(encoding: xr.Dataset) -> Figure:
     coherent, counts = "spike_field_coherence" in encoding, encoding["field_spikes"].values
-    merit = np.fmax.reduce(encoding["spike_field_coherence"].values, axis=1) if coherent else counts
-    rows = _highest(np.where(counts > 0, merit, np.nan), MOST_CURVES)
+    strength = (
+        np.fmax.reduce(encoding["spike_field_coherence"].values, axis=1) if coherent else counts
+    )
+    rows = _highest(np.where(counts > 0, strength, np.nan), MOST_CURVES)
     rows = rows[distinct_rows(map(unit_colour, encoding["unit"].values[rows]))]
     drawing, row = panels(1 + coherent, height=1.9, legend=True)
     colours = [unit_colour(unit) for unit in encoding["unit"].values[rows]]

@@ -5,11 +5,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tracemill.core.arrays import Array
 from tracemill.errors import NotApplicable
 from tracemill.report.elements import figure
 from tracemill.report.formatting import percent, with_unit
 from tracemill.report.plotting import artists
-from tracemill.report.plotting.decimate import Array, padded, stride, value_range
+from tracemill.report.plotting.decimate import padded, stride, value_range
 from tracemill.report.plotting.panels import describe, grid, legend, outer_labels, panels
 from tracemill.report.plotting.style import GREY, INK, PALETTE, unit_colour
 from tracemill.report.plotting.ticks import whole_ticks

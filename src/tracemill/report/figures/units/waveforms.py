@@ -8,11 +8,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tracemill.core.arrays import Array
 from tracemill.errors import NotApplicable
 from tracemill.report.elements import figure
 from tracemill.report.formatting import number, percent, pluralize, with_unit
 from tracemill.report.plotting import artists
-from tracemill.report.plotting.decimate import Array, padded, stride, value_range
+from tracemill.report.plotting.decimate import padded, stride, value_range
 from tracemill.report.plotting.panels import describe, grid, legend, outer_labels, panels, room_for
 from tracemill.report.plotting.stacked_traces import StackedTraces
 from tracemill.report.plotting.style import FAINT, GREY, INK, PALE, unit_colour

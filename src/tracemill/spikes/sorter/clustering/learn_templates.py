@@ -4,16 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Indices
 from tracemill.core.recording import Span
 from tracemill.numerics.chunks import parallel_map
+from tracemill.numerics.subsample import span_samples
 from tracemill.settings.steps.sorter import SorterSettings
 from tracemill.spikes.sorter.clustering.remove_false_units import find_overlaps, is_echo
 from tracemill.spikes.sorter.clustering.split_merge import FEWEST_SPIKES, Cluster, SplitMerge
 from tracemill.spikes.sorter.detection.collect_waveforms import (
     DetectedWaveforms,
     collect,
+    concatenate,
     indices_by,
 )
 from tracemill.spikes.sorter.detection.waveform_basis import cut_features
@@ -41,46 +43,48 @@ def learn(
         stream.spans(min(max(share * duration_s, SHORTEST_S), settings.learn_s)) for share in ROUNDS
     )
     stream.keep(later[-1])
-    layout = plan_neighbourhoods(stream, settings.threshold_sd)
+    neighbourhoods = plan_neighbourhoods(stream, settings.threshold_sd)
     moments = np.array([stream.recording.time_s(span.segment, span.start) for span in later[-1]])
-    course = TemplateInterpolator.of_time(moments if settings.track_drift else moments[:1])
-    model = TemplateSet(stream, layout, course, [], duration_s)
-    events, found = _survey(model, first, seed)
+    interpolator = TemplateInterpolator.of_time(moments if settings.track_drift else moments[:1])
+    model = TemplateSet(stream, neighbourhoods, interpolator, [], duration_s)
+    waveforms, found = _collect_spikes(model, first, seed)
     whitening = stream.whitener.matrix
-    drift = estimate_drift(events, layout, whitening) if settings.track_drift else None
-    if drift and drift.matters and layout.positions is not None:
-        model.course = TemplateInterpolator.of_drift(
-            drift.time_s, drift.shift_um, layout.positions, whitening
+    drift = estimate_drift(waveforms, neighbourhoods, whitening) if settings.track_drift else None
+    if drift and drift.matters and neighbourhoods.positions is not None:
+        model.interpolator = TemplateInterpolator.of_drift(
+            drift.time_s, drift.shift_um, neighbourhoods.positions, whitening
         )
-        events = _rehomed(events, drift, layout.positions)
-    model = _improved(model, events, found, _duration_s(stream, first))
+        waveforms = _rehomed(waveforms, drift, neighbourhoods.positions)
+    model = _improved(model, waveforms, found, _duration_s(stream, first))
     for spans in later:
         if not model.templates and spans == first:
             break
-        del events
-        events, found = _survey(model, spans, seed)
-        model = _improved(model, events, found, _duration_s(stream, spans))
+        del waveforms
+        waveforms, found = _collect_spikes(model, spans, seed)
+        model = _improved(model, waveforms, found, _duration_s(stream, spans))
     return model, drift
 
 
 def _duration_s(stream: WhiteStream, spans: Sequence[Span]) -> float:
-    return sum(span.stop - span.start for span in spans) / stream.recording.rate_hz
+    return span_samples(spans) / stream.recording.rate_hz
 
 
-def _survey(
+def _collect_spikes(
     model: TemplateSet, spans: Sequence[Span], seed: int
 ) -> tuple[DetectedWaveforms, MatchedSpikes]:
     """Every matched spike with the others subtracted, and every peak that is left over."""
-    layout, recording = model.layout, model.stream.recording
+    neighbourhoods, recording = model.neighbourhoods, model.stream.recording
     homes = np.array([one.channels[0] for one in model.templates], np.intp)
 
-    def survey(piece: WhitenedChunk) -> tuple[DetectedWaveforms, MatchedSpikes]:
+    def detect(piece: WhitenedChunk) -> tuple[DetectedWaveforms, MatchedSpikes]:
         found = model.match(piece)
         unit = found.spikes["unit"]
-        peak_home, peak_position = layout.find_peaks(piece, RESIDUAL_SHARE if len(homes) else 1.0)
+        peak_home, peak_position = neighbourhoods.find_peaks(
+            piece, RESIDUAL_SHARE if len(homes) else 1.0
+        )
         home = np.concatenate([homes[unit], peak_home])
         position = np.concatenate([found.spikes["position"], peak_position])
-        features = cut_features(piece.trace, position, layout.patch[home])
+        features = cut_features(piece.trace, position, neighbourhoods.patch[home])
         if len(unit):
             subtracted = model.bank_at(piece.middle_s)[2][unit]
             features[: len(unit)] += found.spikes["amplitude"][:, None, None] * subtracted
@@ -92,66 +96,67 @@ def _survey(
     parts: list[MatchedSpikes] = []
 
     def batches() -> Iterator[DetectedWaveforms]:
-        for events, found in model.stream.map(survey, spans):
+        for waveforms, found in model.stream.map(detect, spans):
             parts.append(found)
-            yield events
+            yield waveforms
 
-    events = collect(batches(), len(homes) + len(layout.patch), layout.patch)
-    return events, MatchedSpikes.join(parts)
+    waveforms = collect(batches(), len(homes) + len(neighbourhoods.patch), neighbourhoods.patch)
+    return waveforms, concatenate(parts)
 
 
-def _rehomed(
-    events: DetectedWaveforms, drift: Drift, positions: NDArray[np.float64]
-) -> DetectedWaveforms:
+def _rehomed(waveforms: DetectedWaveforms, drift: Drift, positions: Floats) -> DetectedWaveforms:
     """The peaks, each assigned to the channel that it would lie on with no drift."""
-    source = np.empty(len(events), np.intp)
-    for own in indices_by(events.home):
-        shift = np.interp(events.time_s[own], drift.time_s, drift.shift_um)
-        apart = positions - positions[events.home[own[0]]]
+    source = np.empty(len(waveforms), np.intp)
+    for own in indices_by(waveforms.home):
+        shift = np.interp(waveforms.time_s[own], drift.time_s, drift.shift_um)
+        apart = positions - positions[waveforms.home[own[0]]]
         source[own] = np.argmin(apart[:, 0] ** 2 + (apart[:, 1] + shift[:, None]) ** 2, axis=1)
-    return replace(events, source=source)
+    return replace(waveforms, source=source)
 
 
 def _improved(
-    model: TemplateSet, events: DetectedWaveforms, found: MatchedSpikes, duration_s: float
+    model: TemplateSet, waveforms: DetectedWaveforms, found: MatchedSpikes, duration_s: float
 ) -> TemplateSet:
-    """New templates from a survey: old units split or merged, and new ones from what was left."""
-    patch, known = model.layout.patch, len(model.templates)
-    regrouper = SplitMerge(patch, model.course)
+    """New templates from one pass: old units split or merged, and new ones from what was left."""
+    patch, known = model.neighbourhoods.patch, len(model.templates)
+    split_merge = SplitMerge(patch, model.interpolator)
     units = set(model.units(found, duration_s))
     energy = np.array([one.energy for one in model.templates])
     unit = found.spikes["unit"]
     rate_hz = np.bincount(unit, minlength=known) / duration_s
 
-    def split(own: NDArray[np.intp]) -> list[Cluster]:
-        source = events.source[own[0]]
+    def split(own: Indices) -> list[Cluster]:
+        source = waveforms.source[own[0]]
         if source < known:
-            return regrouper.split_unit(events[own]) if source in units else []
+            return split_merge.split_unit(waveforms[own]) if source in units else []
         # A peak that is locked to any matched spike, however small, is what that fit left.
         return [
             one
-            for one in regrouper.split_peaks(events[own].around(source - known, patch))
+            for one in split_merge.split_peaks(waveforms[own].around(source - known, patch))
             if not is_echo(
-                one.events.time_s, found.time_s, unit, 1 + energy / one.template.energy, rate_hz
+                one.waveforms.time_s, found.time_s, unit, 1 + energy / one.template.energy, rate_hz
             )
         ]
 
-    sources = [own for own in indices_by(events.source) if len(own) >= FEWEST_SPIKES]
+    sources = [own for own in indices_by(waveforms.source) if len(own) >= FEWEST_SPIKES]
     parts = parallel_map(split, sources, model.stream.threads)
-    clusters = regrouper.merge([one for part in parts for one in part])
+    clusters = split_merge.merge([one for part in parts for one in part])
     templates = [_centred(one.template, patch) for one in clusters]
-    model = TemplateSet(model.stream, model.layout, model.course, templates, duration_s)
+    model = TemplateSet(
+        model.stream, model.neighbourhoods, model.interpolator, templates, duration_s
+    )
     if not templates:
         return model
-    bank, filters, _ = model.bank(float(np.median(model.course.states)))
+    bank, filters, _ = model.bank(float(np.median(model.interpolator.states)))
     overlaps = find_overlaps(bank, filters, [one.count for one in templates], duration_s)
     templates = [one for one, overlap in zip(templates, overlaps, strict=True) if not overlap]
-    return TemplateSet(model.stream, model.layout, model.course, templates, duration_s)
+    return TemplateSet(
+        model.stream, model.neighbourhoods, model.interpolator, templates, duration_s
+    )
 
 
-def _centred(template: Template, patch: NDArray[np.intp]) -> Template:
+def _centred(template: Template, patch: Indices) -> Template:
     """The template on the patch of its strongest channel."""
-    power = np.einsum("j,jsk->s", template.occupancy, template.knots**2)
-    channels = patch[template.channels[power.argmax()]]
+    channels = patch[template.channels[template.site_power.argmax()]]
     mean = replace(template, knots=template.mean[None]).on(channels)[0]
     return replace(template, channels=channels, knots=template.on(channels), mean=mean)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Floats32, Mask
 from tracemill.spikes.sorter.clustering.split_merge import FEWEST_SPIKES
 from tracemill.spikes.sorter.detection.matched_filter import Filters
 from tracemill.spikes.sorter.detection.waveform_basis import WINDOW
@@ -29,18 +30,18 @@ OVERLAP_S, OVERLAP_LEFT = 0.003, 0.25
 within this span of each other as often as it does."""
 
 
-def is_convincing(gain: NDArray[np.float32]) -> bool:
+def is_convincing(gain: Floats32) -> bool:
     return len(gain) >= FEWEST_SPIKES and bool(
         np.median(gain) >= LEAST_GAIN + SELF_GAIN / len(gain)
     )
 
 
 def is_echo(
-    time_s: NDArray[np.float64],
-    spike_s: NDArray[np.float64],
+    time_s: Floats,
+    spike_s: Floats,
     spike_unit: NDArray[np.integer],
-    energy_ratio: NDArray[np.float64],
-    rate_hz: NDArray[np.float64],
+    energy_ratio: Floats,
+    rate_hz: Floats,
 ) -> bool:
     """Whether `time_s` are locked to the ascending spikes of larger units.
 
@@ -59,9 +60,7 @@ def is_echo(
     return False
 
 
-def find_overlaps(
-    bank: Bank, filters: Filters, counts: Sequence[float], duration_s: float
-) -> NDArray[np.bool_]:
+def find_overlaps(bank: Bank, filters: Filters, counts: Sequence[float], duration_s: float) -> Mask:
     """Which templates are no more than two commoner ones that happened to fire together."""
     count = np.array(counts)
     overlaps = np.zeros(len(count), bool)

@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.numerics.pca import fit_pca
 from tracemill.numerics.robust_stats import robust_sd
 from tracemill.spikes.sorter.clustering.unimodal_split import cluster_unimodal, deepest_valley
-from tracemill.spikes.sorter.detection.collect_waveforms import DetectedWaveforms, indices_by
+from tracemill.spikes.sorter.detection.collect_waveforms import (
+    DetectedWaveforms,
+    concatenate,
+    indices_by,
+)
 from tracemill.spikes.sorter.detection.waveform_basis import (
     FEATURES,
     PHASES,
-    Floats,
     feature_delays,
     without_jitter,
 )
@@ -77,37 +80,36 @@ SHIFT_REACH, POOLED_SHIFT = 12, 2
 
 
 class Cluster(NamedTuple):
-    events: DetectedWaveforms
+    waveforms: DetectedWaveforms
     template: Template
 
 
 @dataclass(frozen=True, eq=False)
 class SplitMerge:
-    """Makes clusters on the channels' `patch`es, with templates that follow `course`."""
+    """Makes clusters on the channels' `patch`es, with templates that follow `interpolator`."""
 
-    patch: NDArray[np.intp]
-    course: TemplateInterpolator
+    patch: Indices
+    interpolator: TemplateInterpolator
 
-    def cluster(self, events: DetectedWaveforms) -> Cluster:
-        return Cluster(events, fit_template(events, self.patch, self.course))
+    def cluster(self, waveforms: DetectedWaveforms) -> Cluster:
+        return Cluster(waveforms, fit_template(waveforms, self.patch, self.interpolator))
 
-    def split_peaks(self, events: DetectedWaveforms) -> list[Cluster]:
+    def split_peaks(self, waveforms: DetectedWaveforms) -> list[Cluster]:
         """Clusters among peaks that share a home, compared as they would be with no drift."""
-        near = events.features[:, :NEAREST]
-        if self.course.from_knot is not None:
-            sites = self.patch[events.home[0]]
-            undo = self.course.from_knot[:, sites[:NEAREST, None], sites]
-            near = np.tensordot(self._shares(events), undo, 1) @ events.features
-        return self._split(events, near)
+        near = waveforms.features[:, :NEAREST]
+        if self.interpolator.from_knot is not None:
+            sites = self.patch[waveforms.home[0]]
+            undo = self.interpolator.from_knot[:, sites[:NEAREST, None], sites]
+            near = np.tensordot(self._shares(waveforms), undo, 1) @ waveforms.features
+        return self._split(waveforms, near)
 
-    def split_unit(self, events: DetectedWaveforms) -> list[Cluster]:
-        """Clusters among one template's spikes, once its change along the course is taken off."""
-        whole = self.cluster(events)
-        power = np.einsum("j,jsk->s", whole.template.occupancy, whole.template.knots**2)
-        sites = np.argsort(-power, kind="stable")[:NEAREST]
+    def split_unit(self, waveforms: DetectedWaveforms) -> list[Cluster]:
+        """Clusters among one template's spikes, once its change between knots is taken off."""
+        whole = self.cluster(waveforms)
+        sites = np.argsort(-whole.template.site_power, kind="stable")[:NEAREST]
         change = (whole.template.knots - whole.template.usual)[:, sites]
-        near = events.features[:, sites] - np.tensordot(self._shares(events), change, 1)
-        return self._split(events, without_jitter(near, whole.template.usual[sites]), whole)
+        near = waveforms.features[:, sites] - np.tensordot(self._shares(waveforms), change, 1)
+        return self._split(waveforms, without_jitter(near, whole.template.usual[sites]), whole)
 
     def merge(self, clusters: Sequence[Cluster]) -> list[Cluster]:
         """Each cluster, from the largest down, joins the most alike larger one that it fits."""
@@ -123,8 +125,8 @@ class SplitMerge:
             hosts = [
                 host for host in np.flatnonzero(overlap[index] > ALIKE).tolist() if host in kept
             ]
-            likeness = [(*_compare(kept[host].template, small.template), host) for host in hosts]
-            for cosine, distance, shift, host in sorted(likeness, key=lambda one: one[1])[:3]:
+            similarity = [(*_compare(kept[host].template, small.template), host) for host in hosts]
+            for cosine, distance, shift, host in sorted(similarity, key=lambda one: one[1])[:3]:
                 if cosine > ALIKE and (
                     merged := self._merged(kept[host], small, cosine, distance, shift)
                 ):
@@ -134,33 +136,33 @@ class SplitMerge:
                 kept[index] = small
         return list(kept.values())
 
-    def _shares(self, events: DetectedWaveforms) -> Floats:
-        return self.course.weights(self.course.state(events.time_s))
+    def _shares(self, waveforms: DetectedWaveforms) -> Floats32:
+        return self.interpolator.weights(self.interpolator.state(waveforms.time_s))
 
     def _split(
-        self, events: DetectedWaveforms, near: Floats, whole: Cluster | None = None
+        self, waveforms: DetectedWaveforms, near: Floats32, whole: Cluster | None = None
     ) -> list[Cluster]:
         rows = _rows(near)
         parts = indices_by(cluster_unimodal(rows, APART, NOISE_VARIANCE))
         if whole and len(parts) == 1:
-            parts = _cut_by_refractoriness(rows, events.time_s) or parts
+            parts = _cut_by_refractoriness(rows, waveforms.time_s) or parts
         if whole and len(parts) == 1:
             return [whole]
-        return [self.cluster(events[part]) for part in parts if len(part) >= FEWEST_SPIKES]
+        return [self.cluster(waveforms[part]) for part in parts if len(part) >= FEWEST_SPIKES]
 
     def _merged(
         self, large: Cluster, small: Cluster, cosine: float, distance: float, shift: int
     ) -> Cluster | None:
         """The two as one cluster, or None if they are two. `_compare` gives the other arguments."""
-        moved = small.events.around(large.events.home[0], self.patch)
+        moved = small.waveforms.around(large.waveforms.home[0], self.patch)
         if shift:
             delay = feature_delays(SHIFT_REACH)[SHIFT_REACH * PHASES + shift]
             shifted = moved.features.reshape(-1, FEATURES) @ delay
             moved = replace(moved, features=shifted.reshape(moved.features.shape))
-        tolerance = 1 if self.course.to_knot is None else DRIFT_TOLERANCE
+        tolerance = 1 if self.interpolator.to_knot is None else DRIFT_TOLERANCE
         apart = np.sqrt(max(distance, 0)) / tolerance
         needed = np.interp(apart, *EVIDENCE_NEEDED, right=np.inf)
-        evidence = _one_neuron_evidence(large.events.time_s, moved.time_s)
+        evidence = _one_neuron_evidence(large.waveforms.time_s, moved.time_s)
         if (
             evidence < min(needed, TWO_NEURONS)
             and distance * large.template.energy > LEAST_GAP_SD**2
@@ -175,7 +177,7 @@ class SplitMerge:
                 return None
         if abs(shift) > POOLED_SHIFT * PHASES:
             return large
-        return self.cluster(DetectedWaveforms.join([large.events, moved]))
+        return self.cluster(concatenate([large.waveforms, moved]))
 
     def _one_mode(
         self, large: Cluster, moved: DetectedWaveforms, other: Template, depth: float
@@ -190,11 +192,13 @@ class SplitMerge:
         )
         sites = np.argsort(-power, kind="stable")[:NEAREST]
         sides, usual = [], large.template.knots[np.argmax(counts.min(axis=0))]
-        for events in (large.events, moved):
-            shares = self._shares(events)
+        for waveforms in (large.waveforms, moved):
+            shares = self._shares(waveforms)
             there = np.flatnonzero(shares @ shared > 0.5)
             expected = np.tensordot(shares[there], large.template.knots[:, sites], 1)
-            left = without_jitter(events.features[there[:, None], sites] - expected, usual[sites])
+            left = without_jitter(
+                waveforms.features[there[:, None], sites] - expected, usual[sites]
+            )
             sides.append(
                 left[..., :MERGE_FEATURES].reshape(len(there), len(sites) * MERGE_FEATURES)
             )
@@ -217,7 +221,7 @@ class SplitMerge:
         return not deepest_valley(between[None], depth).depth
 
 
-def _cut_by_refractoriness(rows: Floats, time_s: NDArray[np.float64]) -> list[NDArray[np.intp]]:
+def _cut_by_refractoriness(rows: Floats32, time_s: Floats) -> list[Indices]:
     """Two parts with no valley between them, if one is refractory and the other ignores that."""
     if _one_neuron_evidence(time_s, time_s) > TWO_NEURONS:
         return []
@@ -232,7 +236,7 @@ def _cut_by_refractoriness(rows: Floats, time_s: NDArray[np.float64]) -> list[ND
     return best
 
 
-def _one_neuron_evidence(first_s: NDArray[np.float64], second_s: NDArray[np.float64]) -> float:
+def _one_neuron_evidence(first_s: Floats, second_s: Floats) -> float:
     """The log odds that the two avoid each other at short lags, as parts of one neuron must."""
     times = np.sort(first_s)
 
@@ -247,7 +251,7 @@ def _one_neuron_evidence(first_s: NDArray[np.float64], second_s: NDArray[np.floa
     return float(seen * np.log(REFRACTORY_LEAK) + expected * (1 - REFRACTORY_LEAK))
 
 
-def _rows(near: Floats) -> Floats:
+def _rows(near: Floats32) -> Floats32:
     """Each spike on the few waveforms that matter most to these spikes."""
     main = near[:: 1 + len(near) // 500, :4].reshape(-1, FEATURES)
     shapes = np.linalg.eigh(main.T @ main)[1][:, ::-1][:, : min(ROW_LENGTH // near.shape[1], 12)]

@@ -1,10 +1,11 @@
 """Clustering with no number of clusters given: cut wherever the density has a valley."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tracemill.core.arrays import Array, Indices, Mask
 from tracemill.numerics.pca import fit_pca
 
 COMPONENTS = 6
@@ -42,7 +43,7 @@ class Valley(NamedTuple):
 
 
 def cluster_unimodal(
-    rows: NDArray[Any], leading: float = SIGNIFICANT, noise: float = 0.0
+    rows: Array, leading: float = SIGNIFICANT, noise: float = 0.0
 ) -> NDArray[np.int64]:
     """Labels from 0 for finite `rows` shaped (n, d), such that each cluster has one mode.
 
@@ -63,7 +64,7 @@ def cluster_unimodal(
     return labels
 
 
-def _bisect(rows: NDArray[Any], leading: float, noise: float) -> NDArray[np.bool_] | None:
+def _bisect(rows: Array, leading: float, noise: float) -> Mask | None:
     """The rows on one side of the clearest valley, or None if there is one mode."""
     if len(rows) < 2 * SMALLEST_CLUSTER:
         return None
@@ -91,7 +92,7 @@ def _bisect(rows: NDArray[Any], leading: float, noise: float) -> NDArray[np.bool
     return None
 
 
-def deepest_valley(projections: NDArray[Any], significant: ArrayLike) -> Valley:
+def deepest_valley(projections: Array, significant: ArrayLike) -> Valley:
     """The clearest significant valley in any of `projections`, shaped (direction, row)."""
     ordered = np.sort(projections, axis=1)
     outliers = min(SMALLEST_CLUSTER // 2, ordered.shape[1] // 4)
@@ -111,12 +112,12 @@ def deepest_valley(projections: NDArray[Any], significant: ArrayLike) -> Valley:
     if not real.any():
         return Valley(0, 0.0, 0.0)
     # An empty valley is preferred to a deeper one that cuts through a third cluster.
-    merit = real * depth * (1 - counts / peak) ** 2
-    direction, window, edge = np.unravel_index(np.argmax(merit), merit.shape)
+    clarity = real * depth * (1 - counts / peak) ** 2
+    direction, window, edge = np.unravel_index(np.argmax(clarity), clarity.shape)
     return Valley(int(direction), edges[direction, edge], depth[direction, window, edge])
 
 
-def _directions(scores: NDArray[Any]) -> NDArray[Any]:
+def _directions(scores: Array) -> Array:
     """The components, and the lines between k-means centres, shaped (direction, component)."""
     sample = scores[:: 1 + len(scores) // PCA_ROWS]
     axes = np.eye(scores.shape[1], dtype=scores.dtype)
@@ -132,9 +133,7 @@ def _directions(scores: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate(lines)
 
 
-def _one_more_centre(
-    sample: NDArray[Any], labels: NDArray[np.intp], count: int
-) -> tuple[NDArray[Any], NDArray[np.intp]]:
+def _one_more_centre(sample: Array, labels: Indices, count: int) -> tuple[Array, Indices]:
     """Halve the largest cluster along its widest axis, then take a few steps of k-means."""
     members = np.flatnonzero(labels == np.bincount(labels).argmax())
     widest = sample[members, sample[members].var(axis=0).argmax()]

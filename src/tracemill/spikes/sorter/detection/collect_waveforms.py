@@ -1,13 +1,16 @@
 """The waveforms that one pass collects for learning, in bounded memory."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass, fields, replace
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tracemill.spikes.sorter.detection.waveform_basis import FEATURES, Floats
+from tracemill.core.arrays import Array, Floats, Floats32, Indices
+from tracemill.spikes.sorter.detection.waveform_basis import FEATURES
+
+Columns = TypeVar("Columns")
 
 LEAST_BYTES, BYTES_PER_CHANNEL = 100e6, 1e6
 """What a pass may hold: enough for a few hundred spikes of every unit on a long probe."""
@@ -20,35 +23,28 @@ MOVED_AT_ONCE = 512
 
 @dataclass(frozen=True, eq=False)
 class DetectedWaveforms:
-    """Spikes, each with `features` (event, site, feature) on the patch around its `home` channel.
+    """Spikes, each with `features` (spike, site, feature) on the patch around its `home` channel.
 
     `source` is the template that matched a spike, or the number of templates plus the home channel
-    for a peak that none explained. `lot` is a random number from 0 to 1 that decides which events
-    of a prolific source are kept, and `weight` is how many spikes a kept event stands for.
+    for a peak that none explained. `lot` is a random number from 0 to 1 that decides which spikes
+    of a prolific source are kept, and `weight` is how many spikes a kept spike stands for.
     """
 
-    source: NDArray[np.intp]
-    home: NDArray[np.intp]
-    time_s: NDArray[np.float64]
-    lot: NDArray[np.float64]
-    weight: NDArray[np.float64]
-    features: Floats
+    source: Indices
+    home: Indices
+    time_s: Floats
+    lot: Floats
+    weight: Floats
+    features: Floats32
 
     def __len__(self) -> int:
         return len(self.source)
 
-    def __getitem__(self, index: NDArray[Any] | slice) -> Self:
+    def __getitem__(self, index: Array | slice) -> Self:
         return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
 
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        if len(parts) == 1:
-            return parts[0]
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
-        return cls(*map(np.concatenate, columns))
-
-    def around(self, home: int, patch: NDArray[np.intp]) -> Self:
-        """The same events on the patch of another channel. Sites that were not cut are zero."""
+    def around(self, home: int, patch: Indices) -> Self:
+        """The same spikes on the patch of another channel. Sites that were not cut are zero."""
         if (self.home == home).all():
             return self
         site = np.full((len(patch), len(patch)), -1, np.int16)
@@ -57,18 +53,23 @@ class DetectedWaveforms:
         sites = site[self.home[:, None], patch[home]]
         features = self.features[np.arange(len(self))[:, None], sites]
         features[sites < 0] = 0
-        homes = np.full(len(self), home)
-        return type(self)(self.source, homes, self.time_s, self.lot, self.weight, features)
+        return replace(self, home=np.full(len(self), home), features=features)
 
 
-def indices_by(label: NDArray[np.integer]) -> list[NDArray[np.intp]]:
+def concatenate(parts: Sequence[Columns]) -> Columns:
+    """One dataclass of arrays from several, with each field's rows end to end."""
+    columns = zip(*(vars(part).values() for part in parts), strict=True)
+    return type(parts[0])(*map(np.concatenate, columns))
+
+
+def indices_by(label: NDArray[np.integer]) -> list[Indices]:
     """For each label that occurs, in ascending order, where it does."""
     order = np.argsort(label, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(label[order])) + 1) if len(label) else []
 
 
 def collect(
-    batches: Iterable[DetectedWaveforms], n_sources: int, patch: NDArray[np.intp]
+    batches: Iterable[DetectedWaveforms], n_sources: int, patch: Indices
 ) -> DetectedWaveforms:
     """Join the batches. If they are too many, the most prolific sources are thinned at random."""
     shape = patch.shape[1], FEATURES
@@ -98,13 +99,13 @@ def collect(
 
 
 def _append(
-    store: DetectedWaveforms, held: int, events: DetectedWaveforms, share: NDArray[np.float64]
+    store: DetectedWaveforms, held: int, waveforms: DetectedWaveforms, share: Floats
 ) -> int:
-    """Copy the events whose lot is under their source's share. Returns how many are then held."""
-    kept = np.flatnonzero(events.lot < share[events.source])[: len(store) - held]
+    """Copy the spikes whose lot is under their source's share. Returns how many are then held."""
+    kept = np.flatnonzero(waveforms.lot < share[waveforms.source])[: len(store) - held]
     for field in fields(store):
-        column = getattr(events, field.name)
+        column = getattr(waveforms, field.name)
         getattr(store, field.name)[held : held + len(kept)] = (
-            column if len(kept) == len(events) else column[kept]
+            column if len(kept) == len(waveforms) else column[kept]
         )
     return held + len(kept)

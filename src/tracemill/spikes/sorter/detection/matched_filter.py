@@ -6,7 +6,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from tracemill.spikes.sorter.detection.waveform_basis import CENTRE, PHASES, WINDOW, Floats
+from tracemill.core.arrays import Floats32, Indices, Mask
+from tracemill.spikes.sorter.detection.waveform_basis import CENTRE, PHASES, WINDOW
 
 TAPS, FIRST_TAP = 24, CENTRE - 8
 """The part of the window that a filter sees."""
@@ -27,14 +28,14 @@ class Filters(NamedTuple):
     """For each row: `channels` and `weights` (SITES, unused weights zero and last), `taps`, and
     the `threshold` that its output must pass. Weights and taps have unit norm."""
 
-    channels: NDArray[np.intp]
-    weights: Floats
-    taps: Floats
-    threshold: Floats
+    channels: Indices
+    weights: Floats32
+    taps: Floats32
+    threshold: Floats32
 
 
 def make_filters(
-    channels: NDArray[np.intp], weights: Floats, taps: Floats, threshold: Floats
+    channels: Indices, weights: Floats32, taps: Floats32, threshold: Floats32
 ) -> Filters:
     """Filters from each row's strongest channels, out of any number of `channels`."""
     spare = ((0, 0), (0, max(SITES - channels.shape[1], 0)))
@@ -49,12 +50,12 @@ def make_filters(
     )
 
 
-def all_tiles(trace: Floats, rows: int) -> NDArray[np.bool_]:
+def all_tiles(trace: Floats32, rows: int) -> Mask:
     """A mark for each row and tile of the trace, all set."""
     return np.ones((rows, trace.shape[1] // TILE + 1), bool)
 
 
-def scan(trace: Floats, filters: Filters, tiles: NDArray[np.bool_], either_sign: bool) -> NDArray:
+def scan(trace: Floats32, filters: Filters, tiles: Mask, either_sign: bool) -> NDArray:
     """The crests of each filter's output that pass its threshold, within the marked `tiles`."""
     crests = np.empty(len(tiles) * trace.shape[1] // 16 + TILE, CREST)
     work = np.empty((2, TILE + 2 * TAPS), np.float32)
@@ -63,11 +64,11 @@ def scan(trace: Floats, filters: Filters, tiles: NDArray[np.bool_], either_sign:
 
 @kernel
 def _scan(
-    trace: Floats,
+    trace: Floats32,
     filters: Filters,
-    tiles: NDArray[np.bool_],
+    tiles: Mask,
     mirror: float,
-    work: Floats,
+    work: Floats32,
     crests: NDArray,
 ) -> int:
     mixed, output, count = work[0], work[1], 0
@@ -101,9 +102,7 @@ def _scan(
 
 
 @kernel
-def _mix(
-    trace: Floats, channels: NDArray[np.intp], weights: Floats, start: int, out: Floats
-) -> None:
+def _mix(trace: Floats32, channels: Indices, weights: Floats32, start: int, out: Floats32) -> None:
     for time in range(len(out)):
         out[time] = 0
     for site in range(0, SITES, 4):
@@ -117,7 +116,9 @@ def _mix(
 
 
 @kernel
-def _convolve(mixed: Floats, taps: Floats, mirror: float, threshold: float, out: Floats) -> bool:
+def _convolve(
+    mixed: Floats32, taps: Floats32, mirror: float, threshold: float, out: Floats32
+) -> bool:
     """Filter into `out`, rectified if `mirror` is -1, and tell whether any passes `threshold`."""
     passed = False
     for time in range(len(out)):

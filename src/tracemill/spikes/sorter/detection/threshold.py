@@ -2,16 +2,14 @@
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats32, Indices, Mask
 from tracemill.numerics.chunks import Chunk, iter_chunks, parallel_map
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
 from tracemill.spikes.sorter.preprocessing.probe_geometry import adjacency
 
 DEAD_TIME_S = 0.001
 """The lobes of one spike lie within this time of its largest."""
-
-Indices = NDArray[np.intp]
 
 
 def detect_peaks(
@@ -37,7 +35,7 @@ def detect_peaks(
 
 
 def local_peaks(
-    score: NDArray[np.float32], adjacent: NDArray[np.bool_], threshold: float, reach: int
+    score: Floats32, adjacent: Mask, threshold: float, reach: int
 ) -> tuple[Indices, Indices]:
     """The rows and times, in time order, of the peaks of |`score`|, which is shaped (row, time).
 
@@ -55,7 +53,7 @@ def local_peaks(
 
 
 def largest_nearby(
-    row: Indices, time: Indices, size: NDArray[np.float32], adjacent: NDArray[np.bool_], reach: int
+    row: Indices, time: Indices, size: Floats32, adjacent: Mask, reach: int
 ) -> Indices:
     """In time order, the indices of the crests with no larger one in `reach` on an adjacent row."""
     order = np.argsort(time, kind="stable")
@@ -68,10 +66,10 @@ def largest_nearby(
 def _suppress_smaller(
     row: Indices,
     time: Indices,
-    size: NDArray[np.float32],
-    adjacent: NDArray[np.bool_],
+    size: Floats32,
+    adjacent: Mask,
     reach: int,
-    largest: NDArray[np.bool_],
+    largest: Mask,
 ) -> None:
     for first in range(len(row)):
         second = first + 1

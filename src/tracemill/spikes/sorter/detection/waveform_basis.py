@@ -5,9 +5,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.spikes.sorter.preprocessing.bandpass import sinc_weights
-
-Floats = NDArray[np.float32]
 
 WINDOW, CENTRE = 64, 24
 """Samples at the working rate in a waveform (3 to 6 ms), and the one that holds its peak."""
@@ -21,20 +20,20 @@ FEATURES = 26
 SINC_HALF_WIDTH = 8
 
 
-def delay_matrix(samples: float) -> Floats:
+def delay_matrix(samples: float) -> Floats32:
     """The matrix by which a row of WINDOW samples is multiplied to come `samples` later."""
     index = np.arange(WINDOW)
     return sinc_weights(index[:, None] + samples - index, SINC_HALF_WIDTH).astype(np.float32)
 
 
 @cache
-def phase_delays() -> Floats:
+def phase_delays() -> Floats32:
     """Delays by each phase, shaped (phase, WINDOW, WINDOW)."""
     return np.stack([delay_matrix(phase / PHASES) for phase in range(PHASES)])
 
 
 @cache
-def basis() -> Floats:
+def basis() -> Floats32:
     """Orthonormal waveforms shaped (FEATURES, WINDOW), the most spike-like first.
 
     They are the eigenvectors of a random process that is large and fast at the peak and becomes
@@ -49,19 +48,19 @@ def basis() -> Floats:
 
 
 @cache
-def phase_bases() -> Floats:
+def phase_bases() -> Floats32:
     """The basis as seen at each phase, shaped (phase, WINDOW, FEATURES)."""
     return np.ascontiguousarray((basis() @ phase_delays()).transpose(0, 2, 1))
 
 
 @cache
-def feature_delays(reach: int) -> Floats:
+def feature_delays(reach: int) -> Floats32:
     """Delays of features by each eighth from -`reach` to `reach` samples: (delay, from, to)."""
     steps = np.arange(-reach * PHASES, reach * PHASES + 1) / PHASES
     return np.stack([basis() @ delay_matrix(step) @ basis().T for step in steps])
 
 
-def without_jitter(features: Floats, waveform: Floats) -> Floats:
+def without_jitter(features: Floats32, waveform: Floats32) -> Floats32:
     """Features (spike, site, feature) less what a small shift of `waveform` in time would add.
 
     Alignment leaves errors that come in steps, and these would pass for clusters.
@@ -72,9 +71,7 @@ def without_jitter(features: Floats, waveform: Floats) -> Floats:
     return (rows - np.outer(rows @ slope / (slope @ slope), slope)).reshape(features.shape)
 
 
-def cut_features(
-    trace: Floats, position: NDArray[np.integer], channels: NDArray[np.intp]
-) -> Floats:
+def cut_features(trace: Floats32, position: NDArray[np.integer], channels: Indices) -> Floats32:
     """Features (spike, channel, FEATURES) of the windows that start at each `position`.
 
     `trace` is shaped (channel, time), and `channels` lists those to cut for each spike.
@@ -84,7 +81,7 @@ def cut_features(
     return windows[channels, start[:, None]] @ phase_bases()[phase]
 
 
-def typical_spike(lag_s: NDArray[np.float64]) -> NDArray[np.float64]:
+def typical_spike(lag_s: Floats) -> Floats:
     """A narrow trough and the slow hump after it."""
     lag_ms = 1000 * lag_s
     trough = np.exp(-0.5 * (lag_ms / np.where(lag_ms < 0, 0.08, 0.16)) ** 2)

@@ -4,14 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.fft
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.spikes.sorter.detection.collect_waveforms import DetectedWaveforms, indices_by
-from tracemill.spikes.sorter.detection.waveform_basis import Floats
 from tracemill.spikes.sorter.preprocessing.neighbourhoods import NEAREST, Neighbourhoods
 from tracemill.spikes.sorter.preprocessing.probe_geometry import centre_of_mass
-
-Series = NDArray[np.float64]
 
 FEWEST_ROWS, WIDEST_PITCH_UM = 6, 50.0
 """A probe shows drift only if it has this many rows of sites, this close together."""
@@ -35,8 +32,8 @@ STILL_UM, JUMP_UM = 3.0, 8.0
 class Drift:
     """The shift of the units towards larger depths, about its median."""
 
-    time_s: Series
-    shift_um: Series
+    time_s: Floats
+    shift_um: Floats
 
     @property
     def matters(self) -> bool:
@@ -44,20 +41,22 @@ class Drift:
 
 
 def estimate_drift(
-    events: DetectedWaveforms, layout: Neighbourhoods, whitening: Floats
+    waveforms: DetectedWaveforms, neighbourhoods: Neighbourhoods, whitening: Floats32
 ) -> Drift | None:
     """Rigid drift, by aligning the rasters of time bins. None if it cannot be seen."""
-    if layout.positions is None or len(events) < 4 * BIN_SPIKES:
+    if neighbourhoods.positions is None or len(waveforms) < 4 * BIN_SPIKES:
         return None
-    rows = np.unique(layout.positions[:, 1])
+    rows = np.unique(neighbourhoods.positions[:, 1])
     if len(rows) < FEWEST_ROWS or np.median(np.diff(rows)) > WIDEST_PITCH_UM:
         return None
-    bins = _time_bins(events.time_s)
+    bins = _time_bins(waveforms.time_s)
     if bins.max() < 3:
         return None
-    depth, size = _locate(events, layout.patch, layout.positions, np.linalg.inv(whitening))
-    shift = _register(_rasters(bins, depth, size, events.weight))
-    times = np.bincount(bins, events.time_s) / np.bincount(bins)
+    depth, size = _locate(
+        waveforms, neighbourhoods.patch, neighbourhoods.positions, np.linalg.inv(whitening)
+    )
+    shift = _register(_rasters(bins, depth, size, waveforms.weight))
+    times = np.bincount(bins, waveforms.time_s) / np.bincount(bins)
     shift -= np.median(shift)
     # Tissue that jumps is never at the places in between, so the step is drawn upright.
     jumps = np.flatnonzero(np.abs(np.diff(shift)) > JUMP_UM)
@@ -67,7 +66,7 @@ def estimate_drift(
     return Drift(np.insert(times, before, moments), np.insert(shift, before, shift[sides]))
 
 
-def _time_bins(time_s: Series) -> NDArray[np.intp]:
+def _time_bins(time_s: Floats) -> Indices:
     ordered, starts = np.sort(time_s), [0]
     while True:
         stop = max(starts[-1] + BIN_SPIKES, np.searchsorted(ordered, ordered[starts[-1]] + BIN_S))
@@ -77,13 +76,13 @@ def _time_bins(time_s: Series) -> NDArray[np.intp]:
 
 
 def _locate(
-    events: DetectedWaveforms, patch: NDArray[np.intp], positions: Series, colouring: Floats
-) -> tuple[Series, Series]:
+    waveforms: DetectedWaveforms, patch: Indices, positions: Floats, colouring: Floats32
+) -> tuple[Floats, Floats]:
     """Each spike's depth and size, from its amplitudes on the channels around it."""
-    depth, size = np.empty((2, len(events)))
-    for members in indices_by(events.home):
-        sites = patch[events.home[members[0]]]
-        white = events.features[members, :, :6]
+    depth, size = np.empty((2, len(waveforms)))
+    for members in indices_by(waveforms.home):
+        sites = patch[waveforms.home[members[0]]]
+        white = waveforms.features[members, :, :6]
         shape = white[:, 0] / np.linalg.norm(white[:, 0], axis=1, keepdims=True)
         along = np.einsum("nsk,nk->ns", white, shape) @ colouring[np.ix_(sites[:NEAREST], sites)].T
         depth[members] = centre_of_mass(along, positions[sites[:NEAREST]])[:, 1]
@@ -91,7 +90,7 @@ def _locate(
     return depth, size
 
 
-def _rasters(bins: NDArray[np.intp], depth: Series, size: Series, weight: Series) -> Floats:
+def _rasters(bins: Indices, depth: Floats, size: Floats, weight: Floats) -> Floats32:
     """Blurred counts shaped (time bin, size, depth in µm), with room at the end for shifts."""
     level = np.clip(np.log(size / np.quantile(size, 0.05)) / SIZE_STEP, 0, 8)
     place = np.rint(depth - depth.min()).astype(np.intp)
@@ -109,7 +108,7 @@ def _rasters(bins: NDArray[np.intp], depth: Series, size: Series, weight: Series
     return rasters / np.linalg.norm(rasters, axis=(1, 2), keepdims=True)
 
 
-def _register(rasters: Floats) -> Series:
+def _register(rasters: Floats32) -> Floats:
     """Align every bin to the middle one, then again and again to the mean of the others."""
     length = rasters.shape[2]
     spectra, cycles = scipy.fft.rfft(rasters), scipy.fft.rfftfreq(length)
@@ -127,7 +126,7 @@ def _register(rasters: Floats) -> Series:
     return shift + np.sum(around * (np.abs(around) < STILL_UM), axis=0) / 3
 
 
-def _smoothest_path(correlation: Series) -> Series:
+def _smoothest_path(correlation: Floats) -> Floats:
     """For each row a column, between whole ones, that trades correlation against jumps."""
     columns = np.arange(correlation.shape[1])
     jumps = JUMP_COST_PER_UM * np.abs(columns[:, None] - columns)

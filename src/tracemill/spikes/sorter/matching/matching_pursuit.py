@@ -11,8 +11,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats, Floats32, Indices, Mask
 from tracemill.spikes.sorter.detection.matched_filter import TILE, Filters, all_tiles, scan
-from tracemill.spikes.sorter.detection.waveform_basis import CENTRE, PHASES, WINDOW, Floats
+from tracemill.spikes.sorter.detection.waveform_basis import CENTRE, PHASES, WINDOW
 
 ROUNDS = 3
 """Each round looks again where the last subtracted something, for spikes that were hidden."""
@@ -24,8 +25,8 @@ TANGLE_REACH, TANGLE_SIZE, STARTS = 10, 3, 4
 """Spikes within this many samples can deceive a greedy fit. Up to three are fitted afresh, from
 each of the four best first guesses."""
 
-PARTNER_LIKENESS, EXCHANGE_LIKENESS = 0.3, 0.5
-"""The likeness of footprints at which two spikes can be tangled, and one mistaken for another."""
+PARTNER_SIMILARITY, EXCHANGE_LIKENESS = 0.3, 0.5
+"""The similarity of footprints at which two spikes can be tangled, and one mistaken for another."""
 
 HOPEFUL_GAIN = -8.0
 """A guess with at least this gain may still pass zero once it or its neighbours have moved."""
@@ -41,7 +42,7 @@ SPIKE = np.dtype(
     [("unit", "i4"), ("position", "i4"), ("amplitude", "f4"), ("gain", "f4"), ("new", "?")],
     align=True,
 )
-Spikes = NDArray[Any]
+Spikes = Array
 Spike = Any
 
 # Counting references (`_nrt`) would cost more than the smallest kernels do.
@@ -54,19 +55,19 @@ class Bank(NamedTuple):
     `waves` (unit, phase, site, WINDOW) lie on the first `n_sites` of `channels`, strongest first.
     Their squared norm is `energy`, of which `core_energy` is on the CORE sites. `stiffness` is one
     over the variance of a unit's amplitudes, and `cost` the gain that a spike must make up.
-    `likeness` (unit, unit) is the cosine between footprints, and `rivals` marks the units that
+    `similarity` (unit, unit) is the cosine between footprints, and `rivals` marks the units that
     disturb each other's fit. A unit cannot fire twice in `dead` samples.
     """
 
-    waves: Floats
-    channels: NDArray[np.intp]
-    n_sites: NDArray[np.intp]
-    energy: NDArray[np.float64]
-    core_energy: NDArray[np.float64]
-    stiffness: NDArray[np.float64]
-    cost: NDArray[np.float64]
-    rivals: NDArray[np.bool_]
-    likeness: Floats
+    waves: Floats32
+    channels: Indices
+    n_sites: Indices
+    energy: Floats
+    core_energy: Floats
+    stiffness: Floats
+    cost: Floats
+    rivals: Mask
+    similarity: Floats32
     dead: int
     noise_variance: float
 
@@ -74,11 +75,11 @@ class Bank(NamedTuple):
 class Fit(NamedTuple):
     """The state of a fit: the residual, and where each unit has a spike."""
 
-    trace: Floats
+    trace: Floats32
     fired: NDArray[np.int8]
 
 
-def match(trace: Floats, bank: Bank, filters: Filters) -> Spikes:
+def match(trace: Floats32, bank: Bank, filters: Filters) -> Spikes:
     """The spikes in `trace` (channel, time), in time order. The trace becomes their residual."""
     fit = Fit(trace, np.zeros((len(bank.energy), trace.shape[1]), np.int8))
     tiles = all_tiles(trace, len(bank.energy))
@@ -107,7 +108,7 @@ def _in_order(first: Spikes, second: Spikes) -> Spikes:
 
 
 @kernel
-def _mark_changes(rivals: NDArray[np.bool_], spikes: Spikes, tiles: NDArray[np.bool_]) -> None:
+def _mark_changes(rivals: Mask, spikes: Spikes, tiles: Mask) -> None:
     for spike in spikes:
         if spike.new:
             spike.new = False
@@ -119,7 +120,7 @@ def _mark_changes(rivals: NDArray[np.bool_], spikes: Spikes, tiles: NDArray[np.b
 
 
 @kernel
-def _dot(trace: Floats, bank: Bank, unit: int, position: int, n_sites: int) -> float:
+def _dot(trace: Floats32, bank: Bank, unit: int, position: int, n_sites: int) -> float:
     start, wave, channels = (
         position // PHASES,
         bank.waves[unit, position % PHASES],
@@ -206,9 +207,9 @@ def _choose(
 ) -> float:
     """Subtract the best spike of any unit that is like `like`, if its gain passes `floor`."""
     spike.unit, spike.gain = NONE, floor
-    least = PARTNER_LIKENESS if reach == TANGLE_REACH else EXCHANGE_LIKENESS
+    least = PARTNER_SIMILARITY if reach == TANGLE_REACH else EXCHANGE_LIKENESS
     for unit in range(len(bank.energy)):
-        if bank.likeness[like, unit] > least:
+        if bank.similarity[like, unit] > least:
             _try_unit(fit, bank, unit, centre, reach, spike)
     _subtract(fit, bank, spike, 1.0)
     return 0.0 if spike.unit == NONE else np.float64(spike.gain)
@@ -237,7 +238,7 @@ def _add_greedily(fit: Fit, bank: Bank, guesses: Spikes) -> None:
 
 
 @kernel
-def _misfits(trace: Floats, bank: Bank, spike: Spike, size: int) -> bool:
+def _misfits(trace: Floats32, bank: Bank, spike: Spike, size: int) -> bool:
     """Whether the residual is large around a spike in a tangle of `size`: more excuse less."""
     sites = min(bank.n_sites[spike.unit], CORE)
     first = spike.position // PHASES + CENTRE - MISFIT_SAMPLES // 3
@@ -252,7 +253,7 @@ def _misfits(trace: Floats, bank: Bank, spike: Spike, size: int) -> bool:
 
 @kernel
 def _revise(
-    fit: Fit, bank: Bank, spikes: Spikes, extra: Spikes, scratch: Spikes, members: NDArray[np.intp]
+    fit: Fit, bank: Bank, spikes: Spikes, extra: Spikes, scratch: Spikes, members: Indices
 ) -> int:
     """Fit again around each new spike. Returns how many spikes that added to `extra`."""
     count = 0
@@ -271,7 +272,7 @@ def _revise(
                 break
             if other != index and near.unit != NONE and bank.rivals[spike.unit, near.unit]:
                 crowded, stirred = True, stirred or near.new
-                alike = bank.likeness[spike.unit, near.unit] > PARTNER_LIKENESS
+                alike = bank.similarity[spike.unit, near.unit] > PARTNER_SIMILARITY
                 if alike and abs(apart) <= TANGLE_REACH and size < TANGLE_SIZE:
                     members[size] = other
                     size += 1
@@ -294,7 +295,7 @@ def _revise(
 
 @kernel
 def _untangle(
-    fit: Fit, bank: Bank, spikes: Spikes, members: NDArray[np.intp], extra: Spikes, scratch: Spikes
+    fit: Fit, bank: Bank, spikes: Spikes, members: Indices, extra: Spikes, scratch: Spikes
 ) -> int:
     """Replace `members` by the best of several fresh fits. Any more spikes go to `extra`."""
     best, trial = scratch[:TANGLE_SIZE], scratch[TANGLE_SIZE : 2 * TANGLE_SIZE]
@@ -310,7 +311,7 @@ def _untangle(
             record += _put_back(fit, bank, best[slot])
     for unit in range(len(starts)):
         starts[unit].unit, starts[unit].gain = NONE, 0.0
-        if bank.likeness[like, unit] > PARTNER_LIKENESS:
+        if bank.similarity[like, unit] > PARTNER_SIMILARITY:
             _try_unit(fit, bank, unit, centre, np.intp(TANGLE_REACH), starts[unit])
     for _ in range(STARTS):
         start = starts[0]

@@ -1,13 +1,13 @@
-"""The course along which templates change: with the probe's drift if it drifts, else with time."""
+"""How templates change: with the probe's drift if it drifts, else with time."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
 
-from tracemill.spikes.sorter.detection.waveform_basis import Floats
-from tracemill.spikes.sorter.preprocessing.probe_geometry import distances
+from tracemill.core.arrays import Floats, Floats32
 
 KNOT_UM, KNOT_S, MOST_KNOTS = 5.0, 300.0, 16
 """A waveform is close to linear over this much drift, or over this much time with none."""
@@ -26,13 +26,13 @@ class TemplateInterpolator:
     """
 
     n_knots: int
-    times_s: NDArray[np.float64]
-    states: NDArray[np.float64]
-    to_knot: Floats | None = None
-    from_knot: Floats | None = None
+    times_s: Floats
+    states: Floats
+    to_knot: Floats32 | None = None
+    from_knot: Floats32 | None = None
 
     @classmethod
-    def of_time(cls, times_s: NDArray[np.float64]) -> Self:
+    def of_time(cls, times_s: Floats) -> Self:
         """Knots evenly spread over the recorded time, given evenly spread moments of it."""
         n_knots = int(min(1 + np.ptp(times_s) // KNOT_S, MOST_KNOTS))
         return cls(n_knots, times_s, np.linspace(0, n_knots - 1, len(times_s)))
@@ -40,10 +40,10 @@ class TemplateInterpolator:
     @classmethod
     def of_drift(
         cls,
-        times_s: NDArray[np.float64],
-        drift_um: NDArray[np.float64],
-        positions: NDArray[np.float64],
-        whitening: Floats,
+        times_s: Floats,
+        drift_um: Floats,
+        positions: Floats,
+        whitening: Floats32,
     ) -> Self:
         n_knots = int(min(2 + np.ptp(drift_um) // KNOT_UM, MOST_KNOTS))
         knots_um = np.linspace(drift_um.min(), drift_um.max(), n_knots)
@@ -58,16 +58,16 @@ class TemplateInterpolator:
         states = np.interp(drift_um, knots_um, np.arange(n_knots))
         return cls(n_knots, times_s, states, to_knot, from_knot)
 
-    def state(self, time_s: ArrayLike) -> NDArray[np.float64]:
+    def state(self, time_s: ArrayLike) -> Floats:
         return np.interp(np.asarray(time_s), self.times_s, self.states)
 
-    def weights(self, state: ArrayLike) -> Floats:
+    def weights(self, state: ArrayLike) -> Floats32:
         """The share of each knot in each state, shaped (..., knot)."""
         apart = np.abs(np.asarray(state)[..., None] - np.arange(self.n_knots))
         return np.maximum(1 - apart, 0).astype(np.float32)
 
 
-def _kernel(positions: NDArray[np.float64], shift_um: float) -> NDArray[np.float64]:
+def _kernel(positions: Floats, shift_um: float) -> Floats:
     """The Matérn covariance between the field once it has moved along the probe, and before."""
-    apart = distances(positions - (0, shift_um), positions) / KRIGING_UM
+    apart = cdist(positions - (0, shift_um), positions) / KRIGING_UM
     return (1 + apart) * np.exp(-apart)

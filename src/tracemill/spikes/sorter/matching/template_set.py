@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.spikes.sorter.clustering.remove_false_units import is_convincing, is_echo
 from tracemill.spikes.sorter.detection.collect_waveforms import indices_by
 from tracemill.spikes.sorter.detection.matched_filter import Filters
-from tracemill.spikes.sorter.detection.waveform_basis import Floats
 from tracemill.spikes.sorter.matching.matching_pursuit import SPIKE, Bank, Spikes, match
 from tracemill.spikes.sorter.matching.template_interpolation import TemplateInterpolator
 from tracemill.spikes.sorter.matching.templates import Template, build_bank
@@ -29,18 +28,9 @@ class MatchedSpikes:
     """Matched spikes in time order, with their segment, sample (between whole ones) and time."""
 
     spikes: Spikes
-    segment: NDArray[np.intp]
-    sample: NDArray[np.float64]
-    time_s: NDArray[np.float64]
-
-    @staticmethod
-    def join(parts: Sequence["MatchedSpikes"]) -> "MatchedSpikes":
-        return MatchedSpikes(
-            *(
-                np.concatenate(column)
-                for column in zip(*(vars(part).values() for part in parts), strict=True)
-            )
-        )
+    segment: Indices
+    sample: Floats
+    time_s: Floats
 
 
 class TemplateSet:
@@ -49,25 +39,27 @@ class TemplateSet:
     def __init__(
         self,
         stream: WhiteStream,
-        layout: Neighbourhoods,
-        course: TemplateInterpolator,
+        neighbourhoods: Neighbourhoods,
+        interpolator: TemplateInterpolator,
         templates: Sequence[Template],
         learnt_s: float,
     ) -> None:
-        self.stream, self.layout, self.course = stream, layout, course
+        self.stream, self.neighbourhoods, self.interpolator = stream, neighbourhoods, interpolator
         self.templates, self.learnt_s = templates, learnt_s
-        sites = len(templates) * layout.patch.shape[1]
+        sites = len(templates) * neighbourhoods.patch.shape[1]
         self.bank = lru_cache(2 + BANK_SITES // max(sites, 1))(self._bank)
 
-    def _bank(self, state: float) -> tuple[Bank, Filters, Floats]:
+    def _bank(self, state: float) -> tuple[Bank, Filters, Floats32]:
         whitener = self.stream.whitener
         samples = self.learnt_s * self.stream.recording.rate_hz / whitener.step
-        weights = self.course.weights(state)
-        return build_bank(self.templates, weights, samples, self.layout.dead, whitener.variance)
+        weights = self.interpolator.weights(state)
+        return build_bank(
+            self.templates, weights, samples, self.neighbourhoods.dead, whitener.variance
+        )
 
-    def bank_at(self, time_s: float) -> tuple[Bank, Filters, Floats]:
+    def bank_at(self, time_s: float) -> tuple[Bank, Filters, Floats32]:
         return self.bank(
-            round(float(self.course.state(time_s)) * STATES_PER_KNOT) / STATES_PER_KNOT
+            round(float(self.interpolator.state(time_s)) * STATES_PER_KNOT) / STATES_PER_KNOT
         )
 
     def match(self, piece: WhitenedChunk) -> MatchedSpikes:

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats32, Indices
 from tracemill.spikes.sorter.detection.collect_waveforms import DetectedWaveforms
 from tracemill.spikes.sorter.detection.matched_filter import FIRST_TAP, TAPS, Filters, make_filters
-from tracemill.spikes.sorter.detection.waveform_basis import PHASES, Floats, basis, phase_bases
-from tracemill.spikes.sorter.matching.matching_pursuit import CORE, PARTNER_LIKENESS, Bank
+from tracemill.spikes.sorter.detection.waveform_basis import PHASES, basis, phase_bases
+from tracemill.spikes.sorter.matching.matching_pursuit import CORE, PARTNER_SIMILARITY, Bank
 from tracemill.spikes.sorter.matching.template_interpolation import TemplateInterpolator
 from tracemill.spikes.sorter.preprocessing.neighbourhoods import NEAREST
 
 CHANGE_SHARE, CHANGE_KNOTS = 0.002, 2.0
-"""The prior on how a template departs from its predicted course: each feature's variance as a
+"""The prior on how a template departs from its predicted change: each feature's variance as a
 share of the template's energy, and the number of knots over which the departure is smooth."""
 
 SPREAD = (0.04, 0.3)
@@ -42,10 +42,10 @@ class Template:
     its spikes at each knot. `spread` is the standard deviation of its amplitudes.
     """
 
-    channels: NDArray[np.intp]
-    knots: Floats
-    mean: Floats
-    occupancy: Floats
+    channels: Indices
+    knots: Floats32
+    mean: Floats32
+    occupancy: Floats32
     spread: float
 
     @property
@@ -53,35 +53,40 @@ class Template:
         return float(self.occupancy.sum())
 
     @property
-    def usual(self) -> Floats:
+    def usual(self) -> Floats32:
         return self.knots[self.occupancy.argmax()]
 
     @property
     def energy(self) -> float:
         return float(np.sum(self.usual**2))
 
-    def on(self, channels: NDArray[np.intp]) -> Floats:
+    @property
+    def site_power(self) -> Floats32:
+        """The energy on each site, summed over the unit's spikes."""
+        return np.einsum("j,jsk->s", self.occupancy, self.knots**2)
+
+    def on(self, channels: Indices) -> Floats32:
         """The knots on other channels, zero where those are outside the patch."""
         same = channels[:, None] == self.channels
         return self.knots[:, same.argmax(axis=1)] * same.any(axis=1)[:, None]
 
 
 def fit_template(
-    events: DetectedWaveforms, patch: NDArray[np.intp], course: TemplateInterpolator
+    waveforms: DetectedWaveforms, patch: Indices, interpolator: TemplateInterpolator
 ) -> Template:
-    """The template of events that share a home. Misfits, mostly overlaps, are left out."""
-    channels = patch[events.home[0]]
-    share = course.weights(course.state(events.time_s))
-    near = events.features[:, :NEAREST, :10].reshape(len(events), -1)
+    """The template of spikes that share a home. Misfits, mostly overlaps, are left out."""
+    channels = patch[waveforms.home[0]]
+    share = interpolator.weights(interpolator.state(waveforms.time_s))
+    near = waveforms.features[:, :NEAREST, :10].reshape(len(waveforms), -1)
     expected = share @ (share.T @ near / (share.sum(axis=0)[:, None] + np.float32(1e-3)))
     misfit = np.sum((near - expected) ** 2, axis=1)
     middle = np.median(misfit)
     fitting = share * (misfit <= middle + 6 * np.median(np.abs(misfit - middle)))[:, None]
-    sums = (fitting.T @ events.features.reshape(len(events), -1)).reshape(
-        -1, *events.features.shape[1:]
+    sums = (fitting.T @ waveforms.features.reshape(len(waveforms), -1)).reshape(
+        -1, *waveforms.features.shape[1:]
     )
-    knots = _regress(sums, fitting.T @ fitting, channels, course)
-    occupancy = share.T @ events.weight.astype(np.float32)
+    knots = _regress(sums, fitting.T @ fitting, channels, interpolator)
+    occupancy = share.T @ waveforms.weight.astype(np.float32)
     clean = _denoised(knots, fitting.sum(axis=0))
     expected = share @ clean[:, :NEAREST, :10].reshape(len(clean), -1)
     energy = np.sum(expected**2, axis=1) + 1
@@ -93,15 +98,17 @@ def fit_template(
 
 
 def _regress(
-    sums: Floats, gram: Floats, channels: NDArray[np.intp], course: TemplateInterpolator
-) -> Floats:
-    """The knots that fit best: a predicted course, plus a smooth departure from it."""
-    if course.to_knot is None or course.from_knot is None:
+    sums: Floats32, gram: Floats32, channels: Indices, interpolator: TemplateInterpolator
+) -> Floats32:
+    """The knots that fit best: a predicted change, plus a smooth departure from it."""
+    if interpolator.to_knot is None or interpolator.from_knot is None:
         predicted = np.repeat(sums.sum(axis=0, keepdims=True) / gram.sum(), len(sums), axis=0)
     else:
         local = (slice(None), channels[:, None], channels)
         predicted = (
-            course.to_knot[local] @ np.sum(course.from_knot[local] @ sums, axis=0) / gram.sum()
+            interpolator.to_knot[local]
+            @ np.sum(interpolator.from_knot[local] @ sums, axis=0)
+            / gram.sum()
         )
     if len(sums) == 1:
         return predicted
@@ -114,7 +121,7 @@ def _regress(
     return (predicted + np.tensordot(gain, left, 1)).astype(np.float32)
 
 
-def _denoised(knots: Floats, counts: Floats) -> Floats:
+def _denoised(knots: Floats32, counts: Floats32) -> Floats32:
     """Shrink each knot's singular values by what the noise of a mean would add to them."""
     left, values, right = np.linalg.svd(knots, full_matrices=False)
     sites, features = knots.shape[1:]
@@ -126,8 +133,8 @@ def _denoised(knots: Floats, counts: Floats) -> Floats:
 
 
 def build_bank(
-    templates: Sequence[Template], weights: Floats, samples: float, dead: int, variance: float
-) -> tuple[Bank, Filters, Floats]:
+    templates: Sequence[Template], weights: Floats32, samples: float, dead: int, variance: float
+) -> tuple[Bank, Filters, Floats32]:
     """The bank at the state with these knot `weights`, its filters, and its templates' features.
 
     The templates' counts were made in this many working `samples`.
@@ -155,14 +162,16 @@ def build_bank(
     footprint = np.zeros((len(templates), channels.max() + 1), np.float32)
     footprint[unit, channels] = np.sqrt(power / energy[:, None])
     overlap, norm = footprint @ footprint.T, np.sqrt(energy)
-    rivals = (overlap > PARTNER_LIKENESS) | (overlap * np.maximum.outer(norm, norm) > RIVAL_PUSH_SD)
+    rivals = (overlap > PARTNER_SIMILARITY) | (
+        overlap * np.maximum.outer(norm, norm) > RIVAL_PUSH_SD
+    )
     bank = Bank(
         waves, sites, n_sites, energy, core_energy, stiffness, cost, rivals, overlap, dead, variance
     )
     return bank, _rank_one(sparse @ basis()[:, FIRST_TAP : FIRST_TAP + TAPS], sites), features
 
 
-def _rank_one(waves: Floats, channels: NDArray[np.intp]) -> Filters:
+def _rank_one(waves: Floats32, channels: Indices) -> Filters:
     """The best separable filter for each of `waves` (unit, site, tap), by power iteration."""
     taps = waves[:, 0]
     for _ in range(3):

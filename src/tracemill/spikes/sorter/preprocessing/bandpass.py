@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
+from tracemill.core.arrays import Floats, Floats32, Indices, Mask
 from tracemill.core.recording import Recording, Samples
 from tracemill.dsp.sosfiltfilt import Sections, settling_samples, zero_phase
 from tracemill.errors import NotApplicable
@@ -46,8 +47,8 @@ class SpikeBand:
     recording: Recording
     band_hz: tuple[float, float]
     sos: Sections
-    used: NDArray[np.bool_]
-    noise: NDArray[np.float32]
+    used: Mask
+    noise: Floats32
 
     @property
     def margin(self) -> int:
@@ -98,7 +99,7 @@ def spike_band(recording: Recording, settings: SorterSettings | None = None) -> 
     return replace(band, used=wanted & ~screening.bad & (noise > 0), noise=noise)
 
 
-def sinc_weights(offset: NDArray[np.floating], half_width: float) -> NDArray[np.float64]:
+def sinc_weights(offset: NDArray[np.floating], half_width: float) -> Floats:
     """Lanczos weights of the samples that lie `offset` samples from the point to interpolate."""
     return np.sinc(offset) * np.sinc(offset / half_width) * (np.abs(offset) < half_width)
 
@@ -112,7 +113,7 @@ def _butterworth(cycles: float, highpass: bool = False) -> list[float]:
     return [term / poles[0] for term in (*zeros, *poles)]
 
 
-def _noise(band: SpikeBand) -> NDArray[np.float32]:
+def _noise(band: SpikeBand) -> Floats32:
     spans = subsample_chunks(band.recording.spans(), NOISE_PIECE_SAMPLES, NOISE_PIECES)
     chunks = iter_chunks(band.recording, NOISE_PIECE_SAMPLES, band.margin, spans)
     sizes = np.abs(np.concatenate([band.filter(chunk)[chunk.core] for chunk in chunks]).T.copy())
@@ -121,7 +122,7 @@ def _noise(band: SpikeBand) -> NDArray[np.float32]:
     return np.nan_to_num(sizes[np.arange(len(sizes)), valid // 2]) / np.float32(MAD_PER_SD)
 
 
-def _at_limits(chunk: Chunk, rows: slice, channels: slice | int) -> NDArray[np.bool_]:
+def _at_limits(chunk: Chunk, rows: slice, channels: slice | int) -> Mask:
     stored = chunk.stored[rows, channels]
     if chunk.scale.limits is not None:
         lowest, highest = chunk.scale.limits[:, channels]
@@ -132,7 +133,7 @@ def _at_limits(chunk: Chunk, rows: slice, channels: slice | int) -> NDArray[np.b
     return (stored <= lowest) | (stored >= highest)
 
 
-def _suspect_channels(chunk: Chunk) -> NDArray[np.intp]:
+def _suspect_channels(chunk: Chunk) -> Indices:
     """Channels that may be stuck, from a look at a few rows of every possible stretch."""
     rows = slice(None, None, STUCK_SAMPLES // 2)
     first, second, third = (chunk.stored[start:][rows] for start in range(3))
@@ -141,7 +142,7 @@ def _suspect_channels(chunk: Chunk) -> NDArray[np.intp]:
     return np.unique(np.flatnonzero(same[1:] & same[:-1]) % same.shape[1])
 
 
-def _saturated(chunk: Chunk, channel: int, guard: int) -> NDArray[np.bool_]:
+def _saturated(chunk: Chunk, channel: int, guard: int) -> Mask:
     stored = chunk.stored[:, channel]
     stuck = _at_limits(chunk, slice(None), channel)
     stuck[1:] |= stored[1:] == stored[:-1]
@@ -153,7 +154,7 @@ def _saturated(chunk: Chunk, channel: int, guard: int) -> NDArray[np.bool_]:
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
-def _filter_each_channel(values: Samples, taps: NDArray[np.float32], out: Samples) -> None:
+def _filter_each_channel(values: Samples, taps: Floats32, out: Samples) -> None:
     for time in range(len(values)):
         for tap in range(len(taps)):
             source = min(max(time + tap - len(taps) // 2, 0), len(values) - 1)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
+from tracemill.core.arrays import Floats, Floats32, Indices, Mask
 from tracemill.spikes.sorter.detection.matched_filter import (
     FIRST_TAP,
     TAPS,
@@ -14,8 +15,8 @@ from tracemill.spikes.sorter.detection.matched_filter import (
     scan,
 )
 from tracemill.spikes.sorter.detection.threshold import DEAD_TIME_S, largest_nearby
-from tracemill.spikes.sorter.detection.waveform_basis import PHASES, Floats, typical_spike
-from tracemill.spikes.sorter.preprocessing.probe_geometry import NEAR_UM, distances, site_positions
+from tracemill.spikes.sorter.detection.waveform_basis import PHASES, typical_spike
+from tracemill.spikes.sorter.preprocessing.probe_geometry import NEAR_UM, site_positions
 from tracemill.spikes.sorter.preprocessing.whitened_chunks import WhitenedChunk, WhiteStream
 
 PATCH = 48
@@ -37,16 +38,14 @@ class Neighbourhoods:
     Row r of `filters` is centred on the channel `homes[r]`.
     """
 
-    positions: NDArray[np.float64] | None
-    patch: NDArray[np.intp]
-    adjacent: NDArray[np.bool_]
+    positions: Floats | None
+    patch: Indices
+    adjacent: Mask
     filters: Filters
-    homes: NDArray[np.intp]
+    homes: Indices
     dead: int
 
-    def find_peaks(
-        self, piece: WhitenedChunk, share: float = 1.0
-    ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    def find_peaks(self, piece: WhitenedChunk, share: float = 1.0) -> tuple[Indices, Indices]:
         """The channel and position of the largest crest of either sign in each neighbourhood.
 
         A crest must pass this `share` of the threshold.
@@ -64,7 +63,7 @@ def plan_neighbourhoods(stream: WhiteStream, threshold_sd: float) -> Neighbourho
     positions = site_positions(stream.recording)
     whitener, rate = stream.whitener, stream.recording.rate_hz
     count = len(whitener.matrix)
-    apart = _apart_by_activity(stream) if positions is None else distances(positions, positions)
+    apart = _apart_by_activity(stream) if positions is None else cdist(positions, positions)
     order = np.argsort(apart, axis=1, kind="stable")
     if positions is None:
         adjacent = np.argsort(order, axis=1) < NEAREST
@@ -90,10 +89,10 @@ def plan_neighbourhoods(stream: WhiteStream, threshold_sd: float) -> Neighbourho
     )
 
 
-def _apart_by_activity(stream: WhiteStream) -> NDArray[np.float64]:
+def _apart_by_activity(stream: WhiteStream) -> Floats:
     """With no positions, channels are near when they are large at the same moments."""
 
-    def together(piece: WhitenedChunk) -> Floats:
+    def together(piece: WhitenedChunk) -> Floats32:
         active = np.abs(piece.trace) > ACTIVE_SD * np.sqrt(stream.whitener.variance)
         moments = active[:, active.any(axis=0)].astype(np.float32)
         return moments @ moments.T

@@ -2,14 +2,16 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
+from tracemill.core.arrays import Floats, Indices, Mask
 from tracemill.core.recording import Channel, Recording
 
 NEAR_UM = 75.0
 """Sites further apart than this rarely both see a spike well above the noise."""
 
 
-def channel_groups(recording: Recording, used: NDArray[np.bool_]) -> dict[str, NDArray[np.intp]]:
+def channel_groups(recording: Recording, used: Mask) -> dict[str, Indices]:
     """The used channels of each tetrode or shank, by its name."""
     names = np.array([channel.group for channel in recording.channels])
     return {
@@ -22,7 +24,7 @@ def _place(channel: Channel) -> tuple[float, ...]:
     return (0.0, *(channel.position_um or (np.nan,))[:2])[-2:]
 
 
-def site_positions(recording: Recording) -> NDArray[np.float64] | None:
+def site_positions(recording: Recording) -> Floats | None:
     """Positions in µm shaped (channel, 2), or None if any is missing or shared in its group."""
     places = np.array([_place(channel) for channel in recording.channels], np.float64)
     if not np.isfinite(places).all():
@@ -31,22 +33,15 @@ def site_positions(recording: Recording) -> NDArray[np.float64] | None:
     return places if len(set(zip(groups, map(tuple, places), strict=True))) == len(places) else None
 
 
-def distances(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The distance from each of the `first` positions to each of the `second`."""
-    return np.linalg.norm(first[:, None] - second[None], axis=2)
-
-
-def adjacency(recording: Recording) -> NDArray[np.bool_]:
+def adjacency(recording: Recording) -> Mask:
     """Whether two channels can see the same spike. With no positions, all in a group can."""
     names = np.array([channel.group for channel in recording.channels])
     positions = site_positions(recording)
-    near = True if positions is None else distances(positions, positions) <= NEAR_UM
+    near = True if positions is None else cdist(positions, positions) <= NEAR_UM
     return (names[:, None] == names) & near
 
 
-def centre_of_mass(
-    amplitude: NDArray[np.floating], positions: NDArray[np.float64]
-) -> NDArray[np.float64]:
+def centre_of_mass(amplitude: NDArray[np.floating], positions: Floats) -> Floats:
     """A place for each row of `amplitude` (row, site). Weak sites, mostly noise, do not count."""
     size = np.abs(amplitude)
     mass = np.maximum(size - 0.25 * size.max(axis=1, keepdims=True), 0)

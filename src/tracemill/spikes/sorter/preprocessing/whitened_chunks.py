@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Floats32, Mask
 from tracemill.core.recording import Samples, Span
 from tracemill.numerics.chunks import (
     CHUNK_VALUES,
@@ -15,7 +16,7 @@ from tracemill.numerics.chunks import (
     parallel_map,
     subsample_chunks,
 )
-from tracemill.spikes.sorter.detection.waveform_basis import CENTRE, PHASES, WINDOW, Floats
+from tracemill.spikes.sorter.detection.waveform_basis import CENTRE, PHASES, WINDOW
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
 from tracemill.spikes.sorter.preprocessing.whitening import PADDING, fit_whitener, padded_length
 
@@ -40,15 +41,15 @@ class WhitenedChunk:
     """
 
     span: Span
-    trace: Floats
+    trace: Floats32
     origin: int
     step: int
     middle_s: float
 
-    def sample(self, position: NDArray[np.integer]) -> NDArray[np.float64]:
+    def sample(self, position: NDArray[np.integer]) -> Floats:
         return self.origin + position * (self.step / PHASES)
 
-    def owns(self, position: NDArray[np.integer]) -> NDArray[np.bool_]:
+    def owns(self, position: NDArray[np.integer]) -> Mask:
         sample = self.sample(position)
         return (sample >= self.span.start) & (sample < self.span.stop)
 
@@ -120,7 +121,7 @@ class WhiteStream:
         return WhitenedChunk(span, trace, origin, step, middle_s)
 
 
-def _store(trace: Floats, room: NDArray[np.int16]) -> NDArray[np.int16]:
+def _store(trace: Floats32, room: NDArray[np.int16]) -> NDArray[np.int16]:
     levels = trace * np.float32(LEVELS_PER_SD)
     stored = room[: trace.size].reshape(trace.shape)
     np.rint(levels.clip(-32767, 32767, out=levels), out=stored, casting="unsafe")

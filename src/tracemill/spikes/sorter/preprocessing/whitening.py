@@ -10,13 +10,13 @@ from functools import cached_property
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.core.recording import Recording, Samples
 from tracemill.dsp.periodogram import hann
 from tracemill.dsp.sosfiltfilt import zero_phase_gain
 from tracemill.numerics.robust_stats import MAD_PER_SD
-from tracemill.spikes.sorter.detection.waveform_basis import CENTRE, WINDOW, Floats, typical_spike
+from tracemill.spikes.sorter.detection.waveform_basis import CENTRE, WINDOW, typical_spike
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
 from tracemill.spikes.sorter.preprocessing.probe_geometry import site_positions
 
@@ -56,12 +56,12 @@ class Whitener:
     """
 
     step: int
-    taps: Floats
-    matrix: Floats
+    taps: Floats32
+    matrix: Floats32
     blocks: list[tuple[slice, slice]]
     variance: float
 
-    def apply(self, values: Samples) -> Floats:
+    def apply(self, values: Samples) -> Floats32:
         """The white trace (channel, time) of finite values, between two PADDINGs."""
         thinned = _filter_and_thin(values, self.taps, self.step)
         trace = np.empty((len(self.matrix), padded_length(len(thinned))), np.float32)
@@ -71,16 +71,16 @@ class Whitener:
             np.matmul(self.matrix[rows, columns], thinned[:, columns].T, out=out)
         return trace
 
-    def window_filter(self) -> Floats:
+    def window_filter(self) -> Floats32:
         """The matrix that takes a waveform of WINDOW x `step` samples to its white window."""
         return _filter_and_thin(np.eye(WINDOW * self.step, dtype="f4"), self.taps, self.step).T
 
     @cached_property
-    def window_inverse(self) -> Floats:
+    def window_inverse(self) -> Floats32:
         """The reverse of `window_filter`, for the frequencies that it passes."""
         return np.linalg.pinv(self.window_filter(), rtol=0.02)
 
-    def window_lags(self) -> NDArray[np.intp]:
+    def window_lags(self) -> Indices:
         """The lag of each of those samples from the window's centre."""
         return np.arange(WINDOW * self.step) - CENTRE * self.step
 
@@ -90,14 +90,14 @@ def padded_length(n_samples: int) -> int:
     return (n_samples + 2 * PADDING + 31) // 32 * 32 + 16
 
 
-def whitening_order(recording: Recording) -> NDArray[np.intp]:
+def whitening_order(recording: Recording) -> Indices:
     """The order in which channels must come: on a long probe, by depth."""
     positions = _long_probe(recording)
     depth = np.zeros(len(recording.channels)) if positions is None else positions[:, 1]
     return np.argsort(depth, kind="stable")
 
 
-def _long_probe(recording: Recording) -> NDArray[np.float64] | None:
+def _long_probe(recording: Recording) -> Floats | None:
     return site_positions(recording) if len(recording.channels) > 4 * LOCAL_CHANNELS else None
 
 
@@ -126,7 +126,7 @@ def fit_whitener(band: SpikeBand, pieces: list[Samples]) -> Whitener:
     return Whitener(step, taps, matrix, blocks, variance)
 
 
-def _filter_and_thin(values: Samples, taps: Floats, step: int) -> Samples:
+def _filter_and_thin(values: Samples, taps: Floats32, step: int) -> Samples:
     """Convolution as products of one banded matrix with overlapping blocks of rows."""
     count, span = -(-len(values) // step), (BLOCK - 1) * step + len(taps)
     banded = np.zeros((BLOCK, span), np.float32)
@@ -140,7 +140,7 @@ def _filter_and_thin(values: Samples, taps: Floats, step: int) -> Samples:
     return (banded @ windows).reshape(-1, values.shape[1])[:count]
 
 
-def _temporal_filter(band: SpikeBand, scaled: Samples, step: int) -> tuple[Floats, float]:
+def _temporal_filter(band: SpikeBand, scaled: Samples, step: int) -> tuple[Floats32, float]:
     """Taps that flatten the noise within the band, and the variance left by unit density."""
     rate = band.recording.rate_hz
     length = 2 * round(SPECTRUM_WINDOW_S * rate / 2)
@@ -168,7 +168,7 @@ def _temporal_filter(band: SpikeBand, scaled: Samples, step: int) -> tuple[Float
     return taps.astype(np.float32), variance
 
 
-def _noise_covariance(rows: Samples) -> NDArray[np.float64]:
+def _noise_covariance(rows: Samples) -> Floats:
     """The covariance without the spikes, which stand out once a first whitening has been made."""
     rows = rows[rows.any(axis=1)]
     if len(rows) < 20 * rows.shape[1]:
@@ -188,7 +188,7 @@ def _noise_covariance(rows: Samples) -> NDArray[np.float64]:
     return covariance
 
 
-def _power(covariance: NDArray[np.float64], exponent: float) -> NDArray[np.float64]:
+def _power(covariance: Floats, exponent: float) -> Floats:
     values, vectors = np.linalg.eigh(covariance)
     usual = max(np.median(values), EIGENVALUE_FLOOR**2.5 * values[-1])
     return (
