@@ -12,6 +12,7 @@ dependencies:
   - numba
   - numpy
   - pandas
+  - pyarrow
   - pywavelets
   - scikit-learn
   - scipy
