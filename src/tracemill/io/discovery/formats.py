@@ -81,5 +81,5 @@ def _by_content(path: Path) -> str | None:
     if head.startswith(b"MC_DataTool"):
         return "RawMCS"
     encoding = encoding_of(head)
-    words = head.decode(encoding, "ignore").lstrip("\ufeff") if encoding else ""
+    words = head.decode(encoding, "ignore") if encoding else ""
     return "text" if any(map(str.isdigit, words)) and "".join(words.split()).isprintable() else None

@@ -9,18 +9,13 @@ from typing import Literal
 from tracemill.errors import InputError
 from tracemill.io.read_errors import Unstated
 from tracemill.io.text.numbers import MISSING, NUMBER, TIME_NAME, decimal_mark
-from tracemill.io.text.table import (
-    HEAD_LINES,
-    REGULAR_SHARE,
-    SPACES,
-    encoding_of,
-    find_delimiter,
-    split_line,
-)
+from tracemill.io.text.table import HEAD_LINES, SPACES, encoding_of, find_delimiter, split_line
 
 CellKind = Literal["number", "clock", "text", "blank"]
 
 HEAD_BYTES = 1 << 16
+REGULAR_SHARE = 0.8
+"""The share of a column's cells that must be of one kind."""
 JUDGED_CELLS = 4000
 """Enough cells to judge a file by, however wide its rows are."""
 CLOCK_TIME = re.compile(r"(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?)")
@@ -35,7 +30,7 @@ STATED_RATE = re.compile(
 )
 SETTING = re.compile(r".(=|:(\s|\d\d|$))")
 """As in `gain=2` or `Subject: 4`, and not in a channel's name such as `EEG:Fp1` or `=A1`."""
-COMMA_NUMBER = re.compile(r"[+-]?[\d.]+(,\d+)?([eE][+-]?\d+)?")
+COMMA_NUMBER = re.compile(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?")
 ONLY_A_FRACTION = re.compile(r"^-0,|,0\d|^[^,]*$")
 """Signs of a decimal comma: no whole number is written -0 or 05, and no row lacks a column."""
 UNIT = re.compile(
@@ -67,8 +62,9 @@ class Head:
 
 def read_head(path: Path, n_channels: int | None) -> Head:
     encoding, lines = _top_lines(path)
-    delimiter = find_delimiter(lines) or "\t"
-    if delimiter == "," and _commas_are_decimal(lines, n_channels, path):
+    filled = [line.strip(" ") for line in lines if line.strip(" \t;,") and line[0] not in "#%"]
+    delimiter = find_delimiter(filled)
+    if delimiter == "," and _commas_are_decimal(filled, n_channels, path):
         delimiter = "\t"
     rows = {
         index: cells
@@ -106,24 +102,18 @@ def _top_lines(path: Path) -> tuple[str, list[str]]:
         encoding = encoding_of(file.read(HEAD_BYTES))
     if not encoding:
         raise InputError(f"{path} is not text. For bare samples fill `dtype` in the sheet.")
-    lines: list[str] = []
     with path.open(encoding=encoding, errors="replace") as file:
-        size = 0
-        while len(lines) < HEAD_LINES and (size < HEAD_BYTES or len(lines) < 8):
-            if not (line := file.readline()):
-                break
-            lines.append(line.lstrip("\ufeff").rstrip("\n"))
-            size += len(line)
-    return encoding, lines
+        lines = [
+            line.rstrip("\n")
+            for line in (*(file.readline() for _ in range(8)), *file.readlines(HEAD_BYTES))
+        ]
+    return encoding, lines[:HEAD_LINES]
 
 
-def _commas_are_decimal(lines: list[str], n_channels: int | None, path: Path) -> bool:
+def _commas_are_decimal(filled: list[str], n_channels: int | None, path: Path) -> bool:
     """Whether rows such as `12,5` are one number each. Raises if they could as well be two."""
-    filled = [line.strip() for line in lines if line.strip(" ,") and line[0] not in "#%"]
     numbers = [line for line in filled if NUMBER.fullmatch(line.split(",")[0])]
-    if not numbers or not all(COMMA_NUMBER.fullmatch(line) for line in numbers):
-        return False
-    if any("." in line for line in numbers):
+    if not numbers or not all(map(COMMA_NUMBER.fullmatch, numbers)):
         return False
     above = filled[: filled.index(numbers[0])]
     if above and len([cell for cell in split_line(above[-1], ",") if cell]) == 2:

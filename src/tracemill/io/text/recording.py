@@ -79,8 +79,6 @@ def _blocks(path: Path, head: Head) -> Iterator[NDArray[np.float64]]:
     with path.open(encoding=head.encoding, errors="replace") as file:
         for _ in range(head.first_line):
             file.readline()
-        if not head.first_line and file.read(1) != "\ufeff":
-            file.seek(0)
         frames = pd.read_csv(
             file,
             sep=r"\s+" if head.delimiter == SPACES else head.delimiter,
@@ -107,14 +105,9 @@ def _blocks(path: Path, head: Head) -> Iterator[NDArray[np.float64]]:
 
 def _as_floats(frame: pd.DataFrame, head: Head, path: Path) -> NDArray[np.float64]:
     width = len(head.kinds)
+    worded = [index for index, dtype in enumerate(frame.dtypes) if dtype.kind not in "fiu"]
     values = frame.to_numpy(copy=True)
-    worded = (
-        []
-        if values.dtype.kind == "f"
-        else [i for i, t in enumerate(frame.dtypes) if t.kind not in "fiu"]
-    )
-    if worded:
-        values[:, worded] = np.nan
+    values[:, worded] = np.nan
     values = values.astype(np.float64)
     filled = ~np.isnan(values)
     for index in worded:
@@ -161,11 +154,10 @@ def _clock(columns: list[Column], matrix: Stored, known_hz: float | None, path: 
     """From the first time column; else from the rate, with gaps where a counter skips."""
     for column in columns:
         if column.kind == "time":
-            stamps = Line(Columns(matrix, [column.index]), (None, 0))
-            unit_s = column.unit_s or seconds_per_unit(column.title)
+            stamps: Stored = Line(Columns(matrix, [column.index]), (None, 0))
             if column.wraps_at:
-                unwrapped = np.unwrap(stamps[:], period=column.wraps_at)
-                return vector_clock(unwrapped, column.title, unit_s, known_hz, path)
+                stamps = np.unwrap(stamps[:], period=column.wraps_at)
+            unit_s = column.unit_s or seconds_per_unit(column.title)
             return vector_clock(stamps, column.title, unit_s, known_hz, path)
     rate_hz = required_rate(known_hz, path)
     for column in columns:

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pandas as pd
 
 from tracemill.errors import InputError
 from tracemill.io.limits import MAX_TABLE_BYTES, refuse_past
+from tracemill.io.read_errors import reading
 from tracemill.messages import suggestion
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -18,15 +18,13 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 SPACES = " "
 """The delimiter that stands for any run of white space."""
-DELIMITERS = ("\t", ";", ",", "|", SPACES)
+DELIMITERS = "\t;,|"
 """In order of preference: a tab or a semicolon is hardly ever part of a value, a comma often."""
-
-SPACED_DECIMALS = re.compile(r" *[+-]?\d+(,\d[\deE+-]*)?( +[+-]?\d+(,\d[\deE+-]*)?)+ *")
+NO_SEPARATORS = re.compile(r'(?m)"[^"\n]*"|["\']|(?<=,)\t|^ *[+-]?\d+,\d\S*( +[+-]?\d\S*)+ *$')
+"""Quotations, a tab that pads a comma, and a row of decimal commas with spaces between them."""
 
 HEAD_LINES = 200
 """How far down a header is looked for, and how many rows decide the delimiter."""
-REGULAR_SHARE = 0.8
-"""The share of rows that a delimiter must cut into the same number of cells."""
 
 
 def require_file(path: Path) -> None:
@@ -44,7 +42,7 @@ def encoding_of(content: bytes) -> str | None:
     best = charset_normalizer.from_bytes(
         content, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False
     ).best()
-    return best.encoding if best else None
+    return best.encoding.replace("utf_8", "utf_8_sig") if best else None
 
 
 def read_text(path: str | Path) -> str:
@@ -54,40 +52,27 @@ def read_text(path: str | Path) -> str:
         return ""
     require_file(path)
     refuse_past(MAX_TABLE_BYTES, path.stat().st_size, "bytes", path, "Is it the right file?")
-    try:
+    with reading(path):
         encoding = encoding_of(path.read_bytes())
-        content = path.read_text(encoding) if encoding else "\0"
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    if "\0" in content:
-        raise InputError(f"{path} is not a text file. Save it as CSV or as tab-separated text.")
-    return content.lstrip("\ufeff")
+        if not encoding or "\0" in (content := path.read_text(encoding)):
+            raise InputError(f"{path} is not a text file. Save it as CSV or as tab-separated text.")
+    return content
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
     """One line's cells, stripped and unquoted."""
-    if '"' not in line:
-        cells = line.split() if delimiter == SPACES else line.split(delimiter)
-    else:
-        line = line.strip() if delimiter == SPACES else line
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
+    return next((cells for _, cells in _rows([line], 0, delimiter)), [])
 
 
-def find_delimiter(lines: Sequence[str]) -> str | None:
-    """The delimiter that cuts the later rows evenly, or None for a single column."""
-    filled = [line for line in lines if line.strip(" \t;,\n") and line[0] not in "#%"]
-    later = filled[len(filled) // 2 :]
-    for delimiter in DELIMITERS if later else ():
-        if delimiter == "\t" and all(",\t" in line for line in later):
-            continue
-        if delimiter == "," and all(map(SPACED_DECIMALS.fullmatch, later)):
-            continue
-        counts = Counter(len(split_line(line, delimiter)) for line in later)
-        count, rows = counts.most_common(1)[0]
-        if count > 1 and rows >= REGULAR_SHARE * len(later):
-            return delimiter
-    return None
+def find_delimiter(lines: Sequence[str]) -> str:
+    """The delimiter that cuts the later rows evenly. A single column counts as tab-separated."""
+    later = lines[len(lines) // 2 :]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(DELIMITERS)
+    try:
+        return sniffer.sniff(NO_SEPARATORS.sub("_", "\n".join(later)), DELIMITERS).delimiter
+    except csv.Error:
+        return SPACES if all(len(line.split()) > 1 for line in later) else "\t"
 
 
 def column_name(cell: str) -> str:
@@ -110,8 +95,9 @@ def read_table(
     """
     lines = read_text(path).split("\n")
     try:
-        start, delimiter, named = _find_start(lines[:HEAD_LINES], expect, comment)
-        rows = dict(_rows(lines, start, delimiter, comment))
+        start, delimiter, named = _find_start(lines[:HEAD_LINES], set(expect), comment)
+        body = ["" if line.startswith(comment) else line for line in lines[start + 1 :]]
+        rows = dict(_rows([lines[start], *body, ""], start, delimiter))
     except csv.Error as error:
         raise InputError(f"{path} is not a table ({error}). Check its quotation marks.") from error
     if not rows:
@@ -137,51 +123,35 @@ def chosen_column(table: pd.DataFrame, selected: str, path: Path) -> str:
     raise InputError(f"{path} has no column '{selected}'. {suggestion(name, table.columns)}")
 
 
-def _find_start(lines: list[str], expect: Collection[str], comment: str) -> tuple[int, str, bool]:
+def _find_start(lines: list[str], known: set[str], comment: str) -> tuple[int, str, bool]:
     """The index of the first line to read, the delimiter, and whether a known name is on it."""
-    known = set(expect)
-    regular = find_delimiter(lines)
-    best, found = (False, 0, 0), None
+    headers = []
     for index, line in enumerate(lines if known else ()):
-        for delimiter in DELIMITERS:
+        for delimiter in (find_delimiter([line]), "\t"):
             names = [column_name(cell) for cell in split_line(line, delimiter) if cell]
             hits = len({name for name in names if {name, name.rsplit("_", 1)[0]} & known})
-            if not hits or (delimiter == SPACES and hits < len(names)):
-                continue
-            if delimiter == "\t" and ",\t" in line:
-                continue
-            # A comment that lists the columns yields to a real header.
-            score = (not line.startswith(comment) and 2 * hits >= len(names), hits, len(names))
-            if score > best:
-                best, found = score, (index, delimiter)
-    if found and (best[2] > 1 or regular in (None, SPACES, ",") or best[0]):
-        return *found, True
-    delimiter = regular or "\t"
-    widths = [
-        0 if line.startswith(comment) else sum(map(bool, split_line(line, delimiter)))
-        for line in lines
-    ]
-    full = min(max(widths), 2)
-    return next(index for index, width in enumerate(widths) if width >= full), delimiter, False
+            if hits and (delimiter != SPACES or hits == len(names)):
+                # A comment that lists the columns yields to a real header.
+                is_plain = not line.startswith(comment) and 2 * hits >= len(names)
+                headers.append((is_plain, hits, len(names), -index, delimiter))
+    if headers:
+        return -max(headers)[-2], max(headers)[-1], True
+    rows = ["" if line.startswith(comment) else line for line in lines]
+    delimiter = find_delimiter([line for line in rows if line.strip(" \t;,")])
+    widths = [min(sum(map(bool, split_line(line, delimiter))), 2) for line in rows]
+    return widths.index(max(widths)), delimiter, False
 
 
-def _rows(
-    lines: list[str], start: int, delimiter: str, comment: str
-) -> Iterator[tuple[int, list[str]]]:
+def _rows(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row that holds something, with its line number. A quoted cell may span lines."""
-    body = [
-        lines[start],
-        *("" if line.startswith(comment) else line for line in lines[start + 1 :]),
-    ]
     if delimiter == SPACES:
-        body = [line.replace("\t", " ").strip() for line in body]
-    reader = csv.reader((f"{line}\n" for line in body), delimiter=delimiter, skipinitialspace=True)
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     number = start + 1
     for row in reader:
-        cells = [cell.strip() for cell in row]
-        if "\n" in "".join(row[-1:])[-1:] and reader.line_num == len(body):
+        if row and row[-1].endswith("\n\n") and reader.line_num == len(lines):
             raise csv.Error(f"a quotation that opens on line {number} never closes")
-        if any(cells):
+        if any(cells := [cell.strip() for cell in row]):
             yield number, cells
         number = start + reader.line_num + 1
 

@@ -49,14 +49,8 @@ def read(path: Path, row: Row) -> Streams:
         load = array_loader(decoded)
     channels = tuple(Channel(f"ch{index}", unit=FULL_SCALE) for index in range(shape[1]))
     segments = steady_clock(shape[0], rate_hz).segments(load, scale)
-    return {
-        "": Recording(
-            channels,
-            float(rate_hz),
-            segments,
-            format="WAV" if container in WAV_KINDS else container,
-        )
-    }
+    title = "WAV" if container in WAV_KINDS else container
+    return {"": Recording(channels, float(rate_hz), segments, format=title)}
 
 
 def _load(path: Path, start: int, stop: int) -> NDArray[np.float32]:

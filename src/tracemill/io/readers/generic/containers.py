@@ -93,9 +93,8 @@ def shape_text(array: Stored) -> str:
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     npy = np.lib.format
     first = npy.read_magic(file) == (1, 0)
-    shape, fortran, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(
-        file
-    )
+    read_header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
+    shape, fortran, dtype = read_header(file)
     return shape or (1,), fortran, dtype
 
 
