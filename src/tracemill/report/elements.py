@@ -111,10 +111,14 @@ def _nothing(dataset: xr.Dataset) -> tuple[()]:
 
 @dataclass(frozen=True)
 class Section:
-    """All that the pages say of one step. `notes` add to the artifact's own."""
+    """All that the pages say of one step. `notes` add to the artifact's own.
+
+    Sections are read in ascending `order`, which leaves room between them.
+    """
 
     step: str
     title: str
+    order: int = 1000
     headlines: Sequence[Headline] = ()
     plots: Sequence[Plot] = ()
     verdicts: Callable[[xr.Dataset], Iterable[Verdict]] = _nothing
