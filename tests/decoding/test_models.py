@@ -1,13 +1,78 @@
+import pickle
+
 import matplotlib.image
 import numpy as np
 import pytest
+from sklearn.base import clone, is_classifier
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import scale
 from sklearn.utils.class_weight import compute_sample_weight
 
 from tracemill.decoding.models import kernel_ridge
+from tracemill.decoding.models.robust_scaler import TanhScaler
+from tracemill.decoding.models.standard import KBestScores, StandardClassifier
 from tracemill.decoding.models.subspace import SubspaceClassifier
+from tracemill.decoding.models.voting import VoteClassifier
+
+COLUMNS = {"band_power": np.arange(10), "waveform": np.arange(10, 20)}
+MODELS = {"vote": VoteClassifier(COLUMNS), "plain vote": VoteClassifier()} | {
+    name: make_pipeline(KBestScores(8), StandardClassifier(name))
+    for name in ("knn", "linear_svm", "rbf_svm", "tree", "forest", "subspace")
+}
+
+
+def untidy_rows(count, seed):
+    """Three unequal classes in any unit, with a flat feature, missing values and artefacts."""
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(3, count, p=[0.5, 0.3, 0.2])
+    rows = rng.normal(size=(count, 20))
+    rows[:, :9] += 6 * (labels[:, None] == np.arange(9) % 3)
+    rows[rng.random(rows.shape) < 0.01] = np.nan
+    rows[rng.random(rows.shape) < 0.005] = 1e6
+    rows[:, -1] = 7
+    return rows * np.geomspace(1e-6, 1e3, 20), np.array(["rest", "left", "right"])[labels]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_stored_model_predicts_rows_that_it_never_saw(name):
+    (train, labels), (new, truth) = untidy_rows(120, 0), untidy_rows(90, 1)
+    before = train.copy(), new.copy()
+    model = clone(MODELS[name]).fit(train, labels)
+    stored = pickle.loads(pickle.dumps(model))
+    shares = stored.predict_proba(new)
+    assert is_classifier(stored)
+    assert stored.classes_.tolist() == ["left", "rest", "right"]
+    assert stored.score(new, truth) > 0.85
+    np.testing.assert_allclose(shares.sum(axis=1), 1, rtol=1e-6)
+    np.testing.assert_array_equal(shares, model.predict_proba(new))
+    np.testing.assert_array_equal(shares, clone(model).fit(train, labels).predict_proba(new))
+    # Nothing is learnt from the rows that are predicted beside a row.
+    np.testing.assert_allclose(stored.predict_proba(new[:1]), shares[:1], atol=1e-3)
+    np.testing.assert_equal((train, new), before)
+
+
+def test_the_vote_is_at_chance_on_noise_in_scikit_learns_cross_validation():
+    rows, labels = np.random.default_rng(0).normal(size=(200, 500)), np.arange(200) % 2
+    model = VoteClassifier().set_params(columns=COLUMNS)
+    assert model.get_params() == {"columns": COLUMNS}
+    assert cross_val_score(model, rows, labels).mean() == pytest.approx(0.5, abs=0.11)
+
+
+def test_rows_of_another_width_are_refused():
+    rows, labels = untidy_rows(60, 0)
+    for name in ("vote", "knn"):
+        with pytest.raises(ValueError, match="19 features"):
+            clone(MODELS[name]).fit(rows, labels).predict(rows[:, 1:])
+
+
+def test_the_scaler_standardises_the_tanh_of_robust_scores():
+    rows = np.random.default_rng(0).standard_t(2, (101, 5))
+    low, median, high = np.percentile(rows, [16, 50, 84], axis=0)
+    expected = scale(np.tanh((rows - median) / (high - low)))
+    np.testing.assert_allclose(TanhScaler().fit(rows).transform(rows), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("gaussian", [False, True])
@@ -15,16 +80,17 @@ def test_ridge_is_scikit_learns_with_balanced_weights(gaussian):
     rng = np.random.default_rng(0)
     rows, labels = rng.normal(size=(50, 7)).astype(np.float32), rng.choice(3, 40, p=[0.6, 0.3, 0.1])
     size = np.mean(np.sum(rows[:40] ** 2, axis=1))
-    kernel = (
-        rbf_kernel(rows, gamma=kernel_ridge.SHARPNESS / size) if gaussian else rows @ rows.T / size
-    )
+    kernel = rbf_kernel(rows, gamma=kernel_ridge.GAMMA / size) if gaussian else rows @ rows.T / size
+    name = "rbf" if gaussian else "linear"
     peer = KernelRidge(
-        alpha=kernel_ridge.GAUSSIAN_PENALTY if gaussian else kernel_ridge.LINEAR_PENALTY,
+        alpha=kernel_ridge.ALPHA[name],
         kernel="precomputed",
     )
     targets, weights = np.eye(3)[labels] - 1 / 3, compute_sample_weight("balanced", labels)
     expected = peer.fit(kernel[:40, :40] + 1, targets, weights).predict(kernel[40:, :40] + 1)
-    found = kernel_ridge.fit_ridge(rows[:40], labels, 3, gaussian=gaussian)(rows[40:])
+    found = (
+        kernel_ridge.IndicatorRidge(3, name, np.arange(7)).fit(rows[:40], labels).predict(rows[40:])
+    )
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 

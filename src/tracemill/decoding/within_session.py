@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
+from sklearn.metrics import confusion_matrix
 
 from tracemill.core.arrays import Indices
 from tracemill.core.variables import metric, quantity, text
@@ -19,14 +20,14 @@ from tracemill.decoding.evaluation.scores import (
     Scores,
     aggregate_trials,
     balanced_accuracy,
-    confusion,
+    class_scores,
     out_of_fold,
     split_accuracy,
     wilson_interval,
 )
 from tracemill.decoding.evaluation.usable_classes import usable_classes
 from tracemill.decoding.features.design_matrix import DesignMatrix, build_design_matrix
-from tracemill.decoding.models.standard import fit_screen, fit_standard
+from tracemill.decoding.models.standard import KBestScores, StandardClassifier
 from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.numerics.chunks import parallel_map
@@ -106,6 +107,7 @@ def _headline(split: Split, scores: Scores) -> xr.Dataset:
     low, high = wilson_interval(split, accuracy)
     rocs = [roc_analysis(means[:, index], labels == index) for index in range(len(classes))]
     curves, along = np.array([roc.thinned() for roc in rocs]), ("class_name", "roc_point")
+    counts = confusion_matrix(labels, means.argmax(axis=1), labels=range(len(classes)))
     matrix = ("true_class", "predicted_class")
     return xr.Dataset(
         {
@@ -121,7 +123,7 @@ def _headline(split: Split, scores: Scores) -> xr.Dataset:
             "n_examples": metric(len(scores), "1", "number of labelled examples"),
             "n_counted": metric(len(rows), "1", "trials, recordings or windows in the score"),
             "n_folds": metric(len(split.trains), "1", "number of folds"),
-            "confusion": quantity(matrix, confusion(labels, means), "1", "number counted"),
+            "confusion": quantity(matrix, counts, "1", "number counted"),
             "class_auc": quantity(along[0], [r.auc for r in rocs], "1", "AUC against the rest"),
             "roc_fpr": quantity(along, curves[:, 0], "1", "false positive rate"),
             "roc_tpr": quantity(along, curves[:, 1], "1", "true positive rate"),
@@ -141,11 +143,13 @@ def _compare_models(
     names = [name for name in dict.fromkeys(settings.compare) if name != settings.model]
 
     def predict(train: Indices, test: Indices) -> Scores:
-        labels = split.labels[train]
-        screen = fit_screen(table.values[train], labels)
-        known, new = screen(table.values[train]), screen(table.values[test])
-        models = (fit_standard(name, known, labels, len(split.classes), seed) for name in names)
-        return np.stack([model(new) for model in models], axis=1)
+        labels, best = split.labels[train], KBestScores()
+        known, new = (
+            best.fit_transform(table.values[train], labels),
+            best.transform(table.values[test]),
+        )
+        models = (StandardClassifier(name, seed).fit(known, labels) for name in names)
+        return np.stack([class_scores(one, new, len(split.classes)) for one in models], axis=1)
 
     own = split_accuracy(full_split, own_scores)
     others = split_accuracy(split, out_of_fold(split, predict)) if names else np.empty(0)

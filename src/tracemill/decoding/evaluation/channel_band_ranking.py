@@ -17,8 +17,8 @@ from tracemill.decoding.evaluation.scores import (
     split_accuracy,
 )
 from tracemill.decoding.features.design_matrix import DesignMatrix, class_weights, eta_squared
-from tracemill.decoding.models.kernel_ridge import fit_ridge
-from tracemill.decoding.models.robust_scaler import standardise
+from tracemill.decoding.models.kernel_ridge import IndicatorRidge
+from tracemill.decoding.models.robust_scaler import standard_scores
 from tracemill.decoding.models.standard import shallow_tree
 
 KEEPS_SCORE = 0.02
@@ -59,14 +59,16 @@ def _ranking(
     strength = np.zeros(count)
 
     def predict(train: Indices, test: Indices) -> Scores:
-        scaler, known = standardise(table.values[train], overwrite=True)
-        labels, new = split.labels[train], scaler(table.values[test])
+        known, new = standard_scores(table.values[train], table.values[test])
+        labels = split.labels[train]
         effect = eta_squared(known, labels)
         strength[:] += effect[entropies].max(axis=1)
         fitted, scores = _trees(known, labels, n_classes, new, _best(entropies, effect))
         order = np.lexsort((-effect[entropies].max(axis=1), -fitted))
         subsets = [members[order[:size]].ravel() for size in sizes]
-        parts = [_weighted_ridge(known[:, s], labels, n_classes, new[:, s]) for s in subsets]
+        parts = [
+            IndicatorRidge(n_classes).fit(known[:, s], labels).predict(new[:, s]) for s in subsets
+        ]
         if powers is not None:
             by_power = _trees(known, labels, n_classes, new, _best(powers, effect))[1]
             scores = np.concatenate([scores, by_power], axis=1)
@@ -109,14 +111,9 @@ def _trees(
     return balanced_accuracy(labels, scores[: len(known)]), scores[len(known) :]
 
 
-def _weighted_ridge(known: Floats32, labels: Indices, n_classes: int, new: Floats32) -> Scores:
-    effect = eta_squared(known, labels)
-    return fit_ridge(known * effect, labels, n_classes, gaussian=True)(new * effect)
-
-
 def _ridge_accuracy(values: Floats32, split: Split) -> float:
     def predict(train: Indices, test: Indices) -> Scores:
-        scaler, known = standardise(values[train])
-        return _weighted_ridge(known, split.labels[train], len(split.classes), scaler(values[test]))
+        known, new = standard_scores(values[train], values[test])
+        return IndicatorRidge(len(split.classes)).fit(known, split.labels[train]).predict(new)
 
     return float(split_accuracy(split, out_of_fold(split, predict)))

@@ -19,7 +19,7 @@ from tracemill.decoding.evaluation.scores import (
     split_accuracy,
 )
 from tracemill.decoding.features.design_matrix import DesignMatrix, eta_squared, strongest
-from tracemill.decoding.models.robust_scaler import standardise
+from tracemill.decoding.models.robust_scaler import TanhScaler, standard_scores
 from tracemill.errors import NotApplicable
 
 SHOWN_FEATURES = 6
@@ -37,7 +37,7 @@ RIDGE = 1e-2
 
 def explain_features(table: DesignMatrix, split: Split) -> xr.Dataset:
     """ROC analyses of the strongest features, the best pair, and the honest scores of both."""
-    scores = standardise(table.values)[1]
+    scores = TanhScaler().fit_transform(table.values)
     # A feature that some class lacks altogether has no ROC curve.
     for label in range(len(split.classes)):
         scores[:, np.isnan(table.values[split.labels == label]).all(axis=0)] = 0
@@ -157,10 +157,10 @@ def _pair(table: DesignMatrix, split: Split, scores: Floats32) -> xr.Dataset:
     n_classes = len(split.classes)
 
     def predict(train: Indices, test: Indices) -> Scores:
-        scaler, known = standardise(table.values[train], overwrite=True)
+        known, new = standard_scores(table.values[train], table.values[test])
         labels = split.labels[train]
         pair = _best_pair(known, labels)
-        known, new = known[:, pair], scaler(table.values[test])[:, pair]
+        known, new = known[:, pair], new[:, pair]
         both = [_discriminant(known[:, :k], labels, n_classes, new[:, :k]) for k in (1, 2)]
         return np.stack(both, axis=1)
 
@@ -169,7 +169,7 @@ def _pair(table: DesignMatrix, split: Split, scores: Floats32) -> xr.Dataset:
     values = table.values[:, pair]
     low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
     x, y = np.linspace(low - (high - low) / 20, high + (high - low) / 20, GRID_POINTS).T
-    grid = standardise(values)[0](np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2))
+    grid = TanhScaler().fit(values).transform(np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2))
     regions = _discriminant(scores[:, pair], split.labels, n_classes, grid).argmax(axis=1)
     names, units = zip(*map(table.describe, pair), strict=True)
     honest = "balanced accuracy of the best {}, picked on the training folds"

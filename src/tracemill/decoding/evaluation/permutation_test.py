@@ -13,7 +13,7 @@ from tracemill.core.variables import metric, quantity
 from tracemill.decoding.evaluation.cross_validation import Split, factorize
 from tracemill.decoding.evaluation.scores import aggregate_trials, out_of_fold
 from tracemill.decoding.features.design_matrix import DesignMatrix
-from tracemill.decoding.models.robust_scaler import standardise
+from tracemill.decoding.models.robust_scaler import standard_scores
 
 MODEL_NAME = "weighted nearest centroid"
 
@@ -76,8 +76,8 @@ def _accuracies(table: DesignMatrix, split: Split, labels: NDArray[np.int8]) -> 
     members = np.eye(len(split.classes), dtype=np.float32)[labels]
 
     def predict(train: Indices, test: Indices) -> Floats32:
-        scaler, known = standardise(table.values[train], overwrite=True)
-        return _nearness(known, members[train], scaler(table.values[test]))
+        known, new = standard_scores(table.values[train], table.values[test])
+        return _nearness(known, members[train], new)
 
     rows, scores = aggregate_trials(split, out_of_fold(split, predict))
     right = scores.argmax(axis=-1) == labels[rows]

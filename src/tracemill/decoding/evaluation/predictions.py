@@ -5,15 +5,17 @@ from collections import defaultdict
 
 import numpy as np
 import xarray as xr
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import make_pipeline
 
 from tracemill.core.arrays import Indices
 from tracemill.core.variables import quantity, text
 from tracemill.decoding.evaluation.cross_validation import Split
-from tracemill.decoding.evaluation.scores import Predictor, Scores, mean_by
+from tracemill.decoding.evaluation.scores import Scores, class_scores, mean_by
 from tracemill.decoding.features.design_matrix import DesignMatrix, eta_squared
-from tracemill.decoding.models.robust_scaler import standardise
-from tracemill.decoding.models.standard import fit_screen, fit_standard
-from tracemill.decoding.models.voting import fit_vote
+from tracemill.decoding.models.robust_scaler import TanhScaler
+from tracemill.decoding.models.standard import KBestScores, StandardClassifier
+from tracemill.decoding.models.voting import VoteClassifier
 from tracemill.numerics.chunks import parallel_map
 
 TRAINED_WORK, TRAINED_ROWS = 3e10, (500, 2400)
@@ -46,9 +48,10 @@ def predict_examples(
         train = train[trainable[train]]
         known = DesignMatrix(table.values[labelled[train]], table.blocks)
         known.values[:, lacking] = np.nan
-        predict = _fit(model, known, split.rows(train), seed)
+        fitted = fit_classifier(model, known, split.rows(train), seed)
         step = max(PREDICTED_VALUES // max(len(train), table.values.shape[1]), 64)
-        parts = [predict(table.values[rows[at : at + step]]) for at in range(0, len(rows), step)]
+        batches = (table.values[rows[at : at + step]] for at in range(0, len(rows), step))
+        parts = [class_scores(fitted, batch, len(split.classes)) for batch in batches]
         return np.concatenate(parts), time.thread_time() - started
 
     jobs = [(train, labelled[test], test[:0]) for train, test in split.folds()]
@@ -76,13 +79,15 @@ def _unlabelled(
     return [(np.concatenate(rows), np.array(lacking, np.intp)) for lacking, rows in groups.items()]
 
 
-def _fit(model: str, table: DesignMatrix, split: Split, seed: int) -> Predictor:
-    if model == "vote":
-        return fit_vote(table, split)
-    labels, n_classes = split.labels, len(split.classes)
-    screen = fit_screen(table.values, labels)
-    predict = fit_standard(model, screen(table.values), labels, n_classes, seed)
-    return lambda rows: predict(screen(rows))
+def fit_classifier(model: str, table: DesignMatrix, split: Split, seed: int) -> BaseEstimator:
+    """The model of this name, fitted to the table. It predicts indices into `split.classes`."""
+    if model != "vote":
+        pipeline = make_pipeline(KBestScores(), StandardClassifier(model, seed))
+        return pipeline.fit(table.values, split.labels)
+    # The inner folds are made of the outer ones, or of blocks if the rows hold only one.
+    groups = split.fold if np.ptp(split.fold) else split.block
+    columns = {name: block.columns for name, block in table.blocks.items()}
+    return VoteClassifier(columns).fit(table.values, split.labels, groups)
 
 
 def describe_predictions(
@@ -122,6 +127,6 @@ def _telling_entropy(
     if not len(columns):
         return {}
     values = table.values[np.ix_(labelled, columns)]
-    column = columns[eta_squared(standardise(values)[1], split.labels).argmax()]
+    column = columns[eta_squared(TanhScaler().fit_transform(values), split.labels).argmax()]
     name = table.describe(column)[0]
     return {"example_entropy": quantity("example", table.values[:, column], "1", name)}

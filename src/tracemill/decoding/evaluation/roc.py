@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.metrics import roc_curve
 
 from tracemill.core.arrays import Array, Floats, Mask
 from tracemill.errors import NotApplicable
@@ -44,17 +45,17 @@ def roc_analysis(values: ArrayLike, positive: ArrayLike) -> Roc:
     d′ is the difference of the means over the root of the mean of the two variances.
     """
     data, marked = np.asarray(values, np.float64), np.asarray(positive, bool)
-    hits, others = (np.sort(data[np.isfinite(data) & side]) for side in (marked, ~marked))
+    data, marked = data[np.isfinite(data)], marked[np.isfinite(data)]
+    hits, others = data[marked], data[~marked]
     if not (len(hits) and len(others)):
         raise NotApplicable("An ROC curve needs values from both classes.")
-    levels = np.unique(np.concatenate([hits, others]))[::-1]
-    true, false = (np.append(0, 1 - np.searchsorted(s, levels) / len(s)) for s in (hits, others))
+    false, true, levels = roc_curve(marked, data, drop_intermediate=False)
     auc = float(np.trapezoid(true, false))
     spread = np.sqrt(np.mean([side.var(ddof=min(len(side) - 1, 1)) for side in (hits, others)]))
     d_prime = float((hits.mean() - others.mean()) / spread) if spread > 0 else np.nan
     direction = 1 if auc >= 0.5 else -1
     variance = true * (1 - true) / len(hits) + false * (1 - false) / len(others)
-    threshold = _threshold(levels, direction * (true - false)[1:-1], np.sqrt(variance[1:-1]))
+    threshold = _threshold(levels[1:], direction * (true - false)[1:-1], np.sqrt(variance[1:-1]))
     return Roc(false, true, auc, d_prime, threshold, direction)
 
 

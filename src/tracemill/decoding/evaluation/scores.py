@@ -1,4 +1,4 @@
-"""Scores of out-of-fold predictions: balanced accuracy with its interval, AUC and confusion."""
+"""Scores of out-of-fold predictions: balanced accuracy and its interval."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,8 +12,6 @@ from tracemill.decoding.evaluation.cross_validation import Split, factorize, gro
 Scores = NDArray[np.floating[Any]]
 """Shaped (example, ..., class). The largest is the prediction."""
 
-Predictor = Callable[[Floats32], Scores]
-
 Z_95 = 1.959964
 
 
@@ -23,6 +21,13 @@ def out_of_fold(split: Split, predict: Callable[[Indices, Indices], Scores]) -> 
     scores = np.zeros((len(split.labels), *parts[0][1].shape[1:]), np.float32)
     for test, part in parts:
         scores[test] = part
+    return scores
+
+
+def class_scores(model: Any, rows: Floats32, n_classes: int) -> Scores:
+    """A fitted classifier's support for each class: none for one that it was never shown."""
+    scores = np.zeros((len(rows), n_classes))
+    scores[:, model.classes_] = model.predict_proba(rows)
     return scores
 
 
@@ -63,10 +68,3 @@ def wilson_interval(split: Split, accuracy: Any) -> tuple[Floats, Floats]:
     half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
     low, high = (share + pull / 2 - half) / (1 + pull), (share + pull / 2 + half) / (1 + pull)
     return np.clip(low, 0, share), np.clip(high, share, 1)
-
-
-def confusion(labels: Indices, scores: Scores) -> NDArray[np.int64]:
-    """Counts shaped (true class, predicted class)."""
-    size = scores.shape[-1]
-    cells = np.bincount(labels * size + scores.argmax(axis=-1), minlength=size * size)
-    return cells.reshape(size, size)

@@ -1,54 +1,70 @@
-"""The standard models from scikit-learn, each behind scaling and selection on its training rows."""
+"""The standard models from scikit-learn, and the selection of features that goes before them."""
 
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.validation import validate_data
 
-from tracemill.core.arrays import Floats32, Indices
-from tracemill.decoding.evaluation.scores import Predictor, Scores
+from tracemill.core.arrays import Array, Floats, Floats32, Indices
 from tracemill.decoding.features.design_matrix import class_weights, eta_squared, strongest
-from tracemill.decoding.models.robust_scaler import standardise
+from tracemill.decoding.models.robust_scaler import TanhScaler
 from tracemill.decoding.models.subspace import SubspaceClassifier
 
-KEPT_FEATURES = 300
-"""Standard models see the features that best separate the training rows, which bounds the cost."""
+
+@dataclass(eq=False, repr=False)
+class KBestScores(TransformerMixin, BaseEstimator):
+    """Standard scores of the `k` features that best separate the training rows, the best first."""
+
+    k: int = 300
+    """Bounds the cost of the model that follows."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        rows = validate_data(self, X, ensure_all_finite=False)
+        effect = eta_squared(TanhScaler().fit_transform(rows), np.asarray(y))
+        self.columns_ = strongest(effect, self.k)
+        self.scaler_ = TanhScaler().fit(rows[:, self.columns_])
+        return self
+
+    def transform(self, X: ArrayLike) -> Floats32:
+        rows = validate_data(self, X, reset=False, ensure_all_finite=False)
+        return self.scaler_.transform(rows[:, self.columns_])
 
 
-def fit_screen(values: Floats32, labels: Indices) -> Callable[[Floats32], Floats32]:
-    """A map from table rows to the standard scores of the strongest features."""
-    kept = strongest(eta_squared(standardise(values)[1], labels), KEPT_FEATURES)
-    scaler = standardise(values[:, kept])[0]
-    return lambda rows: scaler(rows[:, kept])
+@dataclass(eq=False, repr=False)
+class StandardClassifier(ClassifierMixin, BaseEstimator):
+    """The model of this `name`, on standard scores, with every class weighted alike."""
 
+    name: str = "rbf_svm"
+    random_state: int = 0
 
-def fit_standard(
-    name: str, scores: Floats32, labels: Indices, n_classes: int, seed: int
-) -> Predictor:
-    """Fit a model with every class weighted alike. Its scores are shares that sum to 1."""
-    present, counts = np.unique(labels, return_counts=True)
-    model = _estimator(name, scores.shape[1], counts, seed)
-    weights = {} if name in ("knn", "subspace") else {"sample_weight": class_weights(labels)}
-    with config_context(assume_finite=True, skip_parameter_validation=True):
-        model.fit(scores, labels, **weights)
+    def fit(self, X: Floats32, y: ArrayLike) -> Self:
+        self.classes_, labels, self.counts_ = np.unique(y, return_inverse=True, return_counts=True)
+        weighted = self.name not in ("knn", "subspace")
+        weights = {"sample_weight": class_weights(labels)} if weighted else {}
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            self.model_ = _model(self.name, X.shape[1], self.counts_, self.random_state)
+            self.model_.fit(X, labels, **weights)
+        return self
 
-    def predict(rows: Floats32) -> Scores:
-        if name in ("knn", "tree", "forest"):
-            shares = model.predict_proba(rows) / (counts if name == "knn" else 1)
-        else:
-            margin = model.decision_function(rows)
-            shares = softmax(np.column_stack([-margin, margin]) if margin.ndim == 1 else margin, 1)
-        result = np.zeros((len(rows), n_classes))
-        result[:, present] = shares / shares.sum(axis=1, keepdims=True)
-        return result
+    def predict_proba(self, X: Floats32) -> Floats:
+        """Support for each class, as shares that sum to 1. They are not calibrated."""
+        if self.name in ("knn", "tree", "forest"):
+            shares = self.model_.predict_proba(X) / (self.counts_ if self.name == "knn" else 1)
+            return shares / shares.sum(axis=1, keepdims=True)
+        margin = self.model_.decision_function(X)
+        return softmax(np.column_stack([-margin, margin]) if margin.ndim == 1 else margin, 1)
 
-    return predict
+    def predict(self, X: Floats32) -> Array:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
 
 def shallow_tree(n_classes: int, seed: int = 0) -> DecisionTreeClassifier:
@@ -59,13 +75,12 @@ def shallow_tree(n_classes: int, seed: int = 0) -> DecisionTreeClassifier:
     )
 
 
-def _estimator(name: str, n_features: int, counts: Indices, seed: int) -> Any:
-    makers: dict[str, Callable[[], Any]] = {
-        "knn": lambda: KNeighborsClassifier(min(5, int(counts.min())), algorithm="brute"),
-        "linear_svm": lambda: SVC(kernel="linear", C=10 / n_features),
-        "rbf_svm": lambda: SVC(C=3, gamma=1 / n_features),
-        "tree": lambda: shallow_tree(len(counts), seed),
-        "forest": lambda: RandomForestClassifier(40, random_state=seed),
-        "subspace": lambda: SubspaceClassifier(min(10, int(counts.min()) // 2)),
-    }
-    return makers[name]()
+def _model(name: str, n_features: int, counts: Indices, seed: int) -> Any:
+    return {
+        "knn": KNeighborsClassifier(min(5, int(counts.min())), algorithm="brute"),
+        "linear_svm": SVC(kernel="linear", C=10 / n_features),
+        "rbf_svm": SVC(C=3, gamma=1 / n_features),
+        "tree": shallow_tree(len(counts), seed),
+        "forest": RandomForestClassifier(40, random_state=seed),
+        "subspace": SubspaceClassifier(min(10, int(counts.min()) // 2)),
+    }[name]

@@ -1,5 +1,6 @@
 """A principal subspace for each class, as with eigenfaces."""
 
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from tracemill.core.arrays import Array
 from tracemill.numerics.pca import fit_pca
 
 
+@dataclass(eq=False, repr=False)
 class SubspaceClassifier(ClassifierMixin, BaseEstimator):
     """A scikit-learn classifier: the class whose PCA reconstructs a row best wins.
 
@@ -18,8 +20,7 @@ class SubspaceClassifier(ClassifierMixin, BaseEstimator):
     a subspace that fills the space reconstructs everything.
     """
 
-    def __init__(self, n_components: int = 10) -> None:
-        self.n_components = n_components
+    n_components: int = 10
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, labels = validate_data(self, X, y, dtype=(np.float64, np.float32))

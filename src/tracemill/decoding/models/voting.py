@@ -5,24 +5,23 @@ each scaled by how well it does, and on all the spectral features. The others ar
 the waveform, and one on each octave's log covariance. Their weights come from inner folds.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
-from tracemill.core.arrays import Floats, Floats32, Indices
-from tracemill.decoding.evaluation.cross_validation import Split, factorize
-from tracemill.decoding.evaluation.scores import Predictor
+from tracemill.core.arrays import Array, Floats, Floats32, Indices
+from tracemill.decoding.evaluation.cross_validation import factorize
 from tracemill.decoding.features.definitions import WHOLE_SPECTRUM
-from tracemill.decoding.features.design_matrix import (
-    DesignMatrix,
-    class_weights,
-    eta_squared,
-    strongest,
-)
-from tracemill.decoding.models.kernel_ridge import fit_ridge, indicators
-from tracemill.decoding.models.robust_scaler import standardise
+from tracemill.decoding.features.design_matrix import class_weights, eta_squared
+from tracemill.decoding.models.kernel_ridge import IndicatorRidge, indicators
+from tracemill.decoding.models.robust_scaler import TanhScaler
+from tracemill.numerics.subsample import stratified_subsample
 
 FEW, MANY = 20, 1000
 
@@ -31,98 +30,87 @@ SPECTRAL = (
     *("envelope_variability", "envelope_kurtosis", *WHOLE_SPECTRUM),
 )
 
-INNER_FOLDS, INNER_ROWS = 3, 750
+INNER_FOLDS, INNER_ROWS, INNER_ROWS_A_CLASS = 3, 750, 10
+"""The weights come from a sample of this size, which gives no class fewer rows than that."""
 
-CONTRAST = 6
+WEIGHT_EXPONENT = 6
 """A voter's weight is its correlation with the truth to this power, so the best few decide."""
 
 MIN_WEIGHT = 0.05
 """A voter with less than this share of the best one's weight is not worth fitting."""
 
-STEEPNESS = 4.0
+INVERSE_TEMPERATURE = 4.0
 """Turns a vote into shares: one that is right on the indicators of two classes gives 0.98."""
 
 
-@dataclass(frozen=True, eq=False)
-class Voter:
-    """Ridge on fixed `columns`, or on the `best` columns of whatever rows it is trained on."""
+@dataclass(eq=False, repr=False)
+class VoteClassifier(ClassifierMixin, BaseEstimator):
+    """`columns` gives each feature variable's place in a row, as `DesignMatrix.blocks` does.
 
-    gaussian: bool
-    columns: Indices | None = None
-    best: int = 0
+    Without them, only the two voters on the best features take part. Rows may hold NaN.
+    """
 
-    def fit(
-        self, scores: Floats32, labels: Indices, n_classes: int, merit: Floats32
-    ) -> Callable[[Floats32], Floats32]:
-        columns = strongest(merit, self.best) if self.columns is None else self.columns
-        scale = merit[columns] if self.best else np.float32(1)
-        train = scores.take(columns, axis=1)
-        train *= scale
-        predict = fit_ridge(train, labels, n_classes, gaussian=self.gaussian)
-        return lambda rows: predict(rows.take(columns, axis=1) * scale)
+    columns: Mapping[str, Indices] | None = None
 
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """The inner folds keep `groups` whole. By default they are stretches of each class."""
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        self.scaler_ = TanhScaler()
+        scores, voters = self.scaler_.fit_transform(X), self._voters()
+        inner = stratified_subsample(labels, INNER_ROWS, INNER_ROWS_A_CLASS)
+        groups = _stretches(labels) if groups is None else np.asarray(groups)
+        fold = factorize(groups[inner]) % INNER_FOLDS
+        sample = scores if len(inner) == len(scores) else scores[inner]
+        weights = _weights(voters, sample, labels[inner], fold)
+        self.weights_, effect = weights[weights > 0], eta_squared(scores, labels)
+        self.voters_ = [voters[at].fit(scores, labels, effect) for at in np.flatnonzero(weights)]
+        return self
 
-def fit_vote(table: DesignMatrix, split: Split) -> Predictor:
-    """Fit on every row of the table, which is overwritten. The split's folds give inner ones."""
-    labels, n_classes = split.labels, len(split.classes)
-    scaler, scores = standardise(table.values, overwrite=True)
-    voters, inner = _voters(table), split.sample(INNER_ROWS)
-    weights = _weights(
-        voters, DesignMatrix(scores, table.blocks).rows(inner).values, split.rows(inner)
-    )
-    heard = [voter for voter, weight in zip(voters, weights, strict=True) if weight > 0]
-    fitted = list(
-        zip(weights[weights > 0], _fit_each(heard, scores, labels, n_classes), strict=True)
-    )
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Support for each class, as shares that sum to 1. They are not calibrated."""
+        check_is_fitted(self)
+        scores = self.scaler_.transform(X)
+        votes = np.tensordot(self.weights_, [voter.predict(scores) for voter in self.voters_], 1)
+        return softmax(INVERSE_TEMPERATURE * votes, axis=1)
 
-    def predict(rows: Floats32) -> Floats32:
-        new = scaler(rows)
-        return softmax(STEEPNESS * sum(weight * vote(new) for weight, vote in fitted), axis=1)
+    def predict(self, X: ArrayLike) -> Array:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
 
-    return predict
-
-
-def _fit_each(
-    voters: list[Voter], scores: Floats32, labels: Indices, n_classes: int
-) -> Iterator[Callable[[Floats32], Floats32]]:
-    merit = eta_squared(scores, labels)
-    return (voter.fit(scores, labels, n_classes, merit) for voter in voters)
+    def _voters(self) -> list[IndicatorRidge]:
+        count, columns = len(self.classes_), self.columns or {}
+        voters = [IndicatorRidge(count, k_best=k) for k in (MANY, FEW)]
+        if spectral := [columns[name].ravel() for name in SPECTRAL if name in columns]:
+            voters.append(IndicatorRidge(count, "rbf", np.concatenate(spectral)))
+        views = [columns[name].ravel() for name in ("waveform", "spike_rate") if name in columns]
+        views += list(columns.get("log_covariance", ()))
+        return voters + [IndicatorRidge(count, "linear", view) for view in views if len(view)]
 
 
-def _voters(table: DesignMatrix) -> list[Voter]:
-    views = [
-        (True, table.columns(*SPECTRAL)),
-        (False, table.columns("waveform")),
-        (False, table.columns("spike_rate")),
-    ]
-    if "log_covariance" in table.blocks:
-        views += [(False, octave) for octave in table.blocks["log_covariance"].columns]
-    fixed = [Voter(gaussian, columns) for gaussian, columns in views if len(columns)]
-    return [Voter(True, best=MANY), Voter(True, best=FEW), *fixed]
+def _stretches(labels: Indices) -> Indices:
+    """Which of the inner folds' consecutive parts of its class each row lies in."""
+    ranks = np.cumsum(labels[:, None] == np.unique(labels), axis=0)[np.arange(len(labels)), labels]
+    return (ranks - 1) * INNER_FOLDS // np.bincount(labels)[labels]
 
 
-def _weights(voters: list[Voter], scores: Floats32, split: Split) -> Floats:
+def _weights(
+    voters: list[IndicatorRidge], scores: Floats32, labels: Indices, fold: Indices
+) -> Floats:
     """Weights that sum to 1, from how each voter's held-out scores follow the true classes."""
-    labels, n_classes = split.labels, len(split.classes)
+    n_classes = voters[0].n_classes
     votes = np.zeros((len(labels), len(voters), n_classes))
-    inner = _inner_folds(split)
-    for test in (inner == index for index in np.unique(inner)):
-        if len(np.unique(labels[~test])) > 1:
-            fits = _fit_each(voters, scores[~test], labels[~test], n_classes)
-            new = scores[test]
-            votes[test] = np.stack([vote(new) for vote in fits], axis=1)
+    for test in (fold == index for index in np.unique(fold)):
+        known, theirs, new = scores[~test], labels[~test], scores[test]
+        if len(np.unique(theirs)) > 1:
+            effect = eta_squared(known, theirs)
+            fits = (replace(voter).fit(known, theirs, effect) for voter in voters)
+            votes[test] = np.stack([fit.predict(new) for fit in fits], axis=1)
     balance = class_weights(labels)
     size = np.sqrt(np.einsum("e,evc,evc->v", balance, votes, votes))
     size[size == 0] = np.inf
     agreement = np.einsum("e,evc,ec->v", balance, votes, indicators(labels, n_classes)) / size
     if agreement.max() <= 0:
         return np.eye(len(voters))[0]
-    weights = (np.maximum(agreement, 0) / agreement.max()) ** CONTRAST
+    weights = (np.maximum(agreement, 0) / agreement.max()) ** WEIGHT_EXPONENT
     weights = np.where(weights >= MIN_WEIGHT, weights / size, 0)
     return weights / weights.sum()
-
-
-def _inner_folds(split: Split) -> Indices:
-    """The outer folds merged into a few, or the blocks if the rows hold only one outer fold."""
-    fold = factorize(split.fold)
-    return (fold if fold.max() else factorize(split.block)) % INNER_FOLDS
