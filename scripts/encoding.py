@@ -19,7 +19,7 @@ def main(job: Job) -> object:
 
     spikes, events, field = job.require("spikes"), job.open("events"), signal_of(job)
     settings = job.settings
-    stimulus = read_stimulus(job.rows, read_session(job.rows, settings.channels))
+    stimulus = read_stimulus(job.rows, read_session(job.rows, settings.channels).recording)
     return compute_encoding(
         spikes, stimulus, settings.encoding, events, field, seed=settings.seed, threads=job.threads
     )

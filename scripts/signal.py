@@ -13,7 +13,7 @@ def main(job: Job) -> object:
     from tracemill.io.results.atomic import partial_path
     from tracemill.io.results.signal_file import write_signal
 
-    recording = read_session(job.rows, job.settings.channels)
+    recording = read_session(job.rows, job.settings.channels).recording
     assert recording is not None  # the step is planned only for a trace
     target = partial_path(job.outputs[0])
     return write_signal(analysed(recording), job.settings.preprocess, target, threads=job.threads)

@@ -14,18 +14,15 @@ STEP = Step(
 
 def main(job: Job) -> object:
     from tracemill.io.annotations.spikes import read_snippets, read_spikes, read_true_waveforms
-    from tracemill.io.assemble.probes import with_probe
     from tracemill.io.read_session import analysed, read_session
     from tracemill.signal.rereference import with_bad_channels
     from tracemill.spikes.compute import sort_spikes
 
     rows, settings = job.rows, job.settings
-    recording = read_session(rows, settings.channels)
+    recording = read_session(rows, settings.channels).recording
     bad = settings.preprocess.bad_channels
     return sort_spikes(
-        with_bad_channels(analysed(with_probe(recording, rows)), bad)
-        if recording
-        else read_snippets(rows),
+        with_bad_channels(analysed(recording), bad) if recording else read_snippets(rows),
         settings.spikes,
         given=read_spikes(rows, recording),
         truth=read_spikes(rows, recording, "true_spikes"),

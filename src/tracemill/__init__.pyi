@@ -20,6 +20,7 @@ from .numerics.pca import fit_pca as fit_pca
 from .report.registry import figure_names as figure_names
 from .report.registry import plot as plot
 from .responses.compute import compute_encoding as compute_encoding
+from .settings.epochs import EpochsSettings as EpochsSettings
 from .settings.preprocess import PreprocessSettings as PreprocessSettings
 from .settings.steps.classify import ClassifySettings as ClassifySettings
 from .settings.steps.components import ComponentsSettings as ComponentsSettings

@@ -136,7 +136,7 @@ def test_eyes_open_or_closed_leaving_one_person_out(data, files_in_a_session):
     sessions = {}
     for first in range(0, len(rows), files_in_a_session):
         own = rows[first : first + files_in_a_session]
-        recording = read_session(own)
+        recording = read_session(own).recording
         sessions[f"s{first}"] = compute_features(recording, read_events(own, recording))
     result = evaluate_pooled(sessions, quick())
     print(f"eyes: {result['balanced_accuracy']:.3f}, windows {result['example_accuracy']:.3f}")

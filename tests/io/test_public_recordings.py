@@ -226,7 +226,7 @@ def test_the_documented_recipes(data, tmp_path, monkeypatch):
             assert not listing.problems
             rows[name] = listing.rows
     assert rows.keys() == {*RECIPE_FACTS, "hc1", "h1", "v1"}
-    recordings = {name: read_session(rows[name]) for name in RECIPE_FACTS}
+    recordings = {name: read_session(rows[name]).recording for name in RECIPE_FACTS}
     for name, recording in recordings.items():
         events = read_events(rows[name], recording)
         tags = [len(set(events[tag].values) - {""}) for tag in ("label", "group", "fold")]

@@ -10,13 +10,11 @@ import scipy.io
 import soundfile
 from recording_files import samples, session, write_edf
 
-from tracemill.core.events import labelled_intervals, timeline
-from tracemill.core.recording import Event, Recording
+from tracemill.core.recording import Recording
 from tracemill.errors import InputError
 from tracemill.io.annotations.events import read_events
 from tracemill.io.annotations.spikes import read_snippets, read_spikes, read_true_waveforms
 from tracemill.io.annotations.stimulus import read_stimulus
-from tracemill.io.assemble.probes import with_probe
 from tracemill.io.discovery.file_sets import as_recordings, event_files, sample_files
 from tracemill.io.read_session import analysed
 
@@ -206,19 +204,6 @@ def test_pulses_on_a_noisy_line_and_in_another_stream(chunk_values, monkeypatch)
     assert events["duration"].values.tolist() == [1] * 4
 
 
-def test_intervals_are_segments_where_those_differ_else_events():
-    recording = Recording.from_arrays([NOISE, NOISE], 100)
-    events = [Event(3, 1, "go"), Event(1, 0, "tick")]
-    for labels, expected in (
-        (["a", "b"], [[0, 10], [10, 20], ["a", "b"]]),
-        (["a", "a"], [[3], [4], ["go"]]),
-    ):
-        found = labelled_intervals(timeline(recording, events=events, labels=labels))
-        assert [column.tolist() for column in found] == expected
-    with pytest.raises(InputError, match="1 labels for 2 takes"):
-        timeline(recording, labels=["a"])
-
-
 @pytest.mark.parametrize(
     ("start", "step", "columns"), [(0, 1e-4, {}), (100, 1e-4, {}), (0, 0.1, {"rate_hz": 1e4})]
 )
@@ -351,11 +336,11 @@ def test_a_probe_is_wired_to_the_files_channels_even_after_a_drop():
     probe = probeinterface.generate_linear_probe(4, ypitch=20)
     probe.set_device_channel_indices([3, 2, 0, -1])
     probeinterface.write_probeinterface("p.json", probe)
-    rows, recording = session({"path": edf("a.edf", "ABCD"), "probe": "p.json"}, drop="A")
-    placed = analysed(with_probe(recording, rows))
+    _, recording = session({"path": edf("a.edf", "ABCD"), "probe": "p.json"}, drop="A")
+    placed = analysed(recording)
     assert [(c.name, c.position_um) for c in placed.channels] == [("C", (0, 20)), ("D", (0, 0))]
     with pytest.raises(InputError, match="do not fit"):
-        with_probe(session({"path": edf("b.edf", "AB")})[1], rows)
+        session({"path": edf("b.edf", "AB"), "probe": "p.json"})
 
 
 def test_companions_belong_to_their_recording():

@@ -82,7 +82,7 @@ def test_a_setting_makes_due_only_what_depends_on_it(study, config, steps):
     [
         ("events.tsv", AFTER_EVENTS),
         ("stimulus.npy", {"encoding", "report"}),
-        ("probe.json", {"spikes", "encoding"} | LATE),
+        ("probe.json", EVERY_STEP),
         ("raw.bin", EVERY_STEP),
     ],
 )

@@ -77,7 +77,7 @@ def test_names_are_safe_and_distinct_and_paths_stay_literal(raw):
     sounds(raw, ["a/x.wav", "b/X.wav", "b/x.flac", "007.wav", "{label}*?.wav", "{label}.wav"])
     sessions = sessions_of(raw)
     assert len(sessions) == 6 and {"007", "a_x"} < sessions.keys()
-    assert all(read_session(rows).n_samples == 50 for rows in sessions.values())
+    assert all(read_session(rows).recording.n_samples == 50 for rows in sessions.values())
 
 
 def test_only_what_a_file_cannot_tell_is_blank(raw):
@@ -103,7 +103,7 @@ def test_only_what_a_file_cannot_tell_is_blank(raw):
 def test_a_file_for_each_channel(raw):
     sounds(raw, [f"rec_ch{number}.wav" for number in (1, 2, 10)])
     (rows,) = sessions_of(raw).values()
-    assert read_session(rows).names == ["ch1", "ch2", "ch10"]
+    assert read_session(rows).recording.names == ["ch1", "ch2", "ch10"]
 
 
 def test_public_sets(data):

@@ -14,7 +14,7 @@ from tracemill.settings.sheet import Row
 def session(*rows, **settings):
     """Rows given as dicts, and their recording."""
     parsed = [Row(**{key: str(value) for key, value in row.items()}) for row in rows]
-    return parsed, read_session(parsed, ChannelSettings(**settings))
+    return parsed, read_session(parsed, ChannelSettings(**settings)).recording
 
 
 def samples(recording):

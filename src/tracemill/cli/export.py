@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from tracemill.errors import InputError, NotApplicable
-from tracemill.io.assemble.probes import with_probe
 from tracemill.io.export.phy import export_phy
 from tracemill.io.read_session import analysed, read_session
 from tracemill.messages import suggestion
@@ -31,6 +30,6 @@ def export_session(name: str, folder: Path) -> str:
         spikes = session.jobs["report"].require("spikes")
     except NotApplicable as reason:
         raise InputError(f"'{name}' has no units. {reason}") from None
-    recording = read_session(session.rows, session.settings.channels)
-    export_phy(spikes, recording and analysed(with_probe(recording, session.rows)), folder)
+    recording = read_session(session.rows, session.settings.channels).recording
+    export_phy(spikes, recording and analysed(recording), folder)
     return f"Wrote {folder}. After curating, put that path in the sheet's `spikes` column."

@@ -1,14 +1,18 @@
 """A session's events and the labels of its segments, on one clock: the Dataset of `events.nc`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.epochs import Epochs, column_variable
 from tracemill.core.recording import Event, Recording
+from tracemill.core.results import with_notes
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import InputError
+from tracemill.messages import suggestion
+from tracemill.settings.epochs import EpochsSettings
 
 CLOCK_TOLERANCE = 1e-3
 """Rates this close, relatively, are one nominal rate as two clocks measured it."""
@@ -25,8 +29,9 @@ def timeline(
     labels: Sequence[object] | None = None,
     groups: Sequence[object] | None = None,
     folds: Sequence[object] | None = None,
+    epochs: EpochsSettings | None = None,
 ) -> xr.Dataset:
-    """Events in time order, and each segment's times, label, group and fold.
+    """Events in time order, each segment's times, label, group and fold, and the epochs.
 
     `events` default to the recording's own. `labels`, `groups` and `folds` have one entry for each
     take: each file, sweep or stored trial. Times are seconds from the session's first sample.
@@ -44,7 +49,7 @@ def timeline(
         [rate_hz if same_clock(rate, rate_hz) else rate for rate in stated], np.float64
     )
     label = _by_segment("labels", labels, takes)
-    return xr.Dataset(
+    result = xr.Dataset(
         {
             "onset": quantity("event", [float(e.onset_s) for e in ordered], "s", "event onset"),
             "duration": quantity(
@@ -64,25 +69,46 @@ def timeline(
             "n_labels": metric(len(set(label) - {""}), "1", "number of segment labels"),
         }
     )
+    result = result.assign(_columns(ordered, {*result, *result.dims, "epoch"}))
+    return _with_epochs(result, epochs or EpochsSettings())
 
 
-def labelled_intervals(
-    events: xr.Dataset,
-) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.str_]]:
-    """The start (s), stop (s) and label of each stretch that belongs to a class.
+def _columns(events: Sequence[Event], taken: Collection[Hashable]) -> dict[str, xr.Variable]:
+    """The tables' other columns. One whose name is taken gets `event_` before it."""
+    rows = [dict(event.columns) for event in events]
+    variables = {}
+    for column in dict.fromkeys(name for row in rows for name in row):
+        name, cells = column_variable(column), [row.get(column, np.nan) for row in rows]
+        name = "listed_onset" if column == "onset" else f"event_{name}" if name in taken else name
+        if any(isinstance(cell, str) for cell in cells):
+            variables[name] = text("event", [c if c == c else "" for c in cells], column)
+        else:
+            variables[name] = quantity("event", np.array(cells, float), "1", column)
+    return variables
 
-    These are the labelled segments if they have at least two labels, else the events that have a
-    duration, else the segments of the single label.
-    """
-    labels = events["label"].values.astype(str)
-    labelled = labels != ""
-    lasting = events["duration"].values > 0
-    if len(set(labels[labelled])) < 2 and lasting.any():
-        onsets = events["onset"].values[lasting]
-        stops = onsets + events["duration"].values[lasting]
-        return onsets, stops, events["trial_type"].values.astype(str)[lasting]
-    starts, stops = events["segment_start"].values, events["segment_stop"].values
-    return starts[labelled], stops[labelled], labels[labelled]
+
+def _with_epochs(events: xr.Dataset, settings: EpochsSettings) -> xr.Dataset:
+    """The settings from which each step builds the epochs, and those that have a condition."""
+    events = events.assign_attrs(epochs=settings.model_dump_json(exclude_defaults=True))
+    epochs = Epochs.of(events)
+    epochs, types = epochs[epochs.condition != ""], set(events["trial_type"].values.tolist())
+    start_s, stop_s = epochs.extents_s()
+    events = events.assign(
+        epoch_onset=quantity("epoch", epochs.onset_s, "s", "time zero of the trial"),
+        epoch_start=quantity("epoch", start_s, "s", "start of the trial"),
+        epoch_stop=quantity("epoch", stop_s, "s", "end of the trial"),
+        epoch_condition=text("epoch", epochs.condition, "condition of the trial"),
+        epoch_is_class=quantity("epoch", epochs.is_class.astype("i1"), "1", "1 if classified"),
+    )
+    present = {name.lower() for name in types}
+    absent = [name for name in settings.events if types and name.strip().lower() not in present]
+    return with_notes(
+        events,
+        [
+            f"epochs.events: no event is '{name}'. {suggestion(name, sorted(types))}"
+            for name in absent
+        ],
+    )
 
 
 def _by_segment(name: str, values: Sequence[object] | None, takes: NDArray[np.int64]) -> list[str]:

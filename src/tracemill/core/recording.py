@@ -1,13 +1,15 @@
 """The one data model: a lazy recording, made of gap-free segments on one clock."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tracemill.core.intervals import Intervals, overlapping
 from tracemill.errors import InputError
 from tracemill.messages import suggestion
 from tracemill.settings.vocabulary import UNKNOWN_UNIT, Kind, Role
@@ -24,7 +26,8 @@ class Channel:
     """What is known of one channel.
 
     `group` names its tetrode or shank. `delay_samples` is how much later than its time stamp the
-    channel was really sampled. `bad` is set by the quality check, never by a reader.
+    channel was really sampled. A `bad` channel is left out whole, and `excluded` is the time
+    that is left out of this channel alone.
     """
 
     name: str
@@ -34,15 +37,26 @@ class Channel:
     group: str = "0"
     delay_samples: float = 0.0
     bad: bool = False
+    excluded: Intervals = field(default_factory=Intervals, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
 class Event:
-    """A marker or an interval, in seconds on the recording's clock."""
+    """A marker or an interval, in seconds on the recording's clock.
+
+    `columns` holds the other cells of its row in a table, by column, and under `onset` the time
+    that the table gave it. That ties the table's other times to this clock.
+    """
 
     onset_s: float
     duration_s: float
     label: str
+    columns: tuple[tuple[str, str | float], ...] = ()
+
+    def retimed(self, clock_ratio: float, shift_s: float) -> "Event":
+        """The event on a clock that shows t x `clock_ratio` + `shift_s`."""
+        onset_s = self.onset_s * clock_ratio + shift_s
+        return Event(onset_s, self.duration_s * clock_ratio, self.label, self.columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,8 +148,12 @@ class Span(NamedTuple):
 class Recording:
     """Channels, a true rate, events and segments in time order. Samples are read on demand.
 
-    Missing samples are NaN. `notes` tell the user what the reader chose or saw: the other streams,
-    a value that the sheet overrode, the timing error.
+    Missing samples are NaN, as are those in `excluded`, the time that is left out of every channel.
+
+    `notes` tell the user what the reader chose or saw: the other streams,
+    a value that the sheet overrode, the timing error. `start_time` is the date of time 0, where
+    the file gives it. `triggers` holds the digital channels of all its streams, each at its own
+    rate, and `stored_channels` the channels before any was dropped, as a probe counts them.
     """
 
     channels: tuple[Channel, ...]
@@ -145,6 +163,11 @@ class Recording:
     kind: Kind = "generic"
     format: str = "array"
     notes: tuple[str, ...] = ()
+    excluded: Intervals = field(default_factory=Intervals)
+    name: str = ""
+    start_time: datetime | None = None
+    triggers: tuple["Recording", ...] = ()
+    stored_channels: tuple[Channel, ...] = ()
 
     @classmethod
     def from_arrays(
@@ -245,14 +268,50 @@ class Recording:
         """Every segment, whole."""
         return [Span(index, 0, segment.n_samples) for index, segment in enumerate(self.segments)]
 
+    def valid(self, channel: int | None = None) -> Intervals:
+        """The recorded time that counts, for one channel or leaving each one's own faults aside."""
+        lengths = np.array([segment.n_samples for segment in self.segments])
+        valid = Intervals.of(self.starts_s, self.starts_s + lengths / self.rate_hz) - self.excluded
+        return valid if channel is None else valid - self.channels[channel].excluded
+
+    def valid_spans(self, spans: Sequence[Span] | None = None) -> list[Span]:
+        """The parts of `spans` (by default every segment) that lie in valid time, in order."""
+        if not self.excluded:
+            return self.spans() if spans is None else list(spans)
+        valid = self.valid()
+        return as_spans(self.spans_within(valid.start_s, valid.stop_s, spans)[1])
+
     def settled_spans(self, at_least: int = 1) -> list[Span]:
-        """Every segment without its edge transients, or whole if under `at_least` would remain."""
-        return [
-            Span(index, segment.edge, segment.n_samples - segment.edge)
-            if segment.n_samples - 2 * segment.edge >= at_least
-            else Span(index, 0, segment.n_samples)
-            for index, segment in enumerate(self.segments)
-        ]
+        """The valid spans, less each segment's transients if `at_least` samples then remain."""
+        return self.valid_spans(
+            [
+                Span(index, segment.edge, segment.n_samples - segment.edge)
+                if segment.n_samples - 2 * segment.edge >= at_least
+                else Span(index, 0, segment.n_samples)
+                for index, segment in enumerate(self.segments)
+            ]
+        )
+
+    def spans_within(
+        self, start_s: NDArray[Any], stop_s: NDArray[Any], spans: Sequence[Span] | None = None
+    ) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+        """The parts of `spans` (by default every segment) between each start and its stop.
+
+        Gives the index of each part's interval, and rows of (segment, start, stop). Equally long
+        intervals have equally many samples. A span ends, at the latest, where the next starts.
+        """
+        rows = np.array(self.spans() if spans is None else spans, np.int64).reshape(-1, 3)
+        begins_s, ends_s = (self.time_s(rows[:, 0], ends) for ends in rows.T[1:])
+        excess = np.rint(np.maximum(ends_s[:-1] - begins_s[1:], 0) * self.rate_hz).astype(int)
+        rows[:-1, 2] -= excess
+        ends_s[:-1] = np.minimum(ends_s[:-1], begins_s[1:])
+        owner, index = overlapping(begins_s, ends_s, start_s, stop_s)
+        parts = rows[index]
+        first = np.rint((start_s[owner] - self.starts_s[parts[:, 0]]) * self.rate_hz)
+        last = first + np.rint((stop_s - start_s)[owner] * self.rate_hz)
+        parts[:, 1], parts[:, 2] = np.maximum(parts[:, 1], first), np.minimum(parts[:, 2], last)
+        kept = parts[:, 2] > parts[:, 1]
+        return owner[kept], parts[kept]
 
     def time_s(self, segment: int | NDArray[np.integer], sample: ArrayLike) -> NDArray[np.float64]:
         """The time of samples on the recording's clock: all of one segment, or each of its own."""
@@ -274,6 +333,10 @@ class Recording:
         segment = np.maximum(np.searchsorted(starts, times + 0.5 / self.rate_hz, "right") - 1, 0)
         sample = np.rint((times - starts[segment]) * self.rate_hz).astype(np.int64)
         return np.where((sample >= 0) & (sample < lengths[segment]), segment, -1), sample
+
+
+def as_spans(rows: NDArray[np.int64]) -> list[Span]:
+    return [Span(*row) for row in rows.tolist()]
 
 
 def array_loader(array: NDArray[Any]) -> Callable[[int, int], NDArray[Any]]:

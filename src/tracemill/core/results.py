@@ -1,6 +1,6 @@
 """A result that is put together from parts, any of which the data may not support."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import xarray as xr
 
@@ -23,6 +23,10 @@ def assemble(core: xr.Dataset, parts: Mapping[str, Callable[[], xr.Dataset]]) ->
         coordinates |= {name: part.variables[name] for name in part.coords}
         attrs |= part.attrs
         notes.append(attrs.pop("notes", ""))
-    if any(notes):
-        attrs["notes"] = "\n".join(filter(None, notes))
-    return xr.Dataset(variables, coordinates, attrs)
+    return with_notes(xr.Dataset(variables, coordinates, attrs), notes)
+
+
+def with_notes(result: xr.Dataset, notes: Iterable[str]) -> xr.Dataset:
+    """`result` with these lines, empty ones aside, added to its `notes` for the report."""
+    lines = "\n".join(filter(None, [result.attrs.get("notes"), *notes]))
+    return result.assign_attrs(notes=lines) if lines else result

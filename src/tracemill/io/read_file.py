@@ -19,7 +19,7 @@ from tracemill.io.assemble.channel_roles import (
     standard_unit,
     unique_names,
 )
-from tracemill.io.assemble.retime import Opened, at_rate, from_zero
+from tracemill.io.assemble.retime import at_rate, from_zero
 from tracemill.io.assemble.select_stream import SPIKE_RATE_HZ, choose_stream, stream_notes
 from tracemill.io.discovery.file_sets import event_tables, main_path, reader_of
 from tracemill.io.discovery.formats import Origin, Streams, format_of, read_streams
@@ -41,7 +41,7 @@ def selecting(row: Row, path: Path, selected: str | None) -> Row:
     return row.model_copy(update={column: selected}) if selected else row
 
 
-def open_file(path: Path, row: Row, settings: ChannelSettings) -> Opened:
+def open_file(path: Path, row: Row, settings: ChannelSettings) -> Recording:
     """Read one recording's header. Voltages are in µV."""
     path = main_path(path)
     found = format_of(path, row)
@@ -65,7 +65,7 @@ def open_file(path: Path, row: Row, settings: ChannelSettings) -> Opened:
     names = [channel for other in streams.values() for channel in other.names]
     if unmatched := [entry for entry in given if not any(matches(n, [entry]) for n in names)]:
         notes.append(f"No channel fits {listed(unmatched)} of the `channels` settings.")
-    opened = Opened(**vars(stream), triggers=_triggers(streams, settings)).select(kept)
+    opened = replace(stream, name=name, triggers=_triggers(streams, settings)).select(kept)
     opened = from_zero(opened)
     if row.rate_hz and not math.isclose(row.rate_hz, opened.rate_hz, rel_tol=1e-9):
         notes.append(

@@ -12,9 +12,11 @@ from pydantic import ValidationError
 
 from tracemill.core.events import same_clock
 from tracemill.core.recording import Recording, Segment
+from tracemill.core.session import Session
 from tracemill.errors import InputError
 from tracemill.io.assemble.channel_roles import ANALYSED
-from tracemill.io.assemble.retime import Opened, at_rate, clipped, end_of, retimed
+from tracemill.io.assemble.probes import with_probe
+from tracemill.io.assemble.retime import at_rate, clipped, end_of, retimed
 from tracemill.io.assemble.row_offsets import SNIPPET_LAYOUT, recordings_of
 from tracemill.io.assemble.stack_channels import joined_segments
 from tracemill.io.discovery.file_sets import recordings_in
@@ -33,29 +35,28 @@ NEARLY_LOWEST = 1.02
 
 def read_recording(path: str | Path, **columns: Any) -> Recording:
     """Open a file or a folder lazily, with all its channels. `columns` are those of the sheet."""
-    from tracemill.io.assemble.probes import with_probe
-
     try:
         rows = [Row(path=str(Path(path).expanduser().absolute()), **columns)]
     except ValidationError as error:
         raise InputError(" ".join(explain(error))) from None
-    recording = read_session(rows, ChannelSettings())
+    recording = read_session(rows).recording
     if recording is None:
         raise InputError(f"{path} holds snippets and no trace. Open it with `read_snippets`.")
-    return with_probe(recording, rows)
+    return recording
 
 
-def read_session(rows: Sequence[Row], settings: ChannelSettings | None = None) -> Recording | None:
-    """The rows' recordings on one clock, with channels of every role. None if there is no trace."""
+def read_session(rows: Sequence[Row], settings: ChannelSettings | None = None) -> Session:
+    """The rows' files on one clock, with channels of every role and the probe's positions."""
     traces = [group for group in recordings_of(rows) if _has_trace(rows[group[0]])]
     if not traces:
-        return None
+        return Session()
     settings = settings or ChannelSettings()
     files = []
     for group in traces:
         opened = [_open_row(rows[index], index=group[0], settings=settings) for index in group]
         files.append(opened[0] if len(opened) == 1 else _side_by_side(opened))
-    return _finished(_one_after_another(files))
+    recording = with_probe(_finished(_one_after_another(files)), rows)
+    return Session({recording.name: recording})
 
 
 def analysed(recording: Recording) -> Recording:
@@ -67,7 +68,7 @@ def _has_trace(row: Row) -> bool:
     return bool(row.path) and row.layout != SNIPPET_LAYOUT
 
 
-def _open_row(row: Row, index: int, settings: ChannelSettings) -> Opened:
+def _open_row(row: Row, index: int, settings: ChannelSettings) -> Recording:
     """A row's file, or every recording in its folder."""
     path, selected = split_reference(row.path or "")
     row = selecting(row, path, selected)
@@ -80,7 +81,7 @@ def _open_row(row: Row, index: int, settings: ChannelSettings) -> Opened:
     return replace(opened, segments=tuple(replace(s, row=index) for s in opened.segments))
 
 
-def _common_rate(files: Sequence[Opened]) -> list[Opened]:
+def _common_rate(files: Sequence[Recording]) -> list[Recording]:
     """Bring files to the lowest of their rates. Rates that differ like two clocks are one rate."""
     rates = [file.rate_hz for file in files]
     if len(set(rates)) == 1:
@@ -97,7 +98,7 @@ def _common_rate(files: Sequence[Opened]) -> list[Opened]:
     result = []
     for file in files:
         if file.rate_hz not in near:
-            file = Opened(**vars(resampled(file, rate_hz)))
+            file = resampled(file, rate_hz)
         elif file.rate_hz != rate_hz:
             segments = tuple(replace(s, source_rate_hz=file.rate_hz) for s in file.segments)
             file = at_rate(replace(file, segments=segments), rate_hz)
@@ -105,7 +106,7 @@ def _common_rate(files: Sequence[Opened]) -> list[Opened]:
     return result
 
 
-def _side_by_side(files: Sequence[Opened]) -> Opened:
+def _side_by_side(files: Sequence[Recording]) -> Recording:
     files = _common_rate(files)
     first = files[0]
     for file in files:
@@ -126,7 +127,7 @@ def _side_by_side(files: Sequence[Opened]) -> Opened:
     )
 
 
-def _one_after_another(files: Sequence[Opened]) -> Opened:
+def _one_after_another(files: Sequence[Recording]) -> Recording:
     if len(files) == 1:
         return files[0]
     files = _common_rate(_common_channels(files))
@@ -152,7 +153,7 @@ def _one_after_another(files: Sequence[Opened]) -> Opened:
     )
 
 
-def _common_channels(files: Sequence[Opened]) -> list[Opened]:
+def _common_channels(files: Sequence[Recording]) -> list[Recording]:
     """Match channels by name. One that is not analysed may be missing from some files."""
     first = files[0]
     if all(file.channels == first.channels for file in files):
@@ -181,7 +182,7 @@ def _common_channels(files: Sequence[Opened]) -> list[Opened]:
     return result
 
 
-def _finished(recording: Opened) -> Opened:
+def _finished(recording: Recording) -> Recording:
     """Make sure that something is analysed, and say what the user should know."""
     channels, notes = recording.channels, _condensed(recording.notes)
     if not any(channel.role in ANALYSED for channel in channels):

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from tracemill.core.events import timeline
+from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording
 from tracemill.core.results import assemble
 from tracemill.core.spike_trains import SpikeTrains
@@ -15,7 +16,7 @@ from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.responses.psth import psth_variables
 from tracemill.responses.receptive_fields.compute import stimulus_variables
 from tracemill.responses.spike_field import field_variables
-from tracemill.responses.unit_picks import read_units, recorded_intervals
+from tracemill.responses.unit_picks import observed_time, read_units
 from tracemill.settings.steps.encoding import EncodingSettings
 
 
@@ -39,13 +40,13 @@ def compute_encoding(
     units = read_units(spikes)
     if events is None and field is not None:
         events = timeline(field)
-    recorded = recorded_intervals(units, events)
-    observed = np.array([units.extent_s]) if recorded is None else recorded
+    recorded = observed_time(units, events)
+    observed = recorded or Intervals(*np.array([units.extent_s]).T)
     analyses: dict[str, Callable[[], xr.Dataset]] = {
         "stimulus": lambda: stimulus_variables(
             units, stimulus, observed, chosen, seed=seed, threads=threads
         ),
-        "psth": lambda: psth_variables(units, events, recorded, chosen),
+        "psth": lambda: psth_variables(units, events, field, recorded, chosen),
         "field": lambda: field_variables(units, field, chosen, threads),
     }
     result = assemble(xr.Dataset(), analyses)

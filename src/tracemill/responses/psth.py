@@ -1,11 +1,14 @@
 """Rasters and peri-stimulus time histograms for each label."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.epochs import Epochs
+from tracemill.core.intervals import Intervals
+from tracemill.core.recording import Recording
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.pca import Floats
@@ -13,42 +16,37 @@ from tracemill.numerics.subsample import subsample_centres
 from tracemill.responses.receptive_fields.lagged_stimulus import ONSET_SLACK, Indices
 from tracemill.responses.unit_picks import Units
 from tracemill.settings.steps.encoding import EncodingSettings
+from tracemill.signal.reject_epochs import accepted
 
 BINS, MOST_BINS = 50, 2000
 MOST_LABELS, MOST_TRIALS = 64, 5000
 RASTER_TRIALS, RASTER_SPIKES = 300, 1_000_000
 """Trials in a raster, and spikes in all the rasters: more than figures can show."""
 
-LONGEST_RESPONSE_S = 1.0
-"""The default window after events that have no duration."""
-
 LEAST_SEEN = 0.5
 """A trial counts in a bin if at least this share of the bin was recorded."""
 
 
-@dataclass(frozen=True, eq=False)
-class Trials:
-    """Each trial's onset and duration in seconds, label, and the (start, stop) that it may span."""
-
-    onset_s: Floats
-    duration_s: Floats
-    label: NDArray[np.str_]
-    limits_s: Floats
-
-    def __getitem__(self, which: Indices) -> "Trials":
-        return Trials(*(values[which] for values in vars(self).values()))
-
-
 def psth_variables(
-    units: Units, events: xr.Dataset | None, recorded: Floats | None, settings: EncodingSettings
+    units: Units,
+    events: xr.Dataset | None,
+    field: Recording | None,
+    observed: Intervals | None,
+    settings: EncodingSettings,
 ) -> xr.Dataset:
-    """Rates count only the recorded part of each trial, and are NaN where no trial was recorded.
+    """Rates count only the observed part of each trial, and are NaN where no trial was observed.
 
-    `recorded` holds (start, stop) rows. With None, every trial counts in full.
+    With no `observed` time, every trial counts in full.
     """
     if events is None:
         raise NotApplicable("The session has no events.")
-    found = _trials(events, recorded)
+    found = accepted(Epochs.of(events, window_s=settings.psth_window_s).time_locked(), field)
+    if not len(found):
+        raise NotApplicable("The session has no events or trials.")
+    # Files follow each other on the session's clock, but one is no baseline for the next.
+    if observed is None:
+        endless = np.where(found.from_event[:, None], [-np.inf, np.inf], found.limits_s)
+        found, observed = replace(found, limits_s=endless), ~Intervals()
     edges = _bin_edges(found, settings)
     overlap = np.minimum(found.limits_s[:, 1], found.onset_s + edges[-1]) > np.maximum(
         found.limits_s[:, 0], found.onset_s + edges[0]
@@ -56,9 +54,10 @@ def psth_variables(
     if not overlap.any():
         raise NotApplicable("No event or trial falls within the recording.")
     found = found[np.flatnonzero(overlap)]
-    trials = found[_balanced(found.label, MOST_TRIALS)]
-    labels, owner, sizes = np.unique(trials.label, return_inverse=True, return_counts=True)
-    seen = np.diff(np.clip(trials.onset_s[:, None] + edges, *trials.limits_s.T[:, :, None]))
+    trials = found[_balanced(found.condition, MOST_TRIALS)]
+    labels, owner, sizes = np.unique(trials.condition, return_inverse=True, return_counts=True)
+    bins = np.clip(trials.onset_s[:, None] + edges, *trials.limits_s.T[:, :, None])
+    seen = observed.overlap_s(bins[:, :-1], bins[:, 1:])
     seen[seen < LEAST_SEEN * (edges[1] - edges[0])] = np.nan
     rate, error = _rates(units, trials, edges, seen, owner)
     dims = ("unit", "label", "psth_time")
@@ -67,8 +66,8 @@ def psth_variables(
             "psth": quantity(dims, rate, "Hz", "mean firing rate"),
             "psth_error": quantity(dims, error, "Hz", "its standard error over trials"),
             "label_trials": quantity("label", sizes, "1", "trials averaged"),
-            "n_trials": metric(len(trials.label), "1", "trials in the PSTHs"),
-            **_rasters(units, trials[_balanced(trials.label, RASTER_TRIALS)], edges),
+            "n_trials": metric(len(trials.condition), "1", "trials in the PSTHs"),
+            **_rasters(units, trials[_balanced(trials.condition, RASTER_TRIALS)], edges),
         },
         {
             "label": text("label", labels, "label of the trials"),
@@ -78,45 +77,20 @@ def psth_variables(
         },
         {"psth_start_s": edges[0], "psth_stop_s": edges[-1], "psth_bin_s": edges[1] - edges[0]},
     )
-    if len(trials.label) < len(found.label):
+    if len(trials.condition) < len(found.condition):
         result.attrs["notes"] = (
-            f"PSTHs use {len(trials.label):,} of {len(found.label):,} trials, "
+            f"PSTHs use {len(trials.condition):,} of {len(found.condition):,} trials, "
             f"from the {len(labels)} most frequent labels."
         )
     return result
 
 
-def _trials(events: xr.Dataset, recorded: Floats | None) -> Trials:
-    """The events; and the takes, if they are labelled or are all that there is."""
-    onset_s, label = events["onset"].values, events["trial_type"].values.astype(str)
-    segments = np.column_stack([events["segment_start"].values, events["segment_stop"].values])
-    _, first = np.unique(events["take"].values, return_index=True)
-    starts, stops = segments[first].T
-    names = events["label"].values.astype(str)[first]
-    taken = (names != "" if len(onset_s) or (names != "").any() else names == "") & (len(first) > 1)
-    # Files follow each other on the session's clock, but one is no baseline for the next.
-    stretches = np.array([[-np.inf, np.inf]]) if recorded is None else segments
-    limits = stretches[np.maximum(np.searchsorted(stretches[:, 0], onset_s, "right") - 1, 0)]
-    if not len(onset_s) and not taken.any():
-        raise NotApplicable("The session has no events or trials.")
-    return Trials(
-        np.concatenate([onset_s, starts[taken]]),
-        np.concatenate([np.nan_to_num(events["duration"].values), (stops - starts)[taken]]),
-        np.concatenate(
-            [np.where(label == "", "event", label), np.where(names == "", "trial", names)[taken]]
-        ),
-        np.concatenate([limits, segments[first][taken]]),
-    )
-
-
-def _bin_edges(trials: Trials, settings: EncodingSettings) -> Floats:
-    intervals = np.diff(np.unique(trials.onset_s))
-    usual = float(np.median(intervals)) if len(intervals) else np.inf
-    after_s = max(float(np.median(trials.duration_s)), min(usual, LONGEST_RESPONSE_S))
+def _bin_edges(trials: Epochs, settings: EncodingSettings) -> Floats:
+    after_s = max(float(np.median(trials.duration_s)), trials.marker_s)
     has_baseline = (trials.limits_s[:, 0] < trials.onset_s).any()
-    start_s, stop_s = settings.psth_window_s or (-after_s / 4 if has_baseline else 0.0, after_s)
+    start_s, stop_s = trials.settings.window_s or (-after_s / 4 if has_baseline else 0.0, after_s)
     bin_s = settings.psth_bin_s or (stop_s - start_s) / BINS
-    if settings.psth_window_s is None:
+    if trials.settings.window_s is None:
         start_s = round(start_s / bin_s) * bin_s
     count = max(round((stop_s - start_s) / bin_s), 1)
     if count > MOST_BINS:
@@ -140,7 +114,7 @@ def _balanced(labels: NDArray[np.str_], most: int) -> Indices:
     return np.concatenate([chosen[index] for index in sorted(chosen)])
 
 
-def _aligned(train: Floats, trials: Trials, edges: Floats) -> tuple[Indices, Floats]:
+def _aligned(train: Floats, trials: Epochs, edges: Floats) -> tuple[Indices, Floats]:
     """The trial of each spike in the window, and its time from that trial's onset."""
     window = np.clip(trials.onset_s[:, None] + edges[[0, -1]], *trials.limits_s.T[:, :, None])
     first, last = np.searchsorted(train, window - ONSET_SLACK * (edges[1] - edges[0])).T
@@ -150,7 +124,7 @@ def _aligned(train: Floats, trials: Trials, edges: Floats) -> tuple[Indices, Flo
 
 
 def _rates(
-    units: Units, trials: Trials, edges: Floats, seen: Floats, owner: Indices
+    units: Units, trials: Epochs, edges: Floats, seen: Floats, owner: Indices
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The mean over trials and its standard error. `seen` (trial, bin) is in seconds, or NaN."""
     n_bins, n_labels = seen.shape[1], owner.max() + 1
@@ -173,7 +147,7 @@ def _rates(
     return mean.reshape(shape).astype(np.float32), error.reshape(shape).astype(np.float32)
 
 
-def _rasters(units: Units, trials: Trials, edges: Floats) -> dict[str, xr.Variable]:
+def _rasters(units: Units, trials: Epochs, edges: Floats) -> dict[str, xr.Variable]:
     parts = []
     for unit, train in zip(units.ids, units.trains, strict=True):
         trial, time_s = _aligned(train, trials, edges)
@@ -182,7 +156,7 @@ def _rasters(units: Units, trials: Trials, edges: Floats) -> dict[str, xr.Variab
     unit_of, trial_of, time_of = map(np.concatenate, zip(*parts, strict=True))
     return {
         "trial_onset": quantity("trial", trials.onset_s, "s", "onset of the raster's trial"),
-        "trial_label": text("trial", trials.label, "label of the raster's trial"),
+        "trial_label": text("trial", trials.condition, "label of the raster's trial"),
         "raster_unit": quantity("raster_spike", unit_of, "1", "the spike's unit"),
         "raster_trial": quantity("raster_spike", trial_of.astype("i4"), "1", "index along trial"),
         "raster_time": quantity("raster_spike", time_of.astype("f4"), "s", "time from onset"),

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.intervals import Intervals
 from tracemill.core.spike_trains import SpikeTrains
 from tracemill.errors import NotApplicable
 from tracemill.numerics.pca import Floats
@@ -59,19 +60,13 @@ def read_units(spikes: xr.Dataset | SpikeTrains) -> Units:
     return Units(ids[kept], names[kept].tolist(), trains, channels[kept].tolist())
 
 
-def recorded_intervals(units: Units, events: xr.Dataset | None) -> Floats | None:
-    """Ascending (start, stop) rows in seconds: the recording's segments, joined where they touch.
-
-    None if there is no recording, or if the spikes outlast it.
-    """
+def observed_time(units: Units, events: xr.Dataset | None) -> Intervals | None:
+    """When spikes could be seen. None if there is no recording, or if the spikes outlast it."""
     if events is None or not events.sizes["segment"]:
         return None
-    segments = np.column_stack([events["segment_start"].values, events["segment_stop"].values])
-    inside = sum(np.diff(np.searchsorted(train, segments)).sum() for train in units.trains)
-    if inside < COVERED_SHARE * sum(map(len, units.trains)):
-        return None
-    gap = ~np.isclose(segments[1:, 0], segments[:-1, 1], rtol=1e-12, atol=0)
-    return np.column_stack([segments[np.r_[True, gap], 0], segments[np.r_[gap, True], 1]])
+    recorded = Intervals.of(events["segment_start"].values, events["segment_stop"].values)
+    inside = sum(recorded.contains(train).sum() for train in units.trains)
+    return recorded if inside >= COVERED_SHARE * sum(map(len, units.trains)) else None
 
 
 def _split(time_s: Floats, owner: NDArray[np.int64], ids: NDArray[np.int64]) -> list[Floats]:

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt
 
 from tracemill.settings.base import SettingsModel
 from tracemill.settings.channels import ChannelSettings
+from tracemill.settings.epochs import EpochsSettings
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.settings.steps.classify import ClassifySettings
 from tracemill.settings.steps.components import ComponentsSettings
@@ -26,6 +27,7 @@ class Settings(SettingsModel):
     """Seeds every random choice, so that a run can be repeated exactly."""
     channels: ChannelSettings = Field(default_factory=ChannelSettings)
     preprocess: PreprocessSettings = Field(default_factory=PreprocessSettings)
+    epochs: EpochsSettings = Field(default_factory=EpochsSettings)
     spectra: SpectraSettings = Field(default_factory=SpectraSettings)
     scalogram: ScalogramSettings = Field(default_factory=ScalogramSettings)
     entropy: EntropySettings = Field(default_factory=EntropySettings)

@@ -64,7 +64,7 @@ class Row(SettingsModel):
     """What `spikes` and `true_spikes` count in, where their header does not say. Blank: seconds."""
     true_waveforms: Annotated[str | None, Feeds("spikes", names_file=True)] = None
     """Known waveforms to score the sort against."""
-    probe: Annotated[str | None, Feeds("spikes", names_file=True)] = None
+    probe: Annotated[str | None, Feeds("trace", names_file=True)] = None
     """A probeinterface JSON file. Blank: the recording's own geometry, else one group."""
     rate_hz: Annotated[PositiveFloat | None, Feeds("trace")] = None
     """The sampling rate."""

@@ -9,6 +9,8 @@ import scipy.fft
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.epochs import Epochs
+from tracemill.core.intervals import overlapping
 from tracemill.core.recording import Recording, Span
 from tracemill.core.variables import packed, quantity, text
 from tracemill.dsp.filter_bank import AnalyticFilter, FilterBank
@@ -17,7 +19,9 @@ from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.chunks import parallel_map
 from tracemill.numerics.subsample import subsample_linspace
 from tracemill.numerics.time_bins import mean_of
+from tracemill.settings.epochs import EpochsSettings
 from tracemill.settings.steps.scalogram import ScalogramSettings
+from tracemill.signal.reject_epochs import accepted
 from tracemill.spectral.channel_picks import affordable_channels, chosen_coordinate
 from tracemill.spectral.psd.by_condition import commonest
 from tracemill.spectral.psd_estimators import to_phasors
@@ -54,11 +58,12 @@ def event_locked(
     threads: int,
 ) -> xr.Dataset:
     """Averages shaped (event_label, event_channel, frequency, lag), and their baseline."""
-    if events is None or not events.sizes["event"]:
+    epochs = None if events is None else Epochs.of(events, baseline_s=settings.baseline_s)
+    if epochs is None or not epochs.from_event.any():
         raise NotApplicable("The session has no events.")
     rate_hz = recording.rate_hz
-    onsets = _Onsets.locate(recording, events)
-    before, after = _extent(settings, onsets, rate_hz)
+    onsets = _Onsets.locate(recording, accepted(epochs[epochs.from_event], recording))
+    before, after = _extent(settings, epochs.settings, onsets, rate_hz)
     usable = (onsets.room_before >= before) & (onsets.room_after >= after)
     labels, counts = np.unique(onsets.label[usable], return_counts=True)
     repeated = usable & np.isin(onsets.label, labels[counts > 1])
@@ -73,7 +78,7 @@ def event_locked(
     cell = _lag_length(before, after, int(n_lags))
     lead, core = before // cell * cell, (before // cell + max(after // cell, 1)) * cell
     lag_s = (np.arange(0, core, cell) - lead + cell / 2) / rate_hz
-    baseline = _baseline(settings, lag_s, cell / rate_hz)
+    baseline = _baseline(epochs.settings, lag_s, cell / rate_hz)
 
     bank = FilterBank(filters, core, cell, AVERAGED_CELLS)
     at_most = int(np.clip(MAX_COVER * recording.n_samples // core, *MAX_EVENTS))
@@ -89,7 +94,9 @@ def event_locked(
     result = xr.Dataset(
         {
             "event_amplitude": quantity(dims, np.sqrt(power), recording.unit, "RMS over events"),
-            "phase_coherence": packed(quantity(dims, locking, "1", "inter-trial phase coherence")),
+            "phase_coherence": packed(
+                quantity(dims, locking, "1", "inter-trial phase coherence (ITC)")
+            ),
             "event_count": quantity(dims[:2], used, "1", "events averaged"),
         },
         {
@@ -114,33 +121,39 @@ class _Onsets:
     room_after: NDArray[np.int64]
 
     @classmethod
-    def locate(cls, recording: Recording, events: xr.Dataset) -> "_Onsets":
+    def locate(cls, recording: Recording, epochs: Epochs) -> "_Onsets":
         spans = recording.settled_spans(SETTLED_SAMPLES)
-        segment, sample = recording.locate(events["onset"].values)
-        _, start, stop = np.array(spans)[segment].T
-        inside = (segment >= 0) & (sample >= start) & (sample < stop)
-        if not inside.any():
+        segment, sample = recording.locate(epochs.onset_s)
+        rows, firsts = np.array(spans).reshape(-1, 3), recording.first_samples
+        number = firsts[segment] + sample
+        starts, stops = firsts[rows[:, 0]] + rows.T[1:]
+        inside, holder = overlapping(starts, stops, number, number + (segment >= 0))
+        if not len(inside):
             raise NotApplicable("No event falls within the signal.")
         return cls(
-            events["trial_type"].values.astype(str)[inside],
-            events["duration"].values[inside],
+            epochs.condition[inside],
+            epochs.duration_s[inside],
             sample[inside],
-            [spans[index] for index in segment[inside]],
-            (sample - start)[inside],
-            (stop - sample)[inside],
+            [spans[index] for index in holder],
+            sample[inside] - rows[holder, 1],
+            rows[holder, 2] - sample[inside],
         )
 
 
-def _extent(settings: ScalogramSettings, onsets: _Onsets, rate_hz: float) -> tuple[int, int]:
+def _extent(
+    settings: ScalogramSettings, shared: EpochsSettings, onsets: _Onsets, rate_hz: float
+) -> tuple[int, int]:
     """Samples before and after the onset. Defaults shrink to what most events have room for."""
-    start_s, end_s = settings.baseline_s or (0.0, 0.0)
+    start_s, end_s = shared.baseline_s or (0.0, 0.0)
     usual_s = max(np.clip(np.median(onsets.duration_s), *USUAL_AFTER_S), end_s)
     after = min(max(usual_s * rate_hz, FEWEST_AFTER), np.median(onsets.room_after))
-    if settings.after_s:
-        after = settings.after_s * rate_hz
+    if after_s := settings.after_s or (shared.window_s and shared.window_s[1]):
+        after = after_s * rate_hz
     before = max(min(after / 2, np.median(onsets.room_before)), -start_s * rate_hz)
     if settings.before_s is not None:
         before = settings.before_s * rate_hz
+    elif shared.window_s:
+        before = max(-shared.window_s[0], -start_s, 0) * rate_hz
     return round(before), max(round(after), 1)
 
 
@@ -152,7 +165,7 @@ def _lag_length(before: int, after: int, n_lags: int) -> int:
 
 
 def _baseline(
-    settings: ScalogramSettings, lag_s: NDArray[np.float64], bin_s: float
+    settings: EpochsSettings, lag_s: NDArray[np.float64], bin_s: float
 ) -> NDArray[np.bool_]:
     """The lags whose centre lies in the baseline, or the one that holds it if it is shorter."""
     if settings.baseline_s is None:
@@ -161,9 +174,9 @@ def _baseline(
     distance_s = np.maximum(np.maximum(start_s - lag_s, lag_s - end_s), 0)
     if distance_s.min() > bin_s / 2:
         raise InputError(
-            f"scalogram.baseline_s: {start_s:g} to {end_s:g} s lies outside the average, which "
+            f"baseline_s: {start_s:g} to {end_s:g} s lies outside the average, which "
             f"runs from {lag_s[0] - bin_s / 2:.3g} to {lag_s[-1] + bin_s / 2:.3g} s. "
-            "Move it, or raise before_s."
+            "Move it in `scalogram` or `epochs`, or raise scalogram.before_s."
         )
     return distance_s == distance_s.min()
 
@@ -181,7 +194,9 @@ def _with_baseline(result: xr.Dataset, baseline: NDArray[np.bool_], bin_s: float
         baseline_amplitude=quantity(
             dims[:3], level, amplitude.attrs["units"], "RMS of the baseline"
         ),
-        event_change=packed(quantity(dims, change, "dB", "power over baseline"), MAX_CHANGE_DB),
+        event_change=packed(
+            quantity(dims, change, "dB", "power over baseline (ERSP)"), MAX_CHANGE_DB
+        ),
     ).assign_attrs(baseline_start_s=lag_s[0] - bin_s / 2, baseline_stop_s=lag_s[-1] + bin_s / 2)
 
 

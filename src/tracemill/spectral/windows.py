@@ -1,19 +1,20 @@
 """Fixed windows that never cross a segment's end: their length, places, labels and samples."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tracemill.core.events import labelled_intervals
+from tracemill.core.epochs import Epochs
+from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording, Span
 from tracemill.dsp.periodogram import strided_windows
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.chunks import CHUNK_VALUES, Chunk, iter_chunks
+from tracemill.signal.reject_epochs import accepted
 
 MIN_SAMPLES = 8
 """A shorter window has too few frequencies to be called a spectrum."""
@@ -37,7 +38,9 @@ STRAY_SHARE = 1 / 8
 def longest_window(recording: Recording) -> int:
     """The most samples that fit into every take, strays aside, clear of edges where possible."""
     longest: dict[int, int] = {}
-    for segment, start, stop in recording.settled_spans(SETTLED_SAMPLES):
+    for segment, start, stop in replace(recording, excluded=Intervals()).settled_spans(
+        SETTLED_SAMPLES
+    ):
         take = recording.segments[segment].take
         longest[take] = max(longest.get(take, 0), stop - start)
     lengths = np.array([length for length in longest.values() if length >= MIN_SAMPLES])
@@ -117,35 +120,18 @@ def settled_windows(recording: Recording, length: int, overlap: float) -> Window
     return windows
 
 
-def spans_within(
-    recording: Recording, spans: Sequence[Span], start_s: NDArray[Any], stop_s: NDArray[Any]
-) -> list[Span]:
-    """The parts of `spans`, one for each segment, that lie in each of the intervals."""
-    origins = recording.starts_s
-    firsts = np.maximum(np.searchsorted(origins, start_s, "right") - 1, 0)
-    parts = []
-    for begin_s, end_s, first, last in zip(
-        start_s, stop_s, firsts, np.searchsorted(origins, stop_s), strict=True
-    ):
-        for segment, start, stop in spans[first:last]:
-            start = max(start, round((begin_s - origins[segment]) * recording.rate_hz))
-            stop = min(stop, round((end_s - origins[segment]) * recording.rate_hz))
-            if stop > start:
-                parts.append(Span(segment, start, stop))
-    return parts
-
-
 def window_labels(
     windows: Windows, recording: Recording, events: xr.Dataset | None
 ) -> NDArray[np.str_]:
-    """The label of the interval that holds each window whole, else "".
+    """The label of the epoch that holds each window whole, else "".
 
     Where several do, the one that began last decides.
     """
     if events is None:
         return np.full(len(windows), "")
     start_s, stop_s = windows.times_s(recording)
-    onsets, ends, labels = labelled_intervals(events)
+    epochs = accepted(Epochs.of(events).labelled(), recording)
+    (onsets, ends), labels = epochs.extents_s(), epochs.condition
     order = np.argsort(onsets, kind="stable")
     slack_s = 0.5 / recording.rate_hz
     firsts = np.searchsorted(start_s, onsets[order] - slack_s)

@@ -11,7 +11,7 @@ from tracemill.study.session_info import SessionInfo
 
 
 def read_facts(rows: list[Row], settings: ChannelSettings) -> SessionInfo:
-    recording = read_session(rows, settings)
+    recording = read_session(rows, settings).recording
     listed = any(row.spikes or row.spike_counts for row in rows)
     has_spikes = listed or read_spikes(rows, recording) is not None
     if recording is None:

@@ -7,7 +7,6 @@ from tracemill.errors import InputError, NotApplicable
 from tracemill.io.annotations.events import read_events
 from tracemill.io.annotations.spikes import read_spikes, read_true_waveforms
 from tracemill.io.annotations.stimulus import read_stimulus
-from tracemill.io.assemble.probes import with_probe
 from tracemill.io.read_session import analysed, read_session
 from tracemill.settings.config import Settings
 from tracemill.settings.sheet import Row
@@ -16,11 +15,11 @@ from tracemill.signal.preprocess import plan_preprocessing
 
 def inspect_session(rows: list[Row], settings: Settings) -> dict[str, list[str]]:
     """Counts of the session's `events` and `labels`, and the `problems` of its other inputs."""
-    recording = read_session(rows, settings.channels)
+    recording = read_session(rows, settings.channels).recording
     found: dict[str, list[str]] = {"events": [], "labels": [], "problems": []}
 
     def count_events() -> None:
-        events = read_events(rows, recording)
+        events = read_events(rows, recording, settings.epochs)
         labels = dict(zip(events["take"].values, events["label"].values, strict=True))
         found["events"] = _counted(list(events["trial_type"].values))
         found["labels"] = _counted([label for label in labels.values() if label])
@@ -31,7 +30,6 @@ def inspect_session(rows: list[Row], settings: Settings) -> dict[str, list[str]]
         lambda: read_spikes(rows, recording),
         lambda: read_spikes(rows, recording, "true_spikes"),
         lambda: read_true_waveforms(rows),
-        lambda: recording and with_probe(recording, rows),
         lambda: recording and plan_preprocessing(analysed(recording), settings.preprocess),
     ]
     for check in checks:

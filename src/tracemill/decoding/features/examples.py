@@ -1,19 +1,21 @@
 """Cutting a session's trials or recordings into the examples that are measured and classified."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.epochs import Epochs
+from tracemill.core.events import timeline
 from tracemill.core.recording import Recording
 from tracemill.core.variables import quantity, text
 from tracemill.decoding.evaluation.confounds import CERTAIN_SHARE, explained_rank
-from tracemill.decoding.features.trials import Intervals, choose_intervals
 from tracemill.errors import NotApplicable
 from tracemill.numerics.subsample import stratified_subsample
 from tracemill.settings.steps.classify import ClassifySettings
+from tracemill.signal.reject_epochs import accepted
 from tracemill.spectral.windows import MIN_SAMPLES
 
 Rows = NDArray[np.int64]
@@ -58,27 +60,29 @@ def choose_examples(
     shortest_window_s: float = 0.0,
 ) -> Examples:
     """Trials, recordings or windows. Beyond `at_most`, windows are spread out evenly."""
-    intervals = choose_intervals(events, settings)
+    epochs = Epochs.of(events, settings.classes, window_s=settings.trial_s)
+    stated_s, (trials, rigid) = epochs.settings.window_s, _trials(epochs)
+    trials = accepted(trials, recording)
     if recording is None:
-        events = _one_endless_segment(intervals)
-    rate_hz = recording.rate_hz if recording else SPIKE_CLOCK_HZ
-    pieces = _within_segments(intervals, events, rate_hz)
+        recording = _endless(trials)
+        events = timeline(recording).assign(source_rate_hz=("segment", [np.nan]))
+    rate_hz = recording.rate_hz
+    pieces = _recorded_parts(trials, recording, rigid)
     if not len(pieces):
         raise NotApplicable(f"No trial or recording holds the {MIN_SAMPLES} samples needed.")
-    usual_s = np.ptp(settings.trial_s) if settings.trial_s and not intervals.rigid else None
+    usual_s = np.ptp(stated_s) if stated_s and not rigid else None
     window_s = settings.window_s or usual_s or max(_default_window_s(rate_hz), shortest_window_s)
     window = max(round(window_s * rate_hz), MIN_SAMPLES)
-    windowed = _wants_windows(pieces, intervals, settings, window, rate_hz)
+    windowed = _wants_windows(pieces, trials, settings, window, rate_hz, rigid)
     notes = []
-    if not windowed and settings.examples == "auto" and (fair := _fair_length(pieces, intervals)):
+    if not windowed and settings.examples == "auto" and (fair := _fair_length(pieces, trials)):
         windowed, window = True, fair
         notes.append(
             f"Length would give the class away, so windows of {fair / rate_hz:.3g} s are used."
         )
-    n_channels = len(recording.primary) if recording else 1
+    n_channels = len(recording.primary)
     if windowed:
-        edges = np.array([segment.edge for segment in recording.segments] if recording else [0])
-        rows = _windows(_settled(pieces, events, edges, rate_hz, window), window, settings.overlap)
+        rows = _windows(_settled(pieces, recording, window), window, settings.overlap)
     else:
         rows = _wholes(pieces, max(MAX_VALUES // n_channels, window))
     if not len(rows):
@@ -86,15 +90,15 @@ def choose_examples(
             f"No trial or recording is as long as one window of {window_s:g} s. "
             "Lower classify.window_s."
         )
-    notes += _lost_trials(intervals, rows)
+    notes += _lost_trials(trials, rows)
     limit = at_most if windowed else TRIAL_ALLOWANCE * at_most
     if len(rows) > limit:
         notes.append(f"{limit} of {len(rows)} examples were measured, spread evenly in each class.")
-        rows = rows[stratified_subsample(intervals.label[rows[:, 0]], limit)]
-    rows = np.concatenate([rows, _unlabelled_windows(rows, intervals, events, rate_hz, at_most)])
+        rows = rows[stratified_subsample(trials.condition[rows[:, 0]], limit)]
+    rows = np.concatenate([rows, _unlabelled_windows(rows, trials, recording, at_most)])
     rows = rows[np.lexsort((rows[:, 2], rows[:, 1]))]
-    kind = "windows" if windowed else "trials" if intervals.origin == "events" else "recordings"
-    dataset = _describe(rows, intervals, events.assign(file=_files(recording, events)), rate_hz)
+    kind = "windows" if windowed else "trials" if trials.from_event.any() else "recordings"
+    dataset = _describe(rows, trials, events.assign(file=_files(recording, events)), rate_hz)
     return Examples(rows[:, 1:], dataset.assign_attrs(examples=kind), notes)
 
 
@@ -105,65 +109,62 @@ def _default_window_s(rate_hz: float) -> float:
     return max(2.0, 2.0 ** round(np.log2(64 / rate_hz)))
 
 
-def _one_endless_segment(intervals: Intervals) -> xr.Dataset:
-    if intervals.origin != "events":
+def _trials(epochs: Epochs) -> tuple[Epochs, bool]:
+    """The epochs of the classes, each as long as it is classified, and if it must be whole."""
+    start_s, stop_s = (ends[epochs.is_class] for ends in epochs.extents_s())
+    trials, stated = epochs[epochs.is_class], epochs.settings.window_s is not None
+    rigid = bool(trials.from_event.any() and (stated or not trials.duration_s.all()))
+    # Where only some classes have durations, a length of their own would give the class away.
+    length_s = np.full(len(trials), trials.marker_s) if rigid and not stated else stop_s - start_s
+    cut = trials.settings.model_copy(update={"window_s": None})
+    return replace(trials, onset_s=start_s, duration_s=length_s, settings=cut), rigid
+
+
+def _endless(trials: Epochs) -> Recording:
+    """A clock for a session with no trace, which outlasts its trials."""
+    if not trials.from_event.any():
         raise NotApplicable("There is no trace, and no events to count spikes in.")
-    values: dict[str, object] = dict.fromkeys(("label", "group", "fold", "source"), "")
-    values |= {"segment_start": min(intervals.start_s.min(), 0.0), "take": 0}
-    values |= {"segment_stop": intervals.stop_s.max() + 1, "source_rate_hz": np.nan}
-    return xr.Dataset({name: ("segment", [value]) for name, value in values.items()})
+    start_s = min(trials.onset_s.min(), 0.0)
+    count = round((trials.extents_s()[1].max() + 1 - start_s) * SPIKE_CLOCK_HZ)
+    clock = Recording.from_arrays(np.broadcast_to(np.float32(0), count), SPIKE_CLOCK_HZ)
+    return replace(clock, segments=(replace(clock.segments[0], start_s=start_s),))
 
 
-def _segment_lengths(events: xr.Dataset, rate_hz: float) -> Rows:
-    seconds = events["segment_stop"].values - events["segment_start"].values
-    return np.rint(seconds * rate_hz).astype(np.int64)
-
-
-def _within_segments(intervals: Intervals, events: xr.Dataset, rate_hz: float) -> Rows:
-    """Rows of (interval, segment, start, stop): the parts of each interval that were recorded."""
-    starts, lengths = events["segment_start"].values, _segment_lengths(events, rate_hz)
-    takes, half = events["take"].values, 0.5 / rate_hz
-    rows = []
-    for index, (start_s, stop_s) in enumerate(
-        zip(intervals.start_s, intervals.stop_s, strict=True)
-    ):
-        wanted = round((stop_s - start_s) * rate_hz)
-        first = max(int(np.searchsorted(starts, start_s + half, "right")) - 1, 0)
-        for segment in range(first, int(np.searchsorted(starts, stop_s - half))):
-            begin = round((start_s - starts[segment]) * rate_hz)
-            start, stop = max(begin, 0), min(begin + wanted, lengths[segment])
-            enough = max(wanted if intervals.rigid else 0, MIN_SAMPLES)
-            # Files follow each other on the clock, but an event never runs on into the next one.
-            if stop - start >= enough and takes[segment] == takes[first]:
-                rows.append((index, segment, start, stop))
-    return np.array(rows, np.int64).reshape(-1, 4)
+def _recorded_parts(trials: Epochs, recording: Recording, rigid: bool) -> Rows:
+    """Rows of (trial, segment, start, stop): the parts of each trial that lie in valid time."""
+    owner, parts = recording.spans_within(*trials.extents_s(), recording.valid_spans())
+    takes = np.array([segment.take for segment in recording.segments])
+    first = np.searchsorted(recording.starts_s, trials.onset_s + 0.5 / recording.rate_hz, "right")
+    enough = np.maximum(rigid * np.rint(trials.duration_s * recording.rate_hz), MIN_SAMPLES)
+    # Files follow each other on the clock, but an event never runs on into the next one.
+    own = takes[parts[:, 0]] == takes[np.maximum(first - 1, 0)[owner]]
+    return np.column_stack([owner, parts])[own & (parts[:, 2] - parts[:, 1] >= enough[owner])]
 
 
 def _wants_windows(
     pieces: Rows,
-    intervals: Intervals,
+    trials: Epochs,
     settings: ClassifySettings,
     window: int,
     rate_hz: float,
+    rigid: bool,
 ) -> bool:
     if settings.examples != "auto" or settings.window_s:
         return settings.examples != "whole"
-    _, first, owner = np.unique(
-        intervals.trial[pieces[:, 0]], return_index=True, return_inverse=True
-    )
+    _, first, owner = np.unique(trials.trial[pieces[:, 0]], return_index=True, return_inverse=True)
     lengths = pieces[:, 3] - pieces[:, 2]
-    if intervals.rigid or np.median(lengths) < 2 * window:
+    if rigid or np.median(lengths) < 2 * window:
         return False
-    per_class = Counter(intervals.label[pieces[first, 0]].tolist())
+    per_class = Counter(trials.condition[pieces[first, 0]].tolist())
     if len(per_class) > 1:
         del per_class[""]
     long = np.median(np.bincount(owner, lengths)) > max(LONG_WINDOWS * window, LONG_S * rate_hz)
     return bool(long or np.median(list(per_class.values())) < FEW_TRIALS)
 
 
-def _fair_length(pieces: Rows, intervals: Intervals) -> int:
+def _fair_length(pieces: Rows, trials: Epochs) -> int:
     """A window that fits every class, if the classes can be told by their lengths; else 0."""
-    labels = intervals.label[pieces[:, 0]]
+    labels = trials.condition[pieces[:, 0]]
     lengths, labels = (pieces[:, 3] - pieces[:, 2])[labels != ""], labels[labels != ""]
     if explained_rank(lengths, labels) < CERTAIN_SHARE or lengths.min() >= ALIKE * lengths.max():
         return 0
@@ -171,18 +172,11 @@ def _fair_length(pieces: Rows, intervals: Intervals) -> int:
     return int(lengths[lengths >= usual / 2].min())
 
 
-def _settled(
-    pieces: Rows,
-    events: xr.Dataset,
-    edges: Rows,
-    rate_hz: float,
-    window: int,
-) -> Rows:
+def _settled(pieces: Rows, recording: Recording, window: int) -> Rows:
     """The pieces without the filters' transients, where a window still fits."""
-    segment = pieces[:, 1]
+    edge, count = np.array([(s.edge, s.n_samples) for s in recording.segments])[pieces[:, 1]].T
     inner = pieces.copy()
-    inner[:, 2] = np.maximum(pieces[:, 2], edges[segment])
-    inner[:, 3] = np.minimum(pieces[:, 3], (_segment_lengths(events, rate_hz) - edges)[segment])
+    inner[:, 2:] = np.clip(pieces[:, 2:], edge[:, None], (count - edge)[:, None])
     return np.where((inner[:, 3] - inner[:, 2] >= window)[:, None], inner, pieces)
 
 
@@ -210,50 +204,48 @@ def _wholes(pieces: Rows, longest: int) -> Rows:
     return _cut(pieces, counts, lengths // counts, lengths // counts)
 
 
-def _unlabelled_windows(
-    rows: Rows, intervals: Intervals, events: xr.Dataset, rate_hz: float, at_most: int
-) -> Rows:
-    """Windows as long as the trials, over recordings with no event. Their interval is -1."""
-    takes = events["take"].values
-    idle = np.flatnonzero(~np.isin(takes, takes[rows[:, 1]]))
-    if intervals.origin != "events" or not len(idle):
+def _unlabelled_windows(rows: Rows, trials: Epochs, recording: Recording, at_most: int) -> Rows:
+    """Windows as long as the trials, over recordings with no event. Their trial is -1."""
+    takes = np.array([segment.take for segment in recording.segments])
+    spans = np.array(recording.valid_spans())
+    idle = spans[~np.isin(takes[spans[:, 0]], takes[rows[:, 1]])]
+    if not trials.from_event.any() or not len(idle):
         return rows[:0]
-    lengths = _segment_lengths(events, rate_hz)[idle]
-    pieces = np.column_stack([np.full_like(idle, -1), idle, np.zeros_like(idle), lengths])
+    pieces = np.column_stack([np.full(len(idle), -1), idle])
     windows = _windows(pieces, int(np.median(rows[:, 3] - rows[:, 2])))
     return windows[:: len(windows) // at_most + 1]
 
 
-def _lost_trials(intervals: Intervals, rows: Rows) -> list[str]:
-    total, kept = len(set(intervals.trial)), len(set(intervals.trial[rows[:, 0]]))
+def _lost_trials(trials: Epochs, rows: Rows) -> list[str]:
+    total, kept = len(set(trials.trial)), len(set(trials.trial[rows[:, 0]]))
     if kept == total:
         return []
-    name = "trials" if intervals.origin == "events" else "recordings"
+    name = "trials" if trials.from_event.any() else "recordings"
     return [f"{total - kept} of {total} {name} were left out: too short, or not wholly recorded."]
 
 
-def _files(recording: Recording | None, events: xr.Dataset) -> xr.Variable:
+def _files(recording: Recording, events: xr.Dataset) -> xr.Variable:
     """Each segment's file. Takes share one if they are its sweeps or stored trials.
 
     The names come from `events`, since the processed signal keeps none.
     """
-    named = zip(recording.segments, events["source"].values, strict=True) if recording else ()
+    named = zip(recording.segments, events["source"].values, strict=True)
     keys = [(segment.row, source or segment.take) for segment, source in named]
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    return xr.Variable("segment", [numbers[key] for key in keys] or [0])
+    return xr.Variable("segment", [numbers[key] for key in keys])
 
 
-def _describe(rows: Rows, intervals: Intervals, events: xr.Dataset, rate_hz: float) -> xr.Dataset:
-    interval, segment, start, stop = rows.T
+def _describe(rows: Rows, trials: Epochs, events: xr.Dataset, rate_hz: float) -> xr.Dataset:
+    row, segment, start, stop = rows.T
     of = {name: events[name].values[segment] for name in events if "segment" in events[name].dims}
-    idle, known = interval < 0, np.maximum(interval, 0)
-    trial = np.where(idle, intervals.trial.max() + 1 + of["take"], intervals.trial[known])
-    seconds = np.bincount(intervals.trial, intervals.stop_s - intervals.start_s)
+    idle, known = row < 0, np.maximum(row, 0)
+    trial = np.where(idle, trials.trial.max() + 1 + of["take"], trials.trial[known])
+    seconds = np.bincount(trials.trial, trials.duration_s)
     dim = "example"
     variables = {
         "start": quantity(dim, of["segment_start"] + start / rate_hz, "s", "start of the example"),
         "stop": quantity(dim, of["segment_start"] + stop / rate_hz, "s", "end of the example"),
-        "label": text(dim, np.where(idle, "", intervals.label[known]), "class, if known"),
+        "label": text(dim, np.where(idle, "", trials.condition[known]), "class, if known"),
         "recording_label": text(dim, of["label"], "the sheet's label of the recording"),
         "group": text(dim, of["group"], "group kept together"),
         "given_fold": text(dim, of["fold"], "the sheet's fold"),
@@ -261,9 +253,11 @@ def _describe(rows: Rows, intervals: Intervals, events: xr.Dataset, rate_hz: flo
         "take": quantity(dim, of["take"], "1", "file, sweep or stored trial"),
         "trial": quantity(dim, trial, "1", "trial or recording that the example is part of"),
         "trial_length": quantity(
-            dim, np.where(idle, np.nan, seconds[intervals.trial[known]]), "s", "its full length"
+            dim, np.where(idle, np.nan, seconds[trials.trial[known]]), "s", "its full length"
         ),
         "source": text(dim, of["source"], "file name"),
         "source_rate_hz": quantity(dim, of["source_rate_hz"], "Hz", "sampling rate of the file"),
     }
-    return xr.Dataset(coords=variables, attrs={"labels_from": intervals.origin})
+    return xr.Dataset(
+        coords=variables, attrs={"labels_from": "events" if trials.from_event.any() else "sheet"}
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -59,7 +60,19 @@ def read_event_table(path: Path, selected: str | None = None) -> tuple[Event, ..
         line = table.index[lengths < 0][0]
         raise InputError(f"{path}, line {line}: the event ends before it starts. Correct it.")
     labels = _labels(table, selected, path)
-    return tuple(map(Event, starts.tolist(), lengths.tolist(), labels))
+    others = [name for name in table if name not in timed and name != "trial_type"]
+    columns = {name: _cells(table[name], path, mark) for name in others}
+    rows = zip(starts.tolist(), *columns.values(), strict=True)
+    cells = [tuple(zip(("onset", *columns), row, strict=True)) if columns else () for row in rows]
+    return tuple(map(Event, starts.tolist(), lengths.tolist(), labels, cells))
+
+
+def _cells(column: pd.Series, path: Path, mark: str) -> list[Any]:
+    """Numbers if the column holds nothing else: in seconds, if its header has a unit of time."""
+    try:
+        return (to_numbers(column, path, mark) * (seconds_per_unit(column.name) or 1)).tolist()
+    except InputError:
+        return column.replace("n/a", "").tolist()
 
 
 def time_column(table: pd.DataFrame, names: Sequence[str]) -> str | None:

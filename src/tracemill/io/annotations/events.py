@@ -7,28 +7,30 @@ import xarray as xr
 
 from tracemill.core.events import timeline
 from tracemill.core.recording import Event, Recording
+from tracemill.core.results import with_notes
 from tracemill.errors import InputError
 from tracemill.io.annotations.event_tables import read_event_table
 from tracemill.io.annotations.label_tables import take_labels
 from tracemill.io.annotations.stimulus import read_stimulus
 from tracemill.io.annotations.ttl import digital_events
-from tracemill.io.assemble.retime import Opened, clipped, end_of
+from tracemill.io.assemble.retime import clipped, end_of
 from tracemill.io.assemble.row_offsets import distinct_rows, placements
+from tracemill.settings.epochs import EpochsSettings
 from tracemill.settings.sheet import Row, split_reference
 
 
-def read_events(rows: Sequence[Row], recording: Recording | None) -> xr.Dataset:
+def read_events(
+    rows: Sequence[Row], recording: Recording | None, epochs: EpochsSettings | None = None
+) -> xr.Dataset:
     """The Dataset of `events.nc`. A row's `events` table replaces that recording's own events."""
     tabled = distinct_rows(rows, "events")
     placed = placements(rows, recording or (read_stimulus(rows, None) if tabled else None))
     events, notes = [], []
     for index in tabled:
         path, selected = split_reference(rows[index].events or "")
-        start_s, stretch, segments = placed[index]
+        start_s, clock_ratio, segments = placed[index]
         listed = read_event_table(path, selected)
-        moved = [
-            Event(start_s + e.onset_s * stretch, e.duration_s * stretch, e.label) for e in listed
-        ]
+        moved = [event.retimed(clock_ratio, start_s) for event in listed]
         if recording and segments:
             inside = clipped(moved, start_s, end_of(segments[-1], recording.rate_hz))
             if moved and not inside:
@@ -44,24 +46,21 @@ def read_events(rows: Sequence[Row], recording: Recording | None) -> xr.Dataset:
             moved = inside
         events += moved
     if recording is None:
-        return timeline(None, events=events)
+        return timeline(None, events=events, epochs=epochs)
     replaced = {segment.row for index in tabled for segment in placed[index].segments}
     events += _own_events(recording, replaced)
     labels, groups, folds = take_labels(rows, recording)
-    dataset = timeline(recording, events=events, labels=labels, groups=groups, folds=folds)
-    return dataset.assign_attrs(notes="\n".join(notes)) if notes else dataset
+    dataset = timeline(
+        recording, events=events, labels=labels, groups=groups, folds=folds, epochs=epochs
+    )
+    return with_notes(dataset, notes)
 
 
 def _own_events(recording: Recording, replaced: set[int]) -> list[Event]:
     """Annotations, markers and digital edges, except in the rows that have a table."""
     if replaced >= {segment.row for segment in recording.segments}:
         return []
-    if isinstance(recording, Opened):
-        triggers = recording.triggers
-    else:
-        digital = [i for i, channel in enumerate(recording.channels) if channel.role == "digital"]
-        triggers = (recording.select(digital),) if digital else ()
-    events = [*recording.events, *digital_events(triggers)]
+    events = [*recording.events, *digital_events(recording.triggers)]
     starts = recording.starts_s.tolist()
     return [
         event

@@ -71,7 +71,7 @@ def own_spikes(row: Row, recording: Recording, placement: Placement) -> SpikeTra
         if first <= times.min() and times.max() <= final:
             last = placement.segments[-1]
             span_s = last.start_s + (last.n_samples - 1) / recording.rate_hz - placement.start_s
-            return SpikeTrains((times - first) * span_s / (final - first) / placement.stretch)
+            return SpikeTrains((times - first) * span_s / (final - first) / placement.clock_ratio)
     return SpikeTrains(_in_seconds(times, row.spike_time_unit, row, recording, placement, path))
 
 

@@ -85,7 +85,7 @@ def _on_session_clock(
     trains: SpikeTrains, placement: Placement, recording: Recording | None, source: object
 ) -> SpikeTrains:
     """Spikes beyond their row's recording are left out: they would fall on a neighbouring file."""
-    times = placement.start_s + trains.time_s * placement.stretch
+    times = placement.start_s + trains.time_s * placement.clock_ratio
     if not (recording and placement.segments):
         return replace(trains, time_s=times)
     end_s = end_of(placement.segments[-1], recording.rate_hz)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tracemill.core.events import same_clock
 from tracemill.core.recording import Recording, Segment
 from tracemill.errors import InputError
-from tracemill.io.assemble.retime import Opened, at_rate, end_of
+from tracemill.io.assemble.retime import at_rate, end_of
 from tracemill.io.assemble.row_offsets import Placement, distinct_rows, placements
 from tracemill.io.read_errors import Unstated
 from tracemill.io.read_file import open_file, selecting
@@ -39,7 +39,7 @@ def read_stimulus(rows: Sequence[Row], recording: Recording | None) -> Recording
     return _as_features(replace(first, segments=tuple(segments)))
 
 
-def _open(row: Row, placement: Placement) -> Opened:
+def _open(row: Row, placement: Placement) -> Recording:
     """A stimulus is time by features, or stored trial by trial where the recording is."""
     path, selected = split_reference(row.stimulus or "")
     described = selecting(Row(rate_hz=row.stimulus_rate_hz, kind="generic"), path, selected)
@@ -69,7 +69,7 @@ def _open(row: Row, placement: Placement) -> Opened:
             f"{row.stimulus} has {len(stimulus.segments)} trials and the recording has "
             f"{len(lengths)}. Store both in the layout `{layout}`."
         )
-    return at_rate(stimulus, stimulus.rate_hz / placement.stretch)
+    return at_rate(stimulus, stimulus.rate_hz / placement.clock_ratio)
 
 
 def _placed(
@@ -82,7 +82,7 @@ def _placed(
 ) -> list[Segment]:
     """One row's segments on the session's clock, cut where its recording ends."""
     end_s = end_of(before[-1], stimulus.rate_hz) if before else 0.0
-    delay_s = (row.stimulus_start_s or 0.0) * placement.stretch
+    delay_s = (row.stimulus_start_s or 0.0) * placement.clock_ratio
     origin_s = placement.start_s if placement.segments else end_s
     starts = [origin_s + segment.start_s for segment in stimulus.segments]
     stops = [float("inf")] * len(starts)

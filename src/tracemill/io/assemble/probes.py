@@ -33,7 +33,7 @@ def with_probe(recording: Recording, rows: Sequence[Row]) -> Recording:
     require_file(path)
     with reading(path):
         probes = probeinterface.read_probeinterface(path).probes
-    stored = getattr(recording, "stored_channels", ()) or recording.channels
+    stored = recording.stored_channels or recording.channels
     placed = {channel.name: channel for channel in place_channels(stored, probes, path)}
     channels = []
     for channel in recording.channels:

@@ -14,19 +14,19 @@ SNIPPET_LAYOUT = "spike,channel,time"
 
 
 class Placement(NamedTuple):
-    """A time t from a row's first sample is `start_s` + t x `stretch` on the session's clock."""
+    """A time t from a row's first sample is `start_s` + t x `clock_ratio` in the session."""
 
     start_s: float = 0.0
-    stretch: float = 1.0
+    clock_ratio: float = 1.0
     segments: tuple[Segment, ...] = ()
 
     def part_of(self, recording: Recording) -> Recording:
         """The row's segments on its own clock. A row with none refers to the whole session."""
         segments = tuple(
-            replace(segment, start_s=(segment.start_s - self.start_s) / self.stretch)
+            replace(segment, start_s=(segment.start_s - self.start_s) / self.clock_ratio)
             for segment in self.segments or recording.segments
         )
-        return replace(recording, segments=segments, rate_hz=recording.rate_hz * self.stretch)
+        return replace(recording, segments=segments, rate_hz=recording.rate_hz * self.clock_ratio)
 
 
 def recordings_of(rows: Sequence[Row]) -> list[list[int]]:
@@ -67,12 +67,14 @@ def placements(rows: Sequence[Row], recording: Recording | None) -> list[Placeme
     for group in recordings_of(rows):
         if segments := by_row.get(group[0]):
             own_hz = segments[0].source_rate_hz or recording.rate_hz
-            stretch = own_hz / recording.rate_hz if same_clock(own_hz, recording.rate_hz) else 1.0
+            clock_ratio = (
+                own_hz / recording.rate_hz if same_clock(own_hz, recording.rate_hz) else 1.0
+            )
             start_s = segments[0].start_s
             if not rows[group[0]].path:
                 start_s -= rows[group[0]].stimulus_start_s or 0.0
             for index in group:
-                placed[index] = Placement(start_s, stretch, tuple(segments))
+                placed[index] = Placement(start_s, clock_ratio, tuple(segments))
     return placed
 
 

@@ -9,7 +9,7 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from tracemill.core.events import labelled_intervals
+from tracemill.core.epochs import Epochs
 from tracemill.report.formatting import exact
 from tracemill.report.plotting.artists import Colours, boxes, curves, heat
 from tracemill.report.plotting.decimate import Array, mean_of_finite, stride
@@ -148,14 +148,12 @@ class TimeAxis:
 
 
 def shown_events(events: xr.Dataset | None) -> tuple[Array, Array, Array]:
-    """The start, stop and label of the intervals that tell classes apart, else of the markers."""
+    """The start, stop and label of the epochs that figures mark."""
     if events is None:
         return np.empty(0), np.empty(0), np.empty(0, str)
-    start, stop, labels = labelled_intervals(events)
-    if len(np.unique(labels)) > 1 or (events["duration"].values > 0).any():
-        return start, stop, labels
-    onset = events["onset"].values
-    return onset, onset, events["trial_type"].values.astype(str)
+    epochs = Epochs.of(events).labelled(markers=True)
+    epochs = epochs[np.argsort(epochs.onset_s, kind="stable")]
+    return *epochs.extents_s(), epochs.condition
 
 
 def labels_at(events: xr.Dataset | None, time_s: Array) -> Array:

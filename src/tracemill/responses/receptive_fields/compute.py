@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import NotApplicable
-from tracemill.numerics.pca import Floats
 from tracemill.numerics.subsample import subsample_centres
-from tracemill.responses.receptive_fields.lagged_stimulus import coarsened, spans_within
+from tracemill.responses.receptive_fields.lagged_stimulus import coarsened, observed_frames
 from tracemill.responses.receptive_fields.limits import (
     CROPPED_UNITS,
     Lags,
@@ -28,13 +28,13 @@ from tracemill.settings.steps.encoding import EncodingSettings
 def stimulus_variables(
     units: Units,
     stimulus: Recording | None,
-    observed: Floats,
+    observed: Intervals,
     settings: EncodingSettings,
     *,
     seed: int,
     threads: int,
 ) -> xr.Dataset:
-    """`observed` holds the (start, stop) of each stretch in which spikes could be seen."""
+    """`observed` is the time in which spikes could be seen."""
     if stimulus is None or not stimulus.n_samples:
         raise NotApplicable("The session has no stimulus.")
     n_units, n_features = len(units.ids), len(stimulus.channels)
@@ -46,7 +46,7 @@ def stimulus_variables(
         for train in units.trains
     ]
     average = triggered_average(
-        coarse, trains, lags.count, spans_within(coarse, observed), threads=threads
+        coarse, trains, lags.count, observed_frames(coarse, observed), threads=threads
     )
     if not average.counts.any():
         raise NotApplicable(_no_overlap(stimulus, observed, lags))
@@ -92,14 +92,14 @@ def _average_variables(average: Average, stimulus: Recording, lags: Lags) -> xr.
     return result
 
 
-def _no_overlap(stimulus: Recording, observed: Floats, lags: Lags) -> str:
+def _no_overlap(stimulus: Recording, observed: Intervals, lags: Lags) -> str:
     last = len(stimulus.segments) - 1
     stop_s = stimulus.time_s(last, stimulus.segments[last].n_samples)
     return (
         f"No spike follows {-lags.seconds(stimulus.rate_hz)[0]:g} s of unbroken stimulus. The "
         f"stimulus runs from {stimulus.segments[0].start_s:g} to {stop_s:g} s, and the spikes from "
-        f"{observed[0, 0]:g} to {observed[-1, 1]:g} s. Check stimulus_start_s, stimulus_rate_hz "
-        "and encoding.before_s."
+        f"{observed.start_s[0]:g} to {observed.stop_s[-1]:g} s. Check stimulus_start_s, "
+        "stimulus_rate_hz and encoding.before_s."
     )
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tracemill.core.recording import Recording, Samples, Scale, Segment, Span
+from tracemill.core.intervals import Intervals
+from tracemill.core.recording import Recording, Samples, Scale, Segment, Span, as_spans
 from tracemill.numerics.chunks import CHUNK_VALUES, Chunk, iter_chunks
 from tracemill.numerics.pca import Floats
 from tracemill.numerics.subsample import subsample_centres
@@ -95,19 +96,13 @@ class LaggedStimulus:
         return result
 
 
-def spans_within(stimulus: Recording, intervals: Floats) -> list[Span]:
-    """The frames that touch `intervals`. A segment ends, at the latest, where the next starts."""
-    spans, rate_hz = [], stimulus.rate_hz
-    follows = [segment.start_s for segment in stimulus.segments[1:]] + [np.inf]
-    for index, (segment, next_s) in enumerate(zip(stimulus.segments, follows, strict=True)):
-        end = int(min(segment.n_samples, (next_s - segment.start_s) * rate_hz + 0.5))
-        frames = np.floor((intervals - segment.start_s) * rate_hz + ONSET_SLACK) + np.array([0, 1])
-        starts, stops = np.clip(frames, 0, end).astype(int).T
-        starts[1:] = np.maximum(starts[1:], stops[:-1])
-        spans += [
-            Span(index, int(starts[i]), int(stops[i])) for i in np.flatnonzero(stops > starts)
-        ]
-    return spans
+def observed_frames(stimulus: Recording, observed: Intervals) -> list[Span]:
+    """The frames that touch the observed time."""
+    frame_s = 1 / stimulus.rate_hz
+    wider = Intervals.of(
+        observed.start_s - (0.5 - ONSET_SLACK) * frame_s, observed.stop_s + frame_s
+    )
+    return as_spans(stimulus.spans_within(wider.start_s, wider.stop_s)[1])
 
 
 def iter_windows(

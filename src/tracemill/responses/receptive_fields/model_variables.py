@@ -6,13 +6,14 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording, Span
 from tracemill.core.variables import metric, quantity
 from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import parallel_map
 from tracemill.numerics.pca import Floats
 from tracemill.numerics.subsample import subsample_centres
-from tracemill.responses.receptive_fields.lagged_stimulus import coarsened, spans_within
+from tracemill.responses.receptive_fields.lagged_stimulus import coarsened, observed_frames
 from tracemill.responses.receptive_fields.limits import CROPPED_UNITS, ModelPlan, averaged_spikes
 from tracemill.responses.receptive_fields.ln_model import FEWEST_HITS, Setup, fit_unit
 from tracemill.responses.receptive_fields.nonlinearity import DRIVE, PLANE
@@ -53,7 +54,7 @@ Fit = dict[str, ArrayLike]
 def model_variables(
     stimulus: Recording,
     trains: Sequence[Floats],
-    observed: Floats,
+    observed: Intervals,
     plan: ModelPlan,
     *,
     seed: int,
@@ -61,7 +62,7 @@ def model_variables(
 ) -> xr.Dataset:
     """Every variable has `unit` first, and is NaN for a unit with too few spikes."""
     coarse = coarsened(stimulus, plan.lags.factor)
-    spans = spans_within(coarse, observed)
+    spans = observed_frames(coarse, observed)
     if not spans:
         raise NotApplicable("The stimulus is too short to estimate its own covariance.")
     edges = _block_edges(coarse, spans)

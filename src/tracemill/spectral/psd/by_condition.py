@@ -6,15 +6,16 @@ from collections.abc import Iterable
 import numpy as np
 import xarray as xr
 
-from tracemill.core.events import labelled_intervals
-from tracemill.core.recording import Recording
+from tracemill.core.epochs import Epochs
+from tracemill.core.recording import Recording, as_spans
 from tracemill.core.variables import quantity, squared, text
 from tracemill.errors import NotApplicable
 from tracemill.settings.steps.spectra import SpectraSettings
+from tracemill.signal.reject_epochs import accepted
 from tracemill.spectral.bands import Bands, band_power
 from tracemill.spectral.psd.welch import average_spectra
 from tracemill.spectral.psd_estimators import Estimator
-from tracemill.spectral.windows import MIN_SAMPLES, cut_windows, spans_within
+from tracemill.spectral.windows import MIN_SAMPLES, cut_windows
 
 MAX_LABELS = 64
 """More labels than this are free-text annotations rather than classes."""
@@ -39,24 +40,22 @@ def label_spectra(
     bands: Bands,
     threads: int,
 ) -> xr.Dataset:
-    """Density by label, from windows that start at each interval's onset and stay inside it.
+    """Density by label, from windows that start with each epoch and stay inside it.
 
-    If a label's intervals are shorter than `n_fft`, every label gets that shorter window, padded
+    If a label's epochs are shorter than `n_fft`, every label gets that shorter window, padded
     with zeros: all then have the same resolution, on the frequencies of the overall spectrum.
     """
-    start_s, stop_s, labels = labelled_intervals(events) if events is not None else np.empty((3, 0))
-    if not len(labels):
-        raise NotApplicable("No segment has a label, and no event has a duration.")
-    names, note = commonest(labels, MAX_LABELS)
-    settled = recording.settled_spans(n_fft)
+    if events is None or not len(epochs := Epochs.of(events).labelled()):
+        raise NotApplicable("No segment has a label, and no event has a duration or a window.")
+    epochs = accepted(epochs, recording)
+    names, note = commonest(epochs.condition, MAX_LABELS)
+    owner, parts = recording.spans_within(*epochs.extents_s(), recording.settled_spans(n_fft))
     shortest = max(MIN_SAMPLES, MIN_WINDOW_SHARE * n_fft)
     if settings.method == "multitaper":
         shortest = max(shortest, 2 * settings.time_bandwidth + 1)
-    spans = {}
-    for name in names:
-        within = spans_within(recording, settled, start_s[labels == name], stop_s[labels == name])
-        if within := [span for span in within if span.stop - span.start >= min(shortest, n_fft)]:
-            spans[name] = within
+    long = parts[:, 2] - parts[:, 1] >= min(shortest, n_fft)
+    parts, labels = parts[long], epochs.condition[owner[long]]
+    spans = {name: as_spans(parts[labels == name]) for name in names if name in labels}
     if not spans:
         raise NotApplicable("The labelled intervals are too short for a spectrum.")
     lengths = ([span.stop - span.start for span in within] for within in spans.values())

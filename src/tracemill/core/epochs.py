@@ -1,0 +1,199 @@
+"""The one table of trials and conditions, which every step and figure reads."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from tracemill.errors import InputError
+from tracemill.messages import suggestion
+from tracemill.settings.epochs import EpochsSettings
+
+MARKER_TRIAL_S = 1.0
+"""An event with no duration starts a trial this long, which holds an evoked response."""
+
+HOUSEKEEPING = re.compile(r"(?is)bad([\W_].*)?|(edge )?boundary|new segment.*")
+"""Annotations that acquisition and cleaning software writes. They start no trial unless named."""
+
+
+@dataclass(frozen=True, eq=False)
+class Epochs:
+    """A row for each event that starts a trial, and then one for each segment of the recording.
+
+    `onset_s` is time zero, and `duration_s` is 0 for a marker. `condition` is "" where there is
+    none. Rows that share a `trial` are segments of one take. `limits_s` holds the ends of the
+    segment in which each row lies. `is_class` marks the rows that are compared and classified.
+    """
+
+    onset_s: NDArray[np.float64]
+    duration_s: NDArray[np.float64]
+    condition: NDArray[np.str_]
+    trial: NDArray[np.int64]
+    from_event: NDArray[np.bool_]
+    is_class: NDArray[np.bool_]
+    limits_s: NDArray[np.float64]
+    settings: EpochsSettings
+
+    @classmethod
+    def of(cls, events: xr.Dataset, classes: Sequence[str] | None = None, **own: Any) -> "Epochs":
+        """The epochs of `events.nc`. A step's `classes` and `own` windows override its settings."""
+        settings = EpochsSettings.model_validate_json(events.attrs.get("epochs", "{}"))
+        settings = settings.model_copy(update={key: value for key, value in own.items() if value})
+        kept, onset_s, condition = _trials(events, settings)
+        if classes:
+            if not (settings.by and np.isin(condition[kept], classes).any()):
+                typed = settings.model_copy(update={"events": classes, "by": ()})
+                kept, onset_s, condition = _trials(events, typed)
+            kept &= np.isin(condition, classes)
+        labels = events["label"].values.astype(str)
+        taken = np.full(len(labels), not (settings.events or settings.by) or not kept.any())
+        if classes and np.isin(labels, classes).any():
+            taken = np.isin(labels, [*classes, ""])
+        ends = np.column_stack([events["segment_start"].values, events["segment_stop"].values])
+        holders = ends if len(ends) else np.array([[-np.inf, np.inf]])
+        holder = np.maximum(np.searchsorted(holders[:, 0], onset_s[kept], "right") - 1, 0)
+        from_event = np.repeat([True, False], [kept.sum(), taken.sum()])
+        epochs = cls(
+            np.r_[onset_s[kept], ends[taken, 0]],
+            np.r_[events["duration"].values[kept], np.diff(ends[taken]).ravel()],
+            np.r_[condition[kept], labels[taken]],
+            np.r_[np.arange(kept.sum()), events["take"].values[taken]],
+            from_event,
+            from_event,
+            np.r_[holders[holder], ends[taken]],
+            settings,
+        )
+        return replace(epochs, is_class=_classes(epochs, classes))
+
+    def __len__(self) -> int:
+        return len(self.onset_s)
+
+    def __getitem__(self, rows: NDArray[Any]) -> "Epochs":
+        columns = {name: column for name, column in vars(self).items() if name != "settings"}
+        return replace(self, **{name: column[rows] for name, column in columns.items()})
+
+    @property
+    def marker_s(self) -> float:
+        """How long a trial with no duration lasts: until the next usually starts, or 1 s."""
+        spacing = np.diff(np.unique(self.onset_s))
+        return min(float(np.median(spacing)), MARKER_TRIAL_S) if len(spacing) else MARKER_TRIAL_S
+
+    def extents_s(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Each row's start and stop: the window if there is one, else its own duration.
+
+        In a session with no events, stored trials take a window that starts within them.
+        """
+        start, stop = self.onset_s, self.onset_s + self.duration_s
+        if self.settings.window_s is None:
+            return start, stop
+        first, last = self.settings.window_s
+        if not self.from_event.any() and len(set(self.trial)) > 1 and first >= 0:
+            return start + first, np.minimum(start + last, stop)
+        return (
+            np.where(self.from_event, start + first, start),
+            np.where(self.from_event, start + last, stop),
+        )
+
+    def labelled(self, *, markers: bool = False) -> "Epochs":
+        """What spectra and figures divide time by: the classes, else events, else the one label.
+
+        Rows of no length count only with `markers`.
+        """
+        start, stop = self.extents_s()
+        usable = (self.condition != "") & (markers | (stop > start))
+        several = len(set(self.condition[usable & self.is_class])) > 1
+        choices = (self.is_class & several, self.from_event)
+        return self[usable & next((rows for rows in choices if rows[usable].any()), usable)]
+
+    def time_locked(self) -> "Epochs":
+        """Events, and the starts of several takes if those are labelled or all that there is."""
+        takes = np.flatnonzero(~self.from_event)
+        firsts = takes[np.unique(self.trial[takes], return_index=True)[1]]
+        if len(firsts) < 2:
+            firsts = firsts[:0]
+        elif (self.condition != "").any():
+            firsts = firsts[self.condition[firsts] != ""]
+        chosen = self[np.r_[np.flatnonzero(self.from_event), firsts]]
+        return replace(
+            chosen, condition=np.where(chosen.condition == "", "trial", chosen.condition)
+        )
+
+
+def column_variable(name: str) -> str:
+    """A column's name as a variable of `events.nc`, and as the settings may spell it."""
+    return re.sub(r"\W+", "_", name.lower()).strip("_") or "column"
+
+
+def _trials(
+    events: xr.Dataset, settings: EpochsSettings
+) -> tuple[NDArray[np.bool_], NDArray[np.float64], NDArray[np.str_]]:
+    """For each event: whether it starts a trial, its time zero and its condition."""
+    types, onset_s = events["trial_type"].values.astype(str), events["onset"].values
+    names, owner = np.unique(types, return_inverse=True)
+    wanted = {name.strip().lower() for name in settings.events}
+    kept = np.array(
+        [name.lower() in wanted if wanted else not HOUSEKEEPING.fullmatch(name) for name in names],
+        bool,
+    )[owner]
+    condition = np.where(types == "", "event", types)
+    if kept.any() and column_variable(settings.align) != "onset":
+        onset_s = _aligned(events, settings.align, kept)
+        kept &= np.isfinite(onset_s)
+    if kept.any() and settings.by:
+        cells = [_as_text(_column(events, name, "by").values) for name in settings.by]
+        kept &= np.all([column != "" for column in cells], axis=0)
+        condition = np.array(["/".join(row) for row in zip(*cells, strict=True)])
+    return kept, onset_s, condition
+
+
+def _column(events: xr.Dataset, name: str, setting: str) -> xr.DataArray:
+    known = [str(key) for key, column in events.items() if column.dims == ("event",)]
+    for key in (f"event_{column_variable(name)}", column_variable(name)):
+        if key in known:
+            return events[key]
+    raise InputError(
+        f"epochs.{setting}: the events have no column '{name}'. {suggestion(name, known)}"
+    )
+
+
+def _as_text(cells: NDArray[Any]) -> NDArray[np.str_]:
+    if cells.dtype.kind != "f":
+        return cells.astype(str)
+    return np.array(["" if np.isnan(cell) else f"{cell:.12g}" for cell in cells.tolist()])
+
+
+def _aligned(events: xr.Dataset, name: str, kept: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Times on the table's clock lie near their onsets, and times counted from them near zero."""
+    column, onset_s = _column(events, name, "align"), events["onset"].values
+    if column.dtype.kind != "f":
+        raise InputError(f"epochs.align: the column '{name}' holds text. Name a column of times.")
+    listed_s = events["listed_onset"].values if "listed_onset" in events else onset_s
+    since_s = min(
+        (column.values - listed_s, column.values),
+        key=lambda reading: np.nansum(np.abs(reading[kept])),
+    )
+    return onset_s + since_s
+
+
+def _classes(epochs: Epochs, named: Sequence[str] | None) -> NDArray[np.bool_]:
+    """Events if they hold the classes, else the recordings, labelled or not.
+
+    Two labels in the sheet outrank the events, and one outranks a single type of event: a file
+    labelled "eyes open" may well carry one annotation that says "rest". A single type of
+    event is a class only if it is asked for or fills most of the session.
+    """
+    asked = bool(named or epochs.settings.window_s or epochs.settings.events)
+    trials, takes = epochs.from_event, ~epochs.from_event
+    lasting = trials & (epochs.duration_s > 0)
+    if not asked and len(set(epochs.condition[lasting])) > 1:
+        trials = lasting
+    labels = set(epochs.condition[takes]) - {""}
+    n_labels = len(labels & set(named or labels))
+    n_types = len(set(epochs.condition[trials]))
+    fills = epochs.duration_s[trials].sum() > epochs.duration_s[takes].sum() / 2
+    one_counts = n_types == 1 and not n_labels and (asked or fills)
+    return trials if n_labels < 2 and (n_types > 1 or one_counts) else takes
