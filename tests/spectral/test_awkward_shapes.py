@@ -15,6 +15,7 @@ from tracemill.spectral.scalogram import compute_scalogram
 from tracemill.spectral.spectra import compute_spectra
 
 ANALYSES = [compute_spectra, compute_scalogram, compute_entropy]
+MAIN_RESULT = dict(zip(ANALYSES, ["psd", "mean_amplitude", "total_entropy"], strict=True))
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:tracemill")
 
 
@@ -44,13 +45,45 @@ def random_session(seed):
     return recording, timeline(recording, events=events, labels=labels)
 
 
+def intact_channels(segment):
+    """How many channels of a segment have neither a missing sample nor a flat stretch."""
+    steps = np.diff(segment.read(0, segment.n_samples), axis=0)
+    return int((np.abs(steps) > 0).all(axis=0).sum())
+
+
+def parts_that_apply(recording, events):
+    """What the session plainly has the data for, judged without any analysis's own rules."""
+    segments = recording.segments
+    roomy = [one for one in segments if one.n_samples - 2 * one.edge >= 64 and intact_channels(one)]
+    long = [one for one in roomy if one.n_samples - 2 * one.edge >= 1000]
+    labelled = {
+        one.take for one, label in zip(segments, events["label"].values, strict=True) if label
+    }
+    applies = {
+        "whole": roomy,
+        "coherence": sum(intact_channels(one) > 1 for one in roomy) > 1,
+        "patches": long and len(long) == len(segments),
+        "labels": any(one.take in labelled for one in roomy) and not events["duration"].any(),
+    }
+    return {part for part, expected in applies.items() if expected}
+
+
+def skipped_parts(result):
+    return {name.removeprefix("skipped_") for name in result.attrs if name.startswith("skipped_")}
+
+
 def check_session(analysis, seed):
     recording, events = random_session(seed)
+    expected = parts_that_apply(recording, events)
     try:
         result = analysis(recording, None, events)
     except NotApplicable as reason:
+        assert not expected, reason
         assert str(reason).endswith(".")
         return
+    assert not skipped_parts(result) & expected, result.attrs
+    if expected:
+        assert np.isfinite(result[MAIN_RESULT[analysis]]).any()
     for name, variable in result.variables.items():
         if variable.dtype.kind in "fiub":
             assert "units" in variable.attrs, name
@@ -62,6 +95,12 @@ def check_session(analysis, seed):
 @pytest.mark.parametrize("seed", range(25))
 def test_any_session_gives_a_result_or_a_reason(analysis, seed):
     check_session(analysis, seed)
+
+
+def test_the_random_sessions_call_for_every_part():
+    expected = [parts_that_apply(*random_session(seed)) for seed in range(25)]
+    assert sum(map(bool, expected)) >= 10
+    assert set().union(*expected) == {"whole", "coherence", "patches", "labels"}
 
 
 @pytest.mark.long
@@ -77,6 +116,11 @@ def labelled_session(scale=1.0):
     recording = Recording.from_arrays(values * scale, 200, unit="µV")
     events = [Event(onset, 3, "ab"[onset % 2]) for onset in range(3, 36, 3)]
     return recording, None, timeline(recording, events=events)
+
+
+@pytest.mark.parametrize("analysis", ANALYSES)
+def test_an_ordinary_session_skips_nothing(analysis):
+    assert not skipped_parts(analysis(*labelled_session()))
 
 
 @pytest.mark.parametrize("analysis", ANALYSES)
