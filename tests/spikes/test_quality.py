@@ -6,12 +6,13 @@ from scipy.stats import norm
 
 from tracemill.core.recording import Recording
 from tracemill.core.spike_trains import SpikeTrains
+from tracemill.numerics.robust_stats import d_prime
 from tracemill.settings.steps.spikes import SpikesSettings
 from tracemill.simulate.extracellular import simulate_extracellular
 from tracemill.simulate.spike_trains import merged, poisson_times
 from tracemill.spikes import dispatch
 from tracemill.spikes.compute import sort_spikes
-from tracemill.spikes.metrics.isolation import amplitude_cutoff, d_prime
+from tracemill.spikes.metrics.isolation import amplitude_cutoff
 
 
 def noise(seed, seconds=10, channels=4):

@@ -1,11 +1,14 @@
-"""Medians and spreads, which spikes and artefacts do not move."""
+"""Medians, spreads and separations, which spikes and artefacts do not move."""
 
 import numpy as np
 
-from tracemill.core.arrays import Array
+from tracemill.core.arrays import Array, Floats
 
 MAD_PER_SD = 0.6745
 """The median absolute deviation of normal values, over their standard deviation."""
+
+FEWEST_ROWS = 5
+"""A spread cannot be judged from fewer."""
 
 
 def robust_sd(values: Array) -> float:
@@ -24,3 +27,27 @@ def valid_median(rows: Array) -> Array:
     count[gappy] -= np.isnan(ordered[gappy]).sum(axis=1)
     index = np.arange(len(rows))
     return (ordered[index, (count - 1) // 2] + ordered[index, count // 2]) / 2
+
+
+def d_prime(first: Array, second: Array) -> float:
+    """d′ between two sets of waveforms along the line between their means.
+
+    Each waveform is left out of the mean that it is projected on, or else any two small sets
+    would seem apart. Medians keep overlapping spikes from widening the spread.
+    """
+    if min(len(first), len(second)) < FEWEST_ROWS:
+        return np.nan
+    first, second = (cloud.reshape(len(cloud), -1).astype(float) for cloud in (first, second))
+    middle = (first.mean(axis=0) + second.mean(axis=0)) / 2
+    scores = [
+        held_out_scores(own - middle) - (own - middle) @ (other.mean(axis=0) - middle)
+        for own, other in ((first, second), (second, first))
+    ]
+    spread = np.sqrt(np.mean([robust_sd(score) ** 2 for score in scores]))
+    distance = max(float(np.median(scores[0]) + np.median(scores[1])), 0.0)
+    return distance / spread if spread > 0 else np.nan
+
+
+def held_out_scores(rows: Array) -> Floats:
+    """Each row's product with the mean of the others."""
+    return (rows @ rows.sum(axis=0) - np.einsum("ij,ij->i", rows, rows)) / (len(rows) - 1)

@@ -16,13 +16,7 @@ from tracemill.report.formatting import pluralize
 from tracemill.report.plotting.decimate import finite, log_thinned, padded, value_range
 from tracemill.report.plotting.panels import Entry
 from tracemill.report.plotting.style import GREY, INK, MAGNITUDE, PALE, RED
-from tracemill.report.plotting.ticks import (
-    crowd,
-    inches,
-    log_scale,
-    name_ticks,
-    whole_ticks,
-)
+from tracemill.report.plotting.ticks import crowd, inches, log_scale, name_ticks, whole_ticks
 
 Colours = str | Sequence[str] | Array
 

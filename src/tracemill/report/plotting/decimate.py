@@ -15,6 +15,12 @@ def stride(count: int, most: int) -> slice:
     return slice(None, None, max(-(-count // most), 1))
 
 
+def highest(values: Array, most: int) -> Array:
+    """Where the `most` highest finite values lie, in their own order."""
+    order = np.argsort(-np.nan_to_num(values, nan=-np.inf), kind="stable")
+    return np.sort(order[np.isfinite(values[order])][:most])
+
+
 def finite(values: ArrayLike) -> Array:
     """The finite values, flat."""
     flat = np.ravel(values)

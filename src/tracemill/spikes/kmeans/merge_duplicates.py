@@ -11,7 +11,7 @@ import numpy as np
 from tracemill.core.arrays import Indices
 from tracemill.core.recording import Samples
 from tracemill.numerics.pca import Pca
-from tracemill.spikes.metrics.isolation import d_prime
+from tracemill.numerics.robust_stats import d_prime
 from tracemill.spikes.sorter.clustering.unimodal_split import deepest_valley
 
 SAME_SHAPE = 3.0

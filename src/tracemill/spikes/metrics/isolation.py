@@ -9,13 +9,11 @@ from scipy.special import ndtri
 
 from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.core.recording import Samples
-from tracemill.numerics.robust_stats import robust_sd
+from tracemill.numerics.robust_stats import d_prime, held_out_scores, robust_sd
 from tracemill.spikes.metrics.correlograms import indices_by_unit
 from tracemill.spikes.waveforms import Shapes
 
 NEIGHBOURS = 5
-FEWEST_SPIKES = 5
-"""A spread cannot be judged from fewer."""
 QUIET_SD = 4.0
 """Samples under this many SDs on every site count as noise."""
 RIDGE = 0.05
@@ -61,25 +59,6 @@ def neighbour_distances(shapes: Shapes, unit: Indices, neighbours: list[Indices]
     ]
 
 
-def d_prime(first: NDArray[np.floating], second: NDArray[np.floating]) -> float:
-    """d′ between two sets of waveforms along the line between their means.
-
-    Each waveform is left out of the mean that it is projected on, or else any two small sets
-    would seem apart. Medians keep overlapping spikes from widening the spread.
-    """
-    if min(len(first), len(second)) < FEWEST_SPIKES:
-        return np.nan
-    first, second = (cloud.reshape(len(cloud), -1).astype(float) for cloud in (first, second))
-    middle = (first.mean(axis=0) + second.mean(axis=0)) / 2
-    scores = [
-        _held_out_scores(own - middle) - (own - middle) @ (other.mean(axis=0) - middle)
-        for own, other in ((first, second), (second, first))
-    ]
-    spread = np.sqrt(np.mean([robust_sd(score) ** 2 for score in scores]))
-    distance = max(float(np.median(scores[0]) + np.median(scores[1])), 0.0)
-    return distance / spread if spread > 0 else np.nan
-
-
 def against_noise(shapes: Shapes, unit: Indices, rate_hz: float) -> tuple[Floats, Floats]:
     """For each unit: its median spike's matched-filter output in SDs of the background, and how
     many times a second Gaussian noise would give as much, by Rice's formula."""
@@ -120,11 +99,6 @@ def _clouds(shapes: Shapes, unit: Indices) -> list[Samples]:
     return [shapes.snippets[rows] for rows in members]
 
 
-def _held_out_scores(rows: NDArray[np.floating]) -> Floats:
-    """Each row's product with the mean of the others."""
-    return (rows @ rows.sum(axis=0) - np.einsum("ij,ij->i", rows, rows)) / (len(rows) - 1)
-
-
 def _matched_filter(cloud: Samples, trace: Samples) -> tuple[float, float]:
     """The spikes' median output in SDs, and the output's mean frequency in cycles a sample.
 
@@ -143,7 +117,7 @@ def _matched_filter(cloud: Samples, trace: Samples) -> tuple[float, float]:
     spread = robust_sd(np.einsum("swl,ls->w", windows[:, ::stride], weights))
     if not spread > 0:
         return np.nan, np.nan
-    scores = _held_out_scores(white.reshape(len(white), -1))
+    scores = held_out_scores(white.reshape(len(white), -1))
     # The noise in a mean of few spikes widens the output, which the true template's would not.
     signal_share = np.clip(scores.mean() / np.sum(mean**2), 0.5, 1)
     cycles = np.linalg.norm(np.diff(mean, axis=0)) / np.linalg.norm(mean) / (2 * np.pi)

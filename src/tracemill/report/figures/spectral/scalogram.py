@@ -14,6 +14,7 @@ from tracemill.report.plotting.channel_picks import mean_title
 from tracemill.report.plotting.decimate import (
     decibels,
     finite,
+    highest,
     mean_of_finite,
     symmetric_range,
     value_range,
@@ -91,7 +92,7 @@ def amplitude(scalogram: xr.Dataset, events: xr.Dataset | None = None) -> Figure
 def events(scalogram: xr.Dataset) -> Figure:
     scalogram = scalogram.isel(frequency=_passed(2 * decibels(scalogram["mean_amplitude"].values)))
     counts = scalogram["event_count"].values.max(axis=1)
-    shown = np.sort(np.argsort(-counts, kind="stable")[:MOST_LABELS])
+    shown = highest(counts, MOST_LABELS)
     if "event_change" in scalogram:
         power = mean_of_finite(scalogram["event_change"][shown].values, 1)
         scale = ("Power over baseline (dB)", symmetric_range(power, 0.005), SIGNED)

@@ -5,12 +5,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tracemill.core.arrays import Array
 from tracemill.errors import NotApplicable
 from tracemill.report.elements import figure
 from tracemill.report.formatting import hertz, with_unit
 from tracemill.report.plotting import artists
-from tracemill.report.plotting.decimate import log_thinned, stride, value_range
+from tracemill.report.plotting.decimate import highest, log_thinned, stride, value_range
 from tracemill.report.plotting.panels import describe, legend, panels
 from tracemill.report.plotting.style import GREY, class_colours, distinct_rows, unit_colour
 from tracemill.report.plotting.ticks import log_scale, whole_ticks
@@ -18,12 +17,6 @@ from tracemill.report.plotting.unit_picks import unit_entries, unit_name
 
 MOST_UNITS, MOST_CURVES, MOST_LABELS = 4, 6, 8
 MOST_TICKS = 5000
-
-
-def _highest(strength: Array, most: int) -> Array:
-    """The rows of the units with the highest finite strength, in their own order."""
-    order = np.argsort(-np.nan_to_num(strength, nan=-np.inf), kind="stable")
-    return np.sort(order[np.isfinite(strength[order])][:most])
 
 
 @figure(
@@ -35,11 +28,11 @@ def _highest(strength: Array, most: int) -> Array:
 )
 def psth(encoding: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     time, labels = encoding["psth_time"].values, encoding["label"].values
-    shown = np.sort(np.argsort(-encoding["label_trials"].values, kind="stable")[:MOST_LABELS])
+    shown = highest(encoding["label_trials"].values, MOST_LABELS)
     rate, error = (encoding[name].values[:, shown] for name in ("psth", "psth_error"))
     flat = np.nan_to_num(rate).reshape(len(rate), -1)
     # For Poisson spikes, the variance over bins is in proportion to the mean.
-    rows = _highest(
+    rows = highest(
         flat.var(axis=1) / np.where(flat.any(axis=1), flat.mean(axis=1), np.nan), MOST_UNITS
     )
     if not len(rows):
@@ -90,7 +83,7 @@ def field(encoding: xr.Dataset) -> Figure:
     strength = (
         np.fmax.reduce(encoding["spike_field_coherence"].values, axis=1) if coherent else counts
     )
-    rows = _highest(np.where(counts > 0, strength, np.nan), MOST_CURVES)
+    rows = highest(np.where(counts > 0, strength, np.nan), MOST_CURVES)
     rows = rows[distinct_rows(map(unit_colour, encoding["unit"].values[rows]))]
     drawing, row = panels(1 + coherent, height=1.9, legend=True)
     colours = [unit_colour(unit) for unit in encoding["unit"].values[rows]]

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from tracemill.core.arrays import Array
 from tracemill.errors import NotApplicable
+from tracemill.numerics.subsample import run_means
 from tracemill.report.elements import figure
 from tracemill.report.formatting import percent, with_unit
 from tracemill.report.plotting import artists
@@ -56,7 +57,7 @@ def intervals(spikes: xr.Dataset) -> Figure:
     for axes, row in zip(cells[1:], rows, strict=True):
         title = f"{unit_name(spikes, row)}: {percent(spikes['isi_violations'].values[row])}"
         firsts = np.arange(0, len(centres), 1 if counts[row].sum() > FEW_INTERVALS else 4)
-        middles = np.add.reduceat(centres, firsts) / np.diff(firsts, append=len(centres))
+        middles = run_means(centres, firsts)
         _counts(
             axes,
             middles,
@@ -106,7 +107,7 @@ def correlograms(spikes: xr.Dataset) -> Figure:
 )
 def stability(spikes: xr.Dataset) -> Figure:
     rows, binned = overlaid_units(spikes), spikes.sizes["time_bin"] > 1
-    # With many units, a cloud of all their amplitudes would hide each one's course.
+    # With many units, a cloud of all their amplitudes would hide how each one changes.
     crowded = binned and spikes.sizes["unit"] > len(PALETTE)
     amplitude = "binned_amplitude" if crowded else "spike_amplitude"
     measures = {

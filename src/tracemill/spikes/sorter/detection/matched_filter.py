@@ -64,12 +64,7 @@ def scan(trace: Floats32, filters: Filters, tiles: Mask, either_sign: bool) -> N
 
 @kernel
 def _scan(
-    trace: Floats32,
-    filters: Filters,
-    tiles: Mask,
-    mirror: float,
-    work: Floats32,
-    crests: NDArray,
+    trace: Floats32, filters: Filters, tiles: Mask, mirror: float, work: Floats32, crests: NDArray
 ) -> int:
     mixed, output, count = work[0], work[1], 0
     for tile in range(tiles.shape[1]):

@@ -64,12 +64,7 @@ def largest_nearby(
 
 @njit(cache=True, nogil=True)
 def _suppress_smaller(
-    row: Indices,
-    time: Indices,
-    size: Floats32,
-    adjacent: Mask,
-    reach: int,
-    largest: Mask,
+    row: Indices, time: Indices, size: Floats32, adjacent: Mask, reach: int, largest: Mask
 ) -> None:
     for first in range(len(row)):
         second = first + 1

@@ -39,11 +39,7 @@ class TemplateInterpolator:
 
     @classmethod
     def of_drift(
-        cls,
-        times_s: Floats,
-        drift_um: Floats,
-        positions: Floats,
-        whitening: Floats32,
+        cls, times_s: Floats, drift_um: Floats, positions: Floats, whitening: Floats32
     ) -> Self:
         n_knots = int(min(2 + np.ptp(drift_um) // KNOT_UM, MOST_KNOTS))
         knots_um = np.linspace(drift_um.min(), drift_um.max(), n_knots)
