@@ -1,4 +1,7 @@
-"""ICA of ten minutes of 64 channels, beside scikit-learn and MNE at equal separation."""
+"""ICA of ten minutes of 64 channels, beside scikit-learn and MNE at equal separation.
+
+Tracemill fits a bounded sample of a recording, so the peers are given as many rows as it took.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -35,22 +38,23 @@ def worst_correlation(unmixing: np.ndarray, mixing: np.ndarray) -> float:
 
 def compare(rate_hz: int) -> Result:
     samples, mixing = mixture(rate_hz)
-    raw = mne.io.RawArray(samples.T, mne.create_info(CHANNELS, rate_hz, "eeg"))
     recording = Recording.from_arrays(samples, rate_hz)
+    rows = samples[: compute_components(recording).attrs["ica_samples"]]
+    raw = mne.io.RawArray(rows.T, mne.create_info(CHANNELS, rate_hz, "eeg"))
     found = {}
 
     def ours() -> None:
         found["Tracemill"] = compute_components(recording)["ica_unmixing"].values
 
     def with_sklearn() -> None:
-        found["scikit-learn"] = FastICA(random_state=0).fit(samples).components_
+        found["scikit-learn"] = FastICA(random_state=0).fit(rows).components_
 
     def with_mne() -> None:
         ica = mne.preprocessing.ICA(CHANNELS, random_state=0).fit(raw)
         found["MNE"] = ica.unmixing_matrix_ @ ica.pca_components_ / ica.pre_whitener_.T
 
     peers = {"scikit-learn": cpu_seconds(with_sklearn, 1), "MNE": cpu_seconds(with_mne, 1)}
-    work = f"ICA, 64 channels x 10 min at {rate_hz} Hz (ours with its filter, PCA and labels)"
+    work = f"ICA of {len(rows):,} rows of 64 channels (ours with its filter, PCA and labels)"
     result = speedup(work, cpu_seconds(ours), peers, 2)
     worst = {name: worst_correlation(unmixing, mixing) for name, unmixing in found.items()}
     separation = ", ".join(f"{name} {r:.4f}" for name, r in worst.items())
