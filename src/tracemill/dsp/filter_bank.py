@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import erfc
 
 from tracemill.core.arrays import Floats, Floats32
-from tracemill.spectral.psd_estimators import squared_modulus
+from tracemill.dsp.periodogram import squared_modulus
 
 EDGE_SIGMAS = 3.7
 """Half the width of a smooth edge, in its Gaussian's deviations: it ends 1e-4 from 1 and from 0."""

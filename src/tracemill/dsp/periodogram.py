@@ -52,6 +52,12 @@ def tapered_fft(windows: Array, taper: Array, n_fft: int | None = None) -> NDArr
     return scipy.fft.rfft(centred, n_fft, overwrite_x=True)
 
 
+def squared_modulus(values: NDArray[np.complex64]) -> Floats32:
+    """|values|². NumPy's vectorised modulus is quicker than adding the two strided squares."""
+    size = np.abs(values)
+    return np.square(size, out=size)
+
+
 def iter_spectra(
     values: Array, taper: Array, hop: int, n_fft: int | None = None
 ) -> Iterator[tuple[slice, slice, NDArray[np.complex64]]]:

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from tracemill.core.arrays import Array, Floats
 from tracemill.decoding.features.band_features import FLOOR, Centred
-from tracemill.dsp.periodogram import density_scale, hann, tapered_fft
+from tracemill.dsp.periodogram import density_scale, hann, squared_modulus, tapered_fft
 from tracemill.spectral.bands import MIN_BINS, Bands, BandSums, default_bands
-from tracemill.spectral.psd_estimators import squared_modulus
 from tracemill.spectral.windows import part_length, round_window
 
 SHORT_SHARE = 0.02
