@@ -41,7 +41,7 @@ def motor_session(folder: Path) -> Iterator[Result]:
     study, peer = motor_study(folder / "ours"), write_bids(folder / "peer")
     name = "MNE-BIDS-Pipeline"
     ours, theirs = clean_run(study), run_pipeline(peer)
-    yield speedup("Three EEG runs, raw to report", ours.wall_s, {name: theirs.wall_s}, 5)
+    yield speedup("Three EEG runs, on unequal work", ours.wall_s, {name: theirs.wall_s}, 5)
     small, large = megabytes(study / "results"), megabytes(peer / "derivatives")
     detail = f"Tracemill {small:.0f} MB, {name} {large:.0f} MB"
     yield Result("Their disk use", f"{large / small:.1f}x less", "3x", large >= 3 * small, detail)
