@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats, Mask
 from tracemill.errors import InputError
 from tracemill.messages import suggestion
 from tracemill.settings.epochs import EpochsSettings
@@ -29,13 +30,13 @@ class Epochs:
     segment in which each row lies. `is_class` marks the rows that are compared and classified.
     """
 
-    onset_s: NDArray[np.float64]
-    duration_s: NDArray[np.float64]
+    onset_s: Floats
+    duration_s: Floats
     condition: NDArray[np.str_]
     trial: NDArray[np.int64]
-    from_event: NDArray[np.bool_]
-    is_class: NDArray[np.bool_]
-    limits_s: NDArray[np.float64]
+    from_event: Mask
+    is_class: Mask
+    limits_s: Floats
     settings: EpochsSettings
 
     @classmethod
@@ -72,7 +73,7 @@ class Epochs:
     def __len__(self) -> int:
         return len(self.onset_s)
 
-    def __getitem__(self, rows: NDArray[Any]) -> "Epochs":
+    def __getitem__(self, rows: Array) -> "Epochs":
         columns = {name: column for name, column in vars(self).items() if name != "settings"}
         return replace(self, **{name: column[rows] for name, column in columns.items()})
 
@@ -82,7 +83,7 @@ class Epochs:
         spacing = np.diff(np.unique(self.onset_s))
         return min(float(np.median(spacing)), MARKER_TRIAL_S) if len(spacing) else MARKER_TRIAL_S
 
-    def extents_s(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def extents_s(self) -> tuple[Floats, Floats]:
         """Each row's start and stop: the window if there is one, else its own duration.
 
         In a session with no events, stored trials take a window that starts within them.
@@ -128,9 +129,7 @@ def column_variable(name: str) -> str:
     return re.sub(r"\W+", "_", name.lower()).strip("_") or "column"
 
 
-def _trials(
-    events: xr.Dataset, settings: EpochsSettings
-) -> tuple[NDArray[np.bool_], NDArray[np.float64], NDArray[np.str_]]:
+def _trials(events: xr.Dataset, settings: EpochsSettings) -> tuple[Mask, Floats, NDArray[np.str_]]:
     """For each event: whether it starts a trial, its time zero and its condition."""
     types, onset_s = events["trial_type"].values.astype(str), events["onset"].values
     names, owner = np.unique(types, return_inverse=True)
@@ -160,13 +159,13 @@ def _column(events: xr.Dataset, name: str, setting: str) -> xr.DataArray:
     )
 
 
-def _as_text(cells: NDArray[Any]) -> NDArray[np.str_]:
+def _as_text(cells: Array) -> NDArray[np.str_]:
     if cells.dtype.kind != "f":
         return cells.astype(str)
     return np.array(["" if np.isnan(cell) else f"{cell:.12g}" for cell in cells.tolist()])
 
 
-def _aligned(events: xr.Dataset, name: str, kept: NDArray[np.bool_]) -> NDArray[np.float64]:
+def _aligned(events: xr.Dataset, name: str, kept: Mask) -> Floats:
     """Times on the table's clock lie near their onsets, and times counted from them near zero."""
     column, onset_s = _column(events, name, "align"), events["onset"].values
     if column.dtype.kind != "f":
@@ -179,7 +178,7 @@ def _aligned(events: xr.Dataset, name: str, kept: NDArray[np.bool_]) -> NDArray[
     return onset_s + since_s
 
 
-def _classes(epochs: Epochs, named: Sequence[str] | None) -> NDArray[np.bool_]:
+def _classes(epochs: Epochs, named: Sequence[str] | None) -> Mask:
     """Events if they hold the classes, else the recordings, labelled or not.
 
     Two labels in the sheet outrank the events, and one outranks a single type of event: a file

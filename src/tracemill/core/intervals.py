@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from tracemill.core.arrays import Array, Floats, Indices, Mask
 
 TOUCHING = 1e-12
 """Ends this close, relatively, differ only by rounding."""
@@ -18,8 +19,8 @@ class Intervals:
     `a | b`, `a & b` and `a - b` are the union, the intersection and the difference.
     """
 
-    start_s: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
-    stop_s: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+    start_s: Floats = field(default_factory=lambda: np.empty(0))
+    stop_s: Floats = field(default_factory=lambda: np.empty(0))
 
     @classmethod
     def of(cls, start_s: ArrayLike, stop_s: ArrayLike) -> "Intervals":
@@ -60,20 +61,18 @@ class Intervals:
     def duration_s(self) -> float:
         return float(np.sum(self.stop_s - self.start_s))
 
-    def contains(self, time_s: ArrayLike) -> NDArray[np.bool_]:
+    def contains(self, time_s: ArrayLike) -> Mask:
         times = np.asarray(time_s)
         begun = np.searchsorted(self.start_s, times, "right")
         return begun > np.searchsorted(self.stop_s, times, "right")
 
-    def overlap_s(self, start_s: ArrayLike, stop_s: ArrayLike) -> NDArray[np.float64]:
+    def overlap_s(self, start_s: ArrayLike, stop_s: ArrayLike) -> Floats:
         """How much of the set lies between each start and its stop, in their shape."""
         start, stop = np.broadcast_arrays(np.asarray(start_s), np.asarray(stop_s))
         owner, first, last = self.parts_in(start.ravel(), stop.ravel())
         return np.bincount(owner, last - first, start.size).astype(float).reshape(start.shape)
 
-    def parts_in(
-        self, start_s: NDArray[Any], stop_s: NDArray[Any]
-    ) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
+    def parts_in(self, start_s: Array, stop_s: Array) -> tuple[Indices, Floats, Floats]:
         """The parts of the set between each start and its stop: whose each is, and its ends."""
         owner, index = overlapping(self.start_s, self.stop_s, start_s, stop_s)
         first = np.maximum(self.start_s[index], start_s[owner])
@@ -81,8 +80,8 @@ class Intervals:
 
 
 def overlapping(
-    starts: NDArray[Any], stops: NDArray[Any], firsts: NDArray[Any], lasts: NDArray[Any]
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    starts: Array, stops: Array, firsts: Array, lasts: Array
+) -> tuple[Indices, Indices]:
     """The indices of every pair that overlaps: into `firsts`, and into the ascending `starts`."""
     low = np.searchsorted(stops, firsts, "right")
     counts = np.maximum(np.searchsorted(starts, lasts) - low, 0) * (lasts > firsts)

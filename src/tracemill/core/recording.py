@@ -4,17 +4,18 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tracemill.core.arrays import Array, Floats, Floats32, Indices
 from tracemill.core.intervals import Intervals, overlapping
 from tracemill.errors import InputError
 from tracemill.messages import suggestion
 from tracemill.settings.vocabulary import UNKNOWN_UNIT, Kind, Role
 
-Samples = NDArray[np.float32]
+Samples = Floats32
 """Physical values, shaped (time, channel)."""
 
 GATHERED_VALUES = 1 << 22
@@ -66,15 +67,15 @@ class Scale:
     `limits` holds the converter's lowest and highest stored value, shaped (2, channel), if known.
     """
 
-    gain: NDArray[np.float64]
-    offset: NDArray[np.float64]
-    limits: NDArray[np.float64] | None = None
+    gain: Floats
+    offset: Floats
+    limits: Floats | None = None
 
     @classmethod
     def uniform(cls, n_channels: int, gain: float = 1.0, offset: float = 0.0) -> Self:
         return cls(np.full(n_channels, float(gain)), np.full(n_channels, float(offset)))
 
-    def apply(self, stored: NDArray[Any]) -> Samples:
+    def apply(self, stored: Array) -> Samples:
         """A new C-ordered array of physical values."""
         if self.offset.any():
             # Wide types lose their low bits in float32, so their offset comes off first.
@@ -87,7 +88,7 @@ class Scale:
             values *= self.gain.astype(np.float32)
         return values
 
-    def select(self, channels: NDArray[np.intp]) -> "Scale":
+    def select(self, channels: Indices) -> "Scale":
         limits = None if self.limits is None else self.limits[:, channels]
         return Scale(self.gain[channels], self.offset[channels], limits)
 
@@ -107,7 +108,7 @@ class Segment:
 
     start_s: float
     n_samples: int
-    load: Callable[[int, int], NDArray[Any]]
+    load: Callable[[int, int], Array]
     scale: Scale
     source: str = ""
     take: int = 0
@@ -119,12 +120,12 @@ class Segment:
         """Physical values of the samples from `start` up to `stop`."""
         return self.scale.apply(self.load(start, self.n_samples if stop is None else stop))
 
-    def select(self, channels: NDArray[np.intp]) -> "Segment":
+    def select(self, channels: Indices) -> "Segment":
         return replace(
             self, load=partial(self._gather, channels), scale=self.scale.select(channels)
         )
 
-    def _gather(self, channels: NDArray[np.intp], start: int, stop: int) -> NDArray[Any]:
+    def _gather(self, channels: Indices, start: int, stop: int) -> Array:
         """Channels are stored together, so a few of many are taken out piece by piece."""
         length = max(GATHERED_VALUES // len(self.scale.gain), 1)
         is_run = len(channels) > 0 and (np.diff(channels) == 1).all()
@@ -212,12 +213,12 @@ class Recording:
         return sum(segment.n_samples for segment in self.segments)
 
     @property
-    def starts_s(self) -> NDArray[np.float64]:
+    def starts_s(self) -> Floats:
         """The time of each segment's first sample."""
         return np.array([segment.start_s for segment in self.segments], np.float64)
 
     @property
-    def first_samples(self) -> NDArray[np.intp]:
+    def first_samples(self) -> Indices:
         """The number of each segment's first sample, with all segments laid end to end."""
         return np.cumsum([0, *(segment.n_samples for segment in self.segments)])[:-1]
 
@@ -233,7 +234,7 @@ class Recording:
         return units.pop() if len(units) == 1 else "mixed"
 
     @property
-    def primary(self) -> NDArray[np.intp]:
+    def primary(self) -> Indices:
         """Indices of the channels to reference, decompose and classify.
 
         These are the good neural ones; failing that the good ones, and failing that all.
@@ -244,7 +245,7 @@ class Recording:
 
     def indices_of(
         self, names: Iterable[str], setting: str, keywords: Sequence[str] = ()
-    ) -> NDArray[np.intp]:
+    ) -> Indices:
         """The indices of the channels that a setting names. It may take `keywords` instead."""
         known, wanted = self.names, dict.fromkeys(names)
         for name in wanted:
@@ -293,8 +294,8 @@ class Recording:
         )
 
     def spans_within(
-        self, start_s: NDArray[Any], stop_s: NDArray[Any], spans: Sequence[Span] | None = None
-    ) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+        self, start_s: Array, stop_s: Array, spans: Sequence[Span] | None = None
+    ) -> tuple[Indices, NDArray[np.int64]]:
         """The parts of `spans` (by default every segment) between each start and its stop.
 
         Gives the index of each part's interval, and rows of (segment, start, stop). Equally long
@@ -313,20 +314,20 @@ class Recording:
         kept = parts[:, 2] > parts[:, 1]
         return owner[kept], parts[kept]
 
-    def time_s(self, segment: int | NDArray[np.integer], sample: ArrayLike) -> NDArray[np.float64]:
+    def time_s(self, segment: int | NDArray[np.integer], sample: ArrayLike) -> Floats:
         """The time of samples on the recording's clock: all of one segment, or each of its own."""
         elapsed_s = np.asarray(sample, np.float64) / self.rate_hz
         if isinstance(segment, np.ndarray):
             return self.starts_s[segment] + elapsed_s
         return self.segments[segment].start_s + elapsed_s
 
-    def counted_time_s(self, number: NDArray[Any]) -> NDArray[np.float64]:
+    def counted_time_s(self, number: Array) -> Floats:
         """The time of samples that are numbered through all segments, and so skip the gaps."""
         firsts = self.first_samples
         segment = np.maximum(np.searchsorted(firsts, number, "right") - 1, 0)
         return self.time_s(segment, number - firsts[segment])
 
-    def locate(self, time_s: ArrayLike) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+    def locate(self, time_s: ArrayLike) -> tuple[Indices, NDArray[np.int64]]:
         """The segment and nearest sample of each time. The segment is -1 outside the recording."""
         times, starts = np.asarray(time_s, np.float64), self.starts_s
         lengths = np.array([segment.n_samples for segment in self.segments])
@@ -339,6 +340,6 @@ def as_spans(rows: NDArray[np.int64]) -> list[Span]:
     return [Span(*row) for row in rows.tolist()]
 
 
-def array_loader(array: NDArray[Any]) -> Callable[[int, int], NDArray[Any]]:
+def array_loader(array: Array) -> Callable[[int, int], Array]:
     """A segment's `load` for samples that are already in memory."""
     return lambda start, stop: array[start:stop]

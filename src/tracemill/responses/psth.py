@@ -6,15 +6,15 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.core.epochs import Epochs
 from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import InputError, NotApplicable
-from tracemill.numerics.pca import Floats
 from tracemill.numerics.subsample import subsample_centres
-from tracemill.responses.receptive_fields.lagged_stimulus import ONSET_SLACK, Indices
-from tracemill.responses.unit_picks import Units
+from tracemill.responses.receptive_fields.lagged_stimulus import ONSET_SLACK
+from tracemill.responses.unit_picks import UnitTrains
 from tracemill.settings.steps.encoding import EncodingSettings
 from tracemill.signal.reject_epochs import accepted
 
@@ -28,7 +28,7 @@ LEAST_SEEN = 0.5
 
 
 def psth_variables(
-    units: Units,
+    units: UnitTrains,
     events: xr.Dataset | None,
     field: Recording | None,
     observed: Intervals | None,
@@ -124,8 +124,8 @@ def _aligned(train: Floats, trials: Epochs, edges: Floats) -> tuple[Indices, Flo
 
 
 def _rates(
-    units: Units, trials: Epochs, edges: Floats, seen: Floats, owner: Indices
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    units: UnitTrains, trials: Epochs, edges: Floats, seen: Floats, owner: Indices
+) -> tuple[Floats32, Floats32]:
     """The mean over trials and its standard error. `seen` (trial, bin) is in seconds, or NaN."""
     n_bins, n_labels = seen.shape[1], owner.max() + 1
     cell = (owner[:, None] * n_bins + np.arange(n_bins)).ravel()
@@ -147,7 +147,7 @@ def _rates(
     return mean.reshape(shape).astype(np.float32), error.reshape(shape).astype(np.float32)
 
 
-def _rasters(units: Units, trials: Epochs, edges: Floats) -> dict[str, xr.Variable]:
+def _rasters(units: UnitTrains, trials: Epochs, edges: Floats) -> dict[str, xr.Variable]:
     parts = []
     for unit, train in zip(units.ids, units.trains, strict=True):
         trial, time_s = _aligned(train, trials, edges)

@@ -7,15 +7,15 @@ import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Indices
 from tracemill.core.recording import Recording, Samples
 from tracemill.core.variables import metric, quantity, text
 from tracemill.dsp.periodogram import hann, tapered_fft
 from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import CHUNK_VALUES, Chunk, iter_chunks, parallel_map
-from tracemill.numerics.pca import Floats
 from tracemill.numerics.subsample import subsample_spans, usual_length
-from tracemill.responses.receptive_fields.lagged_stimulus import ONSET_SLACK, Indices
-from tracemill.responses.unit_picks import Units
+from tracemill.responses.receptive_fields.lagged_stimulus import ONSET_SLACK
+from tracemill.responses.unit_picks import UnitTrains
 from tracemill.settings.steps.encoding import EncodingSettings
 from tracemill.spectral.psd.coherence import coherence_threshold
 
@@ -50,7 +50,7 @@ class _Sums:
 
 
 def field_variables(
-    units: Units, field: Recording | None, settings: EncodingSettings, threads: int
+    units: UnitTrains, field: Recording | None, settings: EncodingSettings, threads: int
 ) -> xr.Dataset:
     """Welch's coherence between each unit's spike counts and one channel, from Hann windows."""
     if field is None:
@@ -94,7 +94,7 @@ def field_variables(
     return result.merge(coherence, combine_attrs="no_conflicts")
 
 
-def _channels(units: Units, field: Recording, name: str | None) -> Indices:
+def _channels(units: UnitTrains, field: Recording, name: str | None) -> Indices:
     """Each unit's channel of the field."""
     if name is not None:
         return np.repeat(field.indices_of([name], "encoding.field_channel"), len(units.ids))
@@ -104,7 +104,7 @@ def _channels(units: Units, field: Recording, name: str | None) -> Indices:
 
 
 def _chunk_sums(
-    field: Recording, chunk: Chunk, units: Units, channel_of: Indices, length: int
+    field: Recording, chunk: Chunk, units: UnitTrains, channel_of: Indices, length: int
 ) -> _Sums:
     """Over the windows that start, and the spikes that fall, in the chunk's core."""
     traces = np.ascontiguousarray(chunk.values().T)

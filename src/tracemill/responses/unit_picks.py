@@ -6,17 +6,17 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats
 from tracemill.core.intervals import Intervals
 from tracemill.core.spike_trains import SpikeTrains
 from tracemill.errors import NotApplicable
-from tracemill.numerics.pca import Floats
 
 COVERED_SHARE = 0.99
 """Segments that hold fewer of the spikes than this are not the time over which they were taken."""
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class UnitTrains:
     """Each unit's number, name, ascending spike times in seconds, and own channel or ""."""
 
     ids: NDArray[np.int64]
@@ -31,7 +31,7 @@ class Units:
         return min(train[0] for train in trains), max(train[-1] for train in trains)
 
 
-def read_units(spikes: xr.Dataset | SpikeTrains) -> Units:
+def read_units(spikes: xr.Dataset | SpikeTrains) -> UnitTrains:
     """Every unit that is not noise. Unsorted spikes are unit 0."""
     if isinstance(spikes, SpikeTrains):
         time_s = np.asarray(spikes.time_s, np.float64)
@@ -57,10 +57,10 @@ def read_units(spikes: xr.Dataset | SpikeTrains) -> Units:
     trains = _split(time_s, owner, ids[kept])
     if not any(map(len, trains)):
         raise NotApplicable("No unit other than noise has spikes with times.")
-    return Units(ids[kept], names[kept].tolist(), trains, channels[kept].tolist())
+    return UnitTrains(ids[kept], names[kept].tolist(), trains, channels[kept].tolist())
 
 
-def observed_time(units: Units, events: xr.Dataset | None) -> Intervals | None:
+def observed_time(units: UnitTrains, events: xr.Dataset | None) -> Intervals | None:
     """When spikes could be seen. None if there is no recording, or if the spikes outlast it."""
     if events is None or not events.sizes["segment"]:
         return None

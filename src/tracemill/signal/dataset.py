@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array
 from tracemill.core.recording import Channel, Recording, Samples, Scale, Segment
 from tracemill.core.variables import metric, quantity, text
 from tracemill.numerics.chunks import CHUNK_VALUES
@@ -45,7 +45,7 @@ def _loader(store: Store, first: int, count: int, columns: slice) -> Callable[[i
 
 
 def long_variables(
-    recording: Recording, signal: NDArray[Any], time: NDArray[Any], segment: NDArray[Any]
+    recording: Recording, signal: Array, time: Array, segment: Array
 ) -> dict[str, xr.Variable]:
     """The three variables that grow with the recording."""
     return {
@@ -60,7 +60,7 @@ def segment_type(recording: Recording) -> type[np.signedinteger]:
     return np.int16 if len(recording.segments) < 2**15 else np.int32
 
 
-def iter_axes(recording: Recording) -> Iterator[tuple[slice, NDArray[Any], NDArray[Any]]]:
+def iter_axes(recording: Recording) -> Iterator[tuple[slice, Array, Array]]:
     """Blocks of rows, with the time and the segment of each row."""
     bounds = np.array([*recording.first_samples, recording.n_samples])
     starts = recording.starts_s

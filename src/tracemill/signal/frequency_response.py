@@ -2,8 +2,8 @@
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats
 from tracemill.core.variables import quantity
 from tracemill.dsp.filter_design import Filter
 from tracemill.dsp.resample import Resampler
@@ -18,7 +18,7 @@ def describe_response(change: Resampler | None, filter_: Filter | None) -> dict[
     if change is None and filter_ is None:
         return {}
 
-    def gain(frequency_hz: NDArray[np.float64]) -> NDArray[np.float64]:
+    def gain(frequency_hz: Floats) -> Floats:
         total = np.ones(len(frequency_hz)) if change is None else change.gain(frequency_hz)
         if filter_ is None:
             return total
@@ -40,7 +40,7 @@ def describe_response(change: Resampler | None, filter_: Filter | None) -> dict[
     }
 
 
-def _frequency_grid(change: Resampler | None, filter_: Filter | None) -> NDArray[np.float64]:
+def _frequency_grid(change: Resampler | None, filter_: Filter | None) -> Floats:
     """Log-spaced up to the raw Nyquist frequency, and denser wherever the response turns."""
     landmarks = list(filter_.landmarks_hz) if filter_ else []
     top = filter_.rate_hz / 2 if filter_ else 0.0

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.fft
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Mask
 from tracemill.core.recording import Recording, Samples, Span
 from tracemill.core.variables import metric, quantity, squared, text
 from tracemill.dsp.periodogram import hann, welch_sum
@@ -128,8 +128,8 @@ def describe_spectra(
 
 
 def _mean_density(
-    pieces: Sequence[Samples], channels: NDArray[np.bool_], rate_hz: float
-) -> tuple[NDArray[np.float64], NDArray[np.float64], int]:
+    pieces: Sequence[Samples], channels: Mask, rate_hz: float
+) -> tuple[Floats, Floats, int]:
     """Frequencies, the mean periodogram of the pieces and channels, and the pieces that count."""
     length = len(pieces[0])
     if length < 4:
@@ -147,7 +147,7 @@ def _mean_density(
     )
 
 
-def _thinned(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def _thinned(values: Floats) -> Floats:
     if len(values) <= LINEAR_BINS:
         return values
     count = math.ceil(math.log(len(values) / LINEAR_BINS) * LINEAR_BINS / 2)

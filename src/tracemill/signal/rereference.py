@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats32, Indices, Mask
 from tracemill.core.recording import Recording, Samples
 from tracemill.errors import InputError
 from tracemill.numerics.robust_stats import valid_median
@@ -19,9 +19,9 @@ class Reference:
     other sources then share, so that losing a channel with an offset puts no step in the rest.
     """
 
-    sources: NDArray[np.intp]
-    targets: NDArray[np.bool_]
-    levels: NDArray[np.float32]
+    sources: Indices
+    targets: Mask
+    levels: Floats32
     median: bool
     description: str
 
@@ -50,7 +50,7 @@ def with_bad_channels(recording: Recording, names: tuple[str, ...]) -> Recording
 
 
 def choose_reference(
-    recording: Recording, choice: str | tuple[str, ...], flat: NDArray[np.bool_], sample: Samples
+    recording: Recording, choice: str | tuple[str, ...], flat: Mask, sample: Samples
 ) -> Reference:
     """The reference for a recording whose bad channels are marked, given a sample of its values.
 

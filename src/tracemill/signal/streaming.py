@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Indices
 from tracemill.core.recording import Recording, Samples
 from tracemill.dsp.resample import Resampler
 from tracemill.numerics.chunks import (
@@ -32,7 +31,7 @@ def read_raw(
     raw: Recording,
     change: Resampler | None,
     store: Store,
-    rows: NDArray[np.intp],
+    rows: Indices,
     taps: Sequence[SpanCollector],
     threads: int,
 ) -> WindowStats:
@@ -96,10 +95,10 @@ def _resample(chunk: Chunk, change: Resampler) -> Samples:
 
 def _keep_flat(
     values: Samples,
-    origins: NDArray[Any],
+    origins: Array,
     windows: MeasuredWindows,
     change: Resampler,
-    offset: NDArray[Any],
+    offset: Array,
 ) -> None:
     """Make flat windows exactly constant again, or later steps would analyse rounding errors.
 

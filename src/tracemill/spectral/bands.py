@@ -7,12 +7,11 @@ was removed, lies in no band, and the bin at Nyquist lies in the band that reach
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats, Indices, Mask
 from tracemill.core.variables import quantity, text
 from tracemill.errors import InputError
 from tracemill.settings.steps.bands import BandGrid
@@ -29,24 +28,24 @@ class Bands:
     """Named bands. Names round their edges, so sessions with nearly equal rates pool by name."""
 
     names: tuple[str, ...]
-    low_hz: NDArray[np.float64]
-    high_hz: NDArray[np.float64]
+    low_hz: Floats
+    high_hz: Floats
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def select(self, keep: NDArray[np.bool_]) -> "Bands":
+    def select(self, keep: Mask) -> "Bands":
         names = tuple(name for name, kept in zip(self.names, keep, strict=True) if kept)
         return Bands(names, self.low_hz[keep], self.high_hz[keep])
 
-    def bins(self, rate_hz: float, n_fft: int) -> NDArray[np.intp]:
+    def bins(self, rate_hz: float, n_fft: int) -> Indices:
         """Each band's first bin and the one after its last, shaped (band, 2)."""
         edges = np.column_stack([self.low_hz, self.high_hz]) * (n_fft / rate_hz)
         bins = np.ceil(edges - ROUNDING).astype(np.intp)
         bins[edges[:, 1] >= n_fft / 2 - ROUNDING, 1] = n_fft // 2 + 1
         return np.clip(bins, 1, n_fft // 2 + 1)
 
-    def counts(self, rate_hz: float, n_fft: int) -> NDArray[np.intp]:
+    def counts(self, rate_hz: float, n_fft: int) -> Indices:
         """The number of bins in each band."""
         return np.diff(self.bins(rate_hz, n_fft))[:, 0]
 
@@ -141,7 +140,7 @@ def _rounded_up(value: float) -> float:
     return float(np.ceil(value / step - ROUNDING) * step)
 
 
-def _grid_edges(grid: BandGrid, rate_hz: float, n_fft: int, setting: str) -> NDArray[np.float64]:
+def _grid_edges(grid: BandGrid, rate_hz: float, n_fft: int, setting: str) -> Floats:
     stop_hz = grid.stop_hz or np.inf
     top_hz = min(stop_hz, rate_hz / 2)
     if grid.width_hz:
@@ -156,7 +155,7 @@ def _grid_edges(grid: BandGrid, rate_hz: float, n_fft: int, setting: str) -> NDA
     return np.minimum(start_hz * 2 ** (np.arange(count + 1) / per_octave), stop_hz)
 
 
-def _adjoining(edges_hz: NDArray[np.float64], rate_hz: float) -> Bands:
+def _adjoining(edges_hz: Floats, rate_hz: float) -> Bands:
     starts = int(np.sum(edges_hz < rate_hz / 2))
     edges_hz = np.minimum(edges_hz[: starts + 1], rate_hz / 2)
     for digits in range(3, 17):
@@ -175,36 +174,36 @@ def _rounded(hertz: float, digits: int) -> str:
 class BandSums:
     """Sums over each band's `bins` as one matrix product, for spectra of `size` frequencies."""
 
-    def __init__(self, bins: NDArray[np.intp], size: int) -> None:
+    def __init__(self, bins: Indices, size: int) -> None:
         index = np.arange(size)[:, None]
         self.members = ((index >= bins[:, 0]) & (index < bins[:, 1])).astype(np.float32)
         self.counts = bins[:, 1] - bins[:, 0]
 
-    def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
+    def __call__(self, values: Array) -> Array:
         """The sums of `values` (..., frequency), shaped (..., band)."""
         sums = values.reshape(-1, values.shape[-1]) @ self.members
         return sums.reshape(*values.shape[:-1], len(self.counts))
 
-    def of_p_log_p(self, psd: NDArray[Any]) -> NDArray[Any]:
+    def of_p_log_p(self, psd: Array) -> Array:
         # The smallest float only keeps 0 x log(0) at 0: it is no floor on the power.
         weighted = psd + np.finfo(psd.dtype).smallest_subnormal
         np.log2(weighted, out=weighted)
         weighted *= psd
         return self(weighted)
 
-    def entropy(self, power: NDArray[Any], p_log_p: NDArray[Any]) -> NDArray[Any]:
+    def entropy(self, power: Array, p_log_p: Array) -> Array:
         """Entropy from 0 to 1, given each band's sums of p and of p log p."""
         most = np.log2(np.where(self.counts >= MIN_BINS, self.counts, np.nan)).astype(power.dtype)
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.clip((np.log2(power) - p_log_p / power) / most, 0, 1)
 
 
-def band_power(psd: NDArray[Any], bins: NDArray[np.intp], bin_width_hz: float) -> NDArray[Any]:
+def band_power(psd: Array, bins: Indices, bin_width_hz: float) -> Array:
     """The integral of `psd` (..., frequency) over each band, in unit², shaped (..., band)."""
     return BandSums(bins, psd.shape[-1])(psd) * float(bin_width_hz)
 
 
-def band_entropy(psd: NDArray[Any], bins: NDArray[np.intp]) -> NDArray[Any]:
+def band_entropy(psd: Array, bins: Indices) -> Array:
     """Shannon entropy of `psd` (..., frequency) within each band over the log of its bin count.
 
     Shaped (..., band), from 0 to 1. NaN where a band has no power or under two bins.

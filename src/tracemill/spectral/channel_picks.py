@@ -2,8 +2,8 @@
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Indices
 from tracemill.core.recording import Recording
 from tracemill.core.variables import quantity, text
 from tracemill.numerics.subsample import subsample_linspace
@@ -22,18 +22,18 @@ def channel_coordinates(recording: Recording) -> dict[str, xr.Variable]:
     return coordinates
 
 
-def good_channels(recording: Recording, at_most: int) -> NDArray[np.intp]:
+def good_channels(recording: Recording, at_most: int) -> Indices:
     """Up to `at_most` of the primary channels, evenly spaced."""
     good = recording.primary
     return good[subsample_linspace(len(good), at_most)]
 
 
-def affordable_channels(recording: Recording, at_most: int) -> NDArray[np.intp]:
+def affordable_channels(recording: Recording, at_most: int) -> Indices:
     """All the channels, or above `at_most` that many evenly spaced good ones."""
     count = len(recording.channels)
     return np.arange(count) if count <= at_most else good_channels(recording, at_most)
 
 
-def chosen_coordinate(recording: Recording, dim: str, chosen: NDArray[np.intp]) -> xr.Variable:
+def chosen_coordinate(recording: Recording, dim: str, chosen: Indices) -> xr.Variable:
     """The names of the channels at these indices, along `dim`."""
     return text(dim, np.array(recording.names)[chosen], "channel name")

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.fft
 import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats32, Indices
 from tracemill.core.recording import Recording
 from tracemill.core.variables import metric, quantity, squared, text
 from tracemill.dsp.periodogram import density_scale, hann, tapered_fft
@@ -81,7 +81,7 @@ def compute_entropy(
 class _Measure:
     """Entropy and power of each window of a batch, within each of `bins`."""
 
-    def __init__(self, n_fft: int, averages: int, tapered: bool, bins: NDArray[np.intp]) -> None:
+    def __init__(self, n_fft: int, averages: int, tapered: bool, bins: Indices) -> None:
         self.n_fft, self.averages = n_fft, averages
         self.taper = hann(n_fft).astype(np.float32) if tapered else None
         self.sums = BandSums(bins, n_fft // 2 + 1)
@@ -90,7 +90,7 @@ class _Measure:
         self.unpaired = np.flatnonzero(scale < scale[1])
         self.scale = float(scale[1])
 
-    def __call__(self, batch: Batch) -> tuple[slice, NDArray[np.float32]]:
+    def __call__(self, batch: Batch) -> tuple[slice, Floats32]:
         """The batch's rows, and entropy and power shaped (2, window, channel, band)."""
         samples = batch.samples()
         shape = (*samples.shape[:2], len(self.sums.counts))
@@ -101,7 +101,7 @@ class _Measure:
         entropy = self.sums.entropy(power, weighted)
         return batch.rows, np.stack([entropy, power * self.scale]).swapaxes(1, 2)
 
-    def _periodograms(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _periodograms(self, samples: Floats32) -> Floats32:
         if self.averages == 1:
             spectra = self._squared_fft(samples)
         else:
@@ -110,7 +110,7 @@ class _Measure:
         spectra[..., self.unpaired] /= 2
         return spectra
 
-    def _squared_fft(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _squared_fft(self, samples: Floats32) -> Floats32:
         if self.taper is not None:
             return squared_modulus(tapered_fft(samples, self.taper))
         # With no taper the mean lies in the first bin alone, which saves three passes. Taking the
@@ -131,7 +131,7 @@ def _checked_part(length: int, averages: int, rate_hz: float) -> int:
 
 
 def _variables(
-    recording: Recording, in_bands: NDArray[np.float32], in_total: NDArray[np.float32]
+    recording: Recording, in_bands: Floats32, in_total: Floats32
 ) -> dict[str, xr.Variable]:
     dims, unit = ("window", "channel", "band"), squared(recording.unit)
     variables = {

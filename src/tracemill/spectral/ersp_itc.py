@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.fft
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats, Floats32, Mask
 from tracemill.core.epochs import Epochs
 from tracemill.core.intervals import overlapping
 from tracemill.core.recording import Recording, Span
@@ -114,7 +114,7 @@ class _Onsets:
     """The events that fall in a settled span, and how many of its samples lie on either side."""
 
     label: NDArray[np.str_]
-    duration_s: NDArray[np.float64]
+    duration_s: Floats
     sample: NDArray[np.int64]
     within: list[Span]
     room_before: NDArray[np.int64]
@@ -164,9 +164,7 @@ def _lag_length(before: int, after: int, n_lags: int) -> int:
     return next(fitting, scipy.fft.next_fast_len(least, real=True))
 
 
-def _baseline(
-    settings: EpochsSettings, lag_s: NDArray[np.float64], bin_s: float
-) -> NDArray[np.bool_]:
+def _baseline(settings: EpochsSettings, lag_s: Floats, bin_s: float) -> Mask:
     """The lags whose centre lies in the baseline, or the one that holds it if it is shorter."""
     if settings.baseline_s is None:
         return lag_s < 0
@@ -181,7 +179,7 @@ def _baseline(
     return distance_s == distance_s.min()
 
 
-def _with_baseline(result: xr.Dataset, baseline: NDArray[np.bool_], bin_s: float) -> xr.Dataset:
+def _with_baseline(result: xr.Dataset, baseline: Mask, bin_s: float) -> xr.Dataset:
     if not baseline.any():
         return result.assign_attrs(skipped_baseline="There is no signal before the onsets.")
     amplitude, lag_s = result["event_amplitude"], result["lag"].values[baseline]
@@ -202,7 +200,7 @@ def _with_baseline(result: xr.Dataset, baseline: NDArray[np.bool_], bin_s: float
 
 def _average(
     recording: Recording, bank: FilterBank, pieces: Sequence[Piece], threads: int
-) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.int64]]:
+) -> tuple[Floats32, Floats32, NDArray[np.int64]]:
     """Mean power and phase coherence (channel, frequency, lag), and each channel's events."""
     n_channels, n_lags = len(recording.channels), bank.core // bank.cell
     power = np.zeros((n_channels, bank.size, n_lags), np.float32)
@@ -228,7 +226,7 @@ def _average(
 
 def _sum_events(
     bank: FilterBank, stack: Stack
-) -> tuple[slice, NDArray[np.float32], dict[int, NDArray[Any]], NDArray[np.int64]]:
+) -> tuple[slice, Floats32, dict[int, Array], NDArray[np.int64]]:
     """One stack's sums over events of power and of unit phasors. Incomplete events add nothing."""
     rows, missing = stack.rows()
     n_channels, n_events, width = rows.shape

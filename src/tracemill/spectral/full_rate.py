@@ -1,12 +1,13 @@
 """Complex wavelet coefficients and analytic signals of arrays, with one value for each sample."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from tracemill.core.arrays import Array
 from tracemill.core.recording import Recording, Span
 from tracemill.core.variables import quantity
 from tracemill.dsp.filter_bank import AnalyticFilter, FilterBank, band_pass, longest_reach
@@ -121,7 +122,7 @@ def filter_span(
 def _filter_array(
     values: ArrayLike, filters: Sequence[AnalyticFilter], zeros: int, threads: int
 ) -> NDArray[np.complex64]:
-    given: NDArray[Any] = np.asarray(values)
+    given: Array = np.asarray(values)
     if given.ndim not in (1, 2) or len(given) < 2 or np.iscomplexobj(given):
         raise InputError(
             f"Give real values shaped (time,) or (time, channel), two samples or more, "

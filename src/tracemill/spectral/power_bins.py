@@ -1,12 +1,11 @@
 """Time bins made of cells, the equal stretches over which a filter bank gives mean power."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import scipy.fft
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats32, Mask
 from tracemill.core.recording import Recording, Span
 from tracemill.dsp.overlap_save import Stack
 from tracemill.numerics.time_bins import group_in_time, sum_runs
@@ -32,7 +31,7 @@ def cell_length(bin_samples: int, span_samples: float) -> int:
     return int(divisors[np.argmin(np.abs(np.log(divisors / best)))])
 
 
-def cell_shares(stack: Stack, missing: NDArray[np.bool_] | None, cell: int) -> NDArray[np.float32]:
+def cell_shares(stack: Stack, missing: Mask | None, cell: int) -> Floats32:
     """The share of each cell's samples that are real, shaped (channel, piece x cell)."""
     if missing is None:
         real = np.clip(stack.lengths()[:, None] - np.arange(0, stack.core, cell), 0, cell)[None]
@@ -66,7 +65,7 @@ class CellBins:
         start_s, stop_s = (origin_s + at / recording.rate_hz for at in (self.begin, self.end))
         self.bins = group_in_time(owner, start_s, stop_s, at_most or len(owner))
 
-    def sums(self, stack: Stack, values: NDArray[Any]) -> tuple[slice, NDArray[Any]]:
+    def sums(self, stack: Stack, values: Array) -> tuple[slice, Array]:
         """The bins that a stack touches, and `values` (..., piece x cell) summed within them."""
         offsets = np.minimum(np.arange(0, stack.core, self.cell), stack.lengths()[:, None] - 1)
         offsets += np.array([[piece.start - piece.within.start] for piece in stack.pieces])
@@ -74,7 +73,7 @@ class CellBins:
         index = self.bins.index[firsts + offsets // self.length].ravel()
         return slice(index[0], index[-1] + 1), sum_runs(values, index)
 
-    def near_ends(self, distance: float) -> NDArray[np.bool_]:
+    def near_ends(self, distance: float) -> Mask:
         """Which bins lie mostly within `distance` samples of their span's ends."""
         clear = np.minimum(self.end, self.span_length - distance) - np.maximum(self.begin, distance)
         return sum_runs(2 * np.maximum(clear, 0) - (self.end - self.begin), self.bins.index) < 0

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtri
 
+from tracemill.core.arrays import Array, Floats, Floats32
 from tracemill.dsp.periodogram import density_scale, hann, tapered_fft
 from tracemill.errors import InputError
 from tracemill.settings.steps.spectra import SpectraSettings
@@ -22,7 +22,7 @@ BLOCK_VALUES = 1 << 17
 class Estimator:
     """`tapers` shaped (taper, time), of equal energy, and an FFT of `n_fft` samples."""
 
-    tapers: NDArray[np.float32]
+    tapers: Floats32
     n_fft: int
     rate_hz: float
 
@@ -44,15 +44,15 @@ class Estimator:
         return cls((tapers * np.sqrt(length)).astype(np.float32), n_fft, rate_hz)
 
     @cached_property
-    def frequency_hz(self) -> NDArray[np.float64]:
+    def frequency_hz(self) -> Floats:
         return np.arange(self.n_fft // 2 + 1) * self.rate_hz / self.n_fft
 
     @cached_property
-    def scale(self) -> NDArray[np.float64]:
+    def scale(self) -> Floats:
         """The factor from `squared_modulus`, summed over the tapers, to density in unit²/Hz."""
         return density_scale(self.tapers[0], self.rate_hz, self.n_fft) / len(self.tapers)
 
-    def coefficients(self, samples: NDArray[Any]) -> Iterator[NDArray[np.complex64]]:
+    def coefficients(self, samples: Array) -> Iterator[NDArray[np.complex64]]:
         """The FFT of `samples` (..., time) under each taper in turn."""
         return (tapered_fft(samples, taper, self.n_fft) for taper in self.tapers)
 
@@ -74,13 +74,13 @@ class Estimator:
                 repeated += count * np.sum(products**2) / len(tapers)
         return len(tapers) / (1 + 2 * repeated / len(windows))
 
-    def independent(self, windows: Windows, used: NDArray[Any]) -> NDArray[np.float64]:
+    def independent(self, windows: Windows, used: Array) -> Floats:
         """Independent periodograms in a mean over `used` of the windows."""
         return np.maximum(used * self.worth(windows), np.minimum(used, 1) * len(self.tapers))
 
     def confidence_band(
-        self, psd: NDArray[Any], independent: NDArray[Any], confidence: float
-    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        self, psd: Array, independent: Array, confidence: float
+    ) -> tuple[Array, Array]:
         """Chi-square limits for `psd` (..., frequency), a mean of `independent` (...) estimates."""
         # The coefficients at 0 Hz and at Nyquist are real, so they have half the freedom.
         freedom = np.where(independent > 0, independent, np.nan)[..., None] * [1, 2]
@@ -92,13 +92,13 @@ class Estimator:
         return lower, upper
 
 
-def squared_modulus(values: NDArray[np.complex64]) -> NDArray[np.float32]:
+def squared_modulus(values: NDArray[np.complex64]) -> Floats32:
     """|values|². NumPy's vectorised modulus is quicker than adding the two strided squares."""
     size = np.abs(values)
     return np.square(size, out=size)
 
 
-def to_phasors(values: NDArray[np.complex64], size: NDArray[np.float32]) -> NDArray[np.complex64]:
+def to_phasors(values: NDArray[np.complex64], size: Floats32) -> NDArray[np.complex64]:
     """`values` scaled in place to modulus 1, spoiling their moduli `size`. A zero stays zero."""
     size += np.finfo(np.float32).tiny
     values *= np.reciprocal(size, out=size)

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from tracemill.components.reconstruction import reconstruct_patches
+from tracemill.core.arrays import Array, Floats, Floats32
 from tracemill.core.recording import Recording, Span
 from tracemill.core.results import assemble
 from tracemill.core.variables import metric, quantity
@@ -110,7 +109,7 @@ def compute_scalogram(
 
 def _frequencies(
     settings: ScalogramSettings, wavelet: Wavelet, spans: Sequence[Span], rate_hz: float
-) -> NDArray[np.float64]:
+) -> Floats:
     """Log-spaced frequencies. With no end given they are powers of 2^(1 / per_octave) Hz."""
     nyquist_hz = rate_hz / 2
     for name, given_hz in (("start_hz", settings.start_hz), ("stop_hz", settings.stop_hz)):
@@ -164,12 +163,12 @@ def _binned_energy(
     spans: Sequence[Span],
     grid: CellBins,
     threads: int,
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+) -> tuple[Floats32, Floats32]:
     """Summed power (channel, frequency, bin), and the cells (channel, bin) that went into it."""
     core = core_length(spans, longest_reach(filters), grid.cell)
     bank = FilterBank(filters, core, grid.cell, grid.length // grid.cell)
 
-    def work(stack: Stack) -> tuple[slice, slice, NDArray[Any], NDArray[Any]]:
+    def work(stack: Stack) -> tuple[slice, slice, Array, Array]:
         rows, missing = stack.rows()
         shares = cell_shares(stack, missing, grid.cell)
         power = bank.power(rows.reshape(-1, rows.shape[2])).reshape(-1, *shares.shape)

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Indices
 from tracemill.core.recording import Recording
 from tracemill.core.results import assemble
 from tracemill.core.variables import metric, quantity, squared
@@ -131,13 +132,13 @@ def _bands(settings: SpectraSettings, estimator: Estimator) -> Bands:
     return resolve_bands(settings.bands, rate_hz, n_fft, "spectra", min_bins=1)
 
 
-def _detail_channels(recording: Recording, settings: SpectraSettings) -> NDArray[np.intp]:
+def _detail_channels(recording: Recording, settings: SpectraSettings) -> Indices:
     if settings.detail_channels:
         return recording.indices_of(settings.detail_channels, "spectra.detail_channels")
     return good_channels(recording, MAX_DETAILED)
 
 
-def _paired_channels(recording: Recording, settings: SpectraSettings) -> NDArray[np.intp]:
+def _paired_channels(recording: Recording, settings: SpectraSettings) -> Indices:
     """Two channels or more, or else none."""
     if settings.pair_channels is None:
         paired = affordable_channels(recording, MAX_PAIRED)
@@ -152,7 +153,7 @@ def _describe(
     windows: Windows,
     estimator: Estimator,
     bands: Bands,
-    psd: NDArray[np.float64],
+    psd: Floats,
     used: NDArray[np.int64],
 ) -> xr.Dataset:
     if not used.any():
@@ -219,7 +220,7 @@ def _attributes(
 
 
 def _band_variables(
-    psd: NDArray[np.float64], bins: NDArray[np.intp], width_hz: float, recording: Recording
+    psd: Floats, bins: Indices, width_hz: float, recording: Recording
 ) -> dict[str, xr.Variable]:
     power = band_power(psd, bins, width_hz)
     total = psd[:, 1:].sum(axis=1, keepdims=True) * width_hz

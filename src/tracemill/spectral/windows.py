@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.core.epochs import Epochs
 from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording, Span
@@ -82,7 +83,7 @@ class Windows:
     """Windows of `length` samples, in time order: each one's segment and first sample."""
 
     length: int
-    segment: NDArray[np.intp]
+    segment: Indices
     start: NDArray[np.int64]
 
     def __len__(self) -> int:
@@ -94,7 +95,7 @@ class Windows:
         count = total - len(np.unique(self.segment))
         return f"Left out as shorter than the window: {count} of {total} segments." if count else ""
 
-    def times_s(self, recording: Recording) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def times_s(self, recording: Recording) -> tuple[Floats, Floats]:
         """The time of each window's first sample, and of the end of its last."""
         start_s = recording.time_s(self.segment, self.start)
         return start_s, start_s + self.length / recording.rate_hz
@@ -151,7 +152,7 @@ class Batch:
     offsets: NDArray[np.int64]
     length: int
 
-    def samples(self) -> NDArray[np.float32]:
+    def samples(self) -> Floats32:
         """Physical values shaped (channel, window, time), which may be a read-only view."""
         parts = [_values(chunk) for chunk in self.chunks]
         values = parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -165,7 +166,7 @@ class Batch:
         return windows[:, ::hop] if regular else windows[:, self.offsets]
 
 
-def _values(chunk: Chunk) -> NDArray[np.float32]:
+def _values(chunk: Chunk) -> Floats32:
     """Physical values, without a copy if they are stored as such, as in `signal.nc`."""
     scale = chunk.scale
     physical = (

@@ -14,8 +14,6 @@ from scipy import fft
 from tracemill.core.arrays import Array, Floats, Floats32, Indices
 from tracemill.spectral.bands import Bands, default_bands
 
-Values = Floats32
-
 MAX_THIRDS, MAX_LOW_OCTAVES = 27, 3
 """Nine octaves in thirds reach from 1 Hz at 1 kHz, and from 40 Hz for sound."""
 
@@ -39,9 +37,9 @@ class Centred:
     `log_power` is log10 of the variance. It is NaN, and `values` are 0, for a flat or missing one.
     """
 
-    values: Values
+    values: Floats32
     mean: Floats
-    log_power: Values
+    log_power: Floats32
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +67,7 @@ def design_filterbank(rate_hz: float, length: int, channels: Indices) -> Filterb
     return Filterbank(rate_hz, bands, wide, channels)
 
 
-def centre(examples: Values) -> Centred:
+def centre(examples: Floats32) -> Centred:
     """Remove each channel's mean and scale. A few missing samples are set to the mean."""
     missing = ~np.isfinite(examples)
     present = examples.shape[-1] - np.count_nonzero(missing, axis=-1) if missing.any() else None
@@ -137,7 +135,7 @@ def spectral_measures(batch: Centred, bank: Filterbank, sets: Collection[str]) -
     return measures
 
 
-def _taper(length: int) -> Values:
+def _taper(length: int) -> Floats32:
     """A Tukey window, scaled so that the one-sided spectrum sums to the variance."""
     position = (np.arange(length, dtype=np.float32) + 0.5) / length
     ramp = np.minimum(np.minimum(position, 1 - position) / TAPER_SHARE, 1)
@@ -153,7 +151,7 @@ def _bins(bands: Bands, rate_hz: float, length: int) -> Indices:
     return bins
 
 
-def _envelope(band: NDArray[np.complex64]) -> Values:
+def _envelope(band: NDArray[np.complex64]) -> Floats32:
     """Variability, log kurtosis and log level over time, from the inverse FFT of a band alone."""
     per_bin = fft.next_fast_len(-(-band.shape[-1] // ENVELOPE_BINS))
     size = per_bin * ENVELOPE_BINS
@@ -170,7 +168,7 @@ def _envelope(band: NDArray[np.complex64]) -> Values:
 
 
 def _covariance(
-    spectrum: NDArray[np.complex64], level: Values, bank: Filterbank, length: int
+    spectrum: NDArray[np.complex64], level: Floats32, bank: Filterbank, length: int
 ) -> dict[str, Array]:
     """Each band's covariance, as log power and correlation, which survive dropping a channel."""
     chosen = bank.covariance_channels

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats32, Indices
 from tracemill.core.events import timeline
 from tracemill.core.recording import Recording
 from tracemill.core.variables import metric, quantity, squared, text
@@ -14,7 +14,6 @@ from tracemill.decoding.features.band_features import (
     ENVELOPE_BINS,
     WAVEFORM_BINS,
     Filterbank,
-    Values,
     centre,
     design_filterbank,
     spectral_measures,
@@ -138,8 +137,8 @@ def _measure(
     plan: EntropyPlan,
     sets: Collection[str],
     threads: int,
-) -> dict[str, Values]:
-    def work(item: tuple[NDArray[np.intp], list[Values]]) -> tuple[Any, dict[str, NDArray[Any]]]:
+) -> dict[str, Floats32]:
+    def work(item: tuple[Indices, list[Floats32]]) -> tuple[Any, dict[str, Array]]:
         rows, samples = item
         batch = centre(np.array([example.T for example in samples], order="C"))
         measures = spectral_measures(batch, bank, sets)
@@ -149,7 +148,7 @@ def _measure(
             measures |= entropy_measures(batch, plan)
         return rows, measures
 
-    arrays: dict[str, Values] = {}
+    arrays: dict[str, Floats32] = {}
     for rows, measures in parallel_map(work, _batches(recording, examples), threads):
         for name, values in measures.items():
             if name not in arrays:
@@ -158,9 +157,7 @@ def _measure(
     return arrays
 
 
-def _batches(
-    recording: Recording, examples: Examples
-) -> Iterator[tuple[NDArray[np.intp], list[Values]]]:
+def _batches(recording: Recording, examples: Examples) -> Iterator[tuple[Indices, list[Floats32]]]:
     """Rows of equally long examples with their samples. Neighbours are read in one piece."""
     order = np.argsort(examples.lengths, kind="stable")
     for alike in np.split(order, np.flatnonzero(np.diff(examples.lengths[order])) + 1):

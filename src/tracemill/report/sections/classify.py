@@ -124,6 +124,7 @@ def methods(classify: xr.Dataset) -> Iterator[str]:
 SECTION = Section(
     "classify",
     "Classification",
+    order=100,
     headlines=(
         Headline("balanced_accuracy", "Balanced accuracy", percent, notable=0.15, unit="%"),
     ),

@@ -91,6 +91,7 @@ def methods(components: xr.Dataset) -> Iterator[str]:
 SECTION = Section(
     "components",
     "Components",
+    order=60,
     plots=(plots.correlation, plots.eigenvalues, plots.sources, plots.reconstruction),
     verdicts=verdicts,
     tables=tables,

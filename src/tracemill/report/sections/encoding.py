@@ -71,6 +71,7 @@ def methods(encoding: xr.Dataset) -> Iterator[str]:
 SECTION = Section(
     "encoding",
     "Encoding",
+    order=80,
     headlines=(Headline("n_driven_units", "Driven units", notable=0.5, relative=True),),
     plots=(
         plots.average,

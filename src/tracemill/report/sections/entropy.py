@@ -24,6 +24,7 @@ def methods(entropy: xr.Dataset) -> Iterator[str]:
 SECTION = Section(
     "entropy",
     "Entropy",
+    order=50,
     headlines=(Headline("mean_entropy", "Mean entropy", hundredths, notable=0.15),),
     plots=(plots.bands, plots.distributions),
     methods=methods,

@@ -46,4 +46,4 @@ def notes(events: xr.Dataset) -> Iterator[str]:
         yield "The session has no events and no labels."
 
 
-SECTION = Section("events", "Events and labels", tables=tables, notes=notes)
+SECTION = Section("events", "Events and labels", order=20, tables=tables, notes=notes)

@@ -30,4 +30,4 @@ def methods(features: xr.Dataset) -> Iterator[str]:
     yield f"Each example was described by {pluralize(features['n_features'], 'feature')}{chosen}."
 
 
-SECTION = Section("features", "Features", tables=tables, methods=methods)
+SECTION = Section("features", "Features", order=90, tables=tables, methods=methods)

@@ -30,5 +30,9 @@ def methods(scalogram: xr.Dataset) -> Iterator[str]:
 
 
 SECTION = Section(
-    "scalogram", "Scalogram", plots=(plots.amplitude, plots.events, plots.patches), methods=methods
+    "scalogram",
+    "Scalogram",
+    order=40,
+    plots=(plots.amplitude, plots.events, plots.patches),
+    methods=methods,
 )

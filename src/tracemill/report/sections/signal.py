@@ -148,6 +148,7 @@ def methods(signal: xr.Dataset) -> Iterator[str]:
 SECTION = Section(
     "signal",
     "Signal",
+    order=10,
     headlines=(
         Headline("duration_s", "Duration", duration, notable=0.5, relative=True, unit="s"),
         Headline("n_channels", "Channels", number, notable=1),

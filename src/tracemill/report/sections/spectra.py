@@ -42,6 +42,7 @@ def methods(spectra: xr.Dataset) -> Iterator[str]:
 SECTION = Section(
     "spectra",
     "Spectra",
+    order=30,
     headlines=(Headline("peak_hz", "Spectral peak", hertz, notable=0.5, relative=True, unit="Hz"),),
     plots=(
         plots.density,

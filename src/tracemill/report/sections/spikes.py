@@ -149,6 +149,7 @@ def methods(spikes: xr.Dataset) -> Iterator[str]:
 SECTION = Section(
     "spikes",
     "Spikes",
+    order=70,
     headlines=(
         Headline("n_good", "Good units", notable=0.5, relative=True),
         Headline("n_spikes", "Spikes", notable=0.5, relative=True),

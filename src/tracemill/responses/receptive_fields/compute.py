@@ -21,12 +21,12 @@ from tracemill.responses.receptive_fields.limits import (
 )
 from tracemill.responses.receptive_fields.model_variables import model_variables
 from tracemill.responses.receptive_fields.sta import Average, triggered_average
-from tracemill.responses.unit_picks import Units
+from tracemill.responses.unit_picks import UnitTrains
 from tracemill.settings.steps.encoding import EncodingSettings
 
 
 def stimulus_variables(
-    units: Units,
+    units: UnitTrains,
     stimulus: Recording | None,
     observed: Intervals,
     settings: EncodingSettings,

@@ -6,15 +6,12 @@ from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Indices, Mask
 from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording, Samples, Scale, Segment, Span, as_spans
 from tracemill.numerics.chunks import CHUNK_VALUES, Chunk, iter_chunks
-from tracemill.numerics.pca import Floats
 from tracemill.numerics.subsample import subsample_centres
-
-Indices = NDArray[np.intp]
 
 ONSET_SLACK = 1e-4
 """In frames. A spike stamped with a frame's own onset belongs to it, whichever way it rounds."""
@@ -30,7 +27,7 @@ class Hits:
     windows: Indices
     counts: Floats
 
-    def __getitem__(self, which: Indices | NDArray[np.bool_]) -> "Hits":
+    def __getitem__(self, which: Indices | Mask) -> "Hits":
         return Hits(self.windows[which], self.counts[which])
 
     def thinned(self, most: int) -> "Hits":

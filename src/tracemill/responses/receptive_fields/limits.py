@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tracemill.core.arrays import Floats
 from tracemill.core.recording import Recording
-from tracemill.numerics.pca import Floats
 from tracemill.settings.steps.encoding import EncodingSettings
 
 LONG_WINDOW_S, SHORT_WINDOW_S, FEWEST_LAGS = 0.3, 0.1, 10

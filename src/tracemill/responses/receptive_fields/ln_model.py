@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from tracemill.core.arrays import Floats, Indices, Mask
 from tracemill.numerics.chunks import parallel_map
-from tracemill.numerics.pca import Floats, pca_from_covariance, peak_signs
+from tracemill.numerics.pca import pca_from_covariance, peak_signs
 from tracemill.numerics.subsample import subsample_centres
-from tracemill.responses.receptive_fields.lagged_stimulus import Hits, Indices
+from tracemill.responses.receptive_fields.lagged_stimulus import Hits
 from tracemill.responses.receptive_fields.nonlinearity import (
     choose_filters,
     eigen_noise,
@@ -46,7 +47,7 @@ class Setup:
     """
 
     prior: StimulusCovariance
-    held_out: NDArray[np.bool_]
+    held_out: Mask
     sample: tuple[Indices, Indices]
     shifts: Floats
     most_hits: int

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from tracemill.core.arrays import Floats, Floats32, Indices, Mask
 from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording, Span
 from tracemill.core.variables import metric, quantity
 from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import parallel_map
-from tracemill.numerics.pca import Floats
 from tracemill.numerics.subsample import subsample_centres
 from tracemill.responses.receptive_fields.lagged_stimulus import coarsened, observed_frames
 from tracemill.responses.receptive_fields.limits import CROPPED_UNITS, ModelPlan, averaged_spikes
@@ -95,7 +95,7 @@ def _block_edges(stimulus: Recording, spans: Sequence[Span]) -> Floats:
     )
 
 
-def _held_out(time_s: Floats, edges: Floats) -> NDArray[np.bool_]:
+def _held_out(time_s: Floats, edges: Floats) -> Mask:
     return np.searchsorted(edges, time_s) % HELD_OUT_EVERY == HELD_OUT_EVERY // 2
 
 
@@ -106,7 +106,7 @@ def _groups(
     edges: Floats,
     plan: ModelPlan,
     threads: int,
-) -> Iterator[tuple[NDArray[np.intp], list[int]]]:
+) -> Iterator[tuple[Indices, list[int]]]:
     """Sets of features, each with the units to model on it."""
     n_features = len(stimulus.channels)
     if plan.n_features == n_features:
@@ -143,7 +143,7 @@ def _fit(setup: Setup, trains: Sequence[Floats], threads: int) -> Iterator[Fit]:
     return parallel_map(lambda train: fit_unit(setup, train, within), trains, across)
 
 
-def _stacked(fits: Sequence[Mapping[str, ArrayLike]], name: str) -> NDArray[np.float32]:
+def _stacked(fits: Sequence[Mapping[str, ArrayLike]], name: str) -> Floats32:
     """Each unit's array in a corner of one that is large enough for all, and otherwise NaN."""
     arrays = {unit: np.asarray(fit[name]) for unit, fit in enumerate(fits) if name in fit}
     shape = np.max([array.shape for array in arrays.values()], axis=0).astype(int)

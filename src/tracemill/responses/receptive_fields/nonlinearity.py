@@ -1,10 +1,10 @@
 """The input-output function along one filter and along two, and its score on held-out time."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tracemill.numerics.pca import Floats, pca_from_covariance, peak_signs
-from tracemill.responses.receptive_fields.lagged_stimulus import Hits, Indices
+from tracemill.core.arrays import Floats, Indices
+from tracemill.numerics.pca import pca_from_covariance, peak_signs
+from tracemill.responses.receptive_fields.lagged_stimulus import Hits
 from tracemill.responses.receptive_fields.stc import Ensemble
 from tracemill.responses.receptive_fields.stimulus_covariance import StimulusCovariance, unit_length
 
@@ -97,7 +97,7 @@ def _tables(drive: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     return line.astype(np.float64), plane.astype(np.float64).reshape(len(PLANE), -1)
 
 
-def _nearest(values: Floats, centres: Floats) -> NDArray[np.intp]:
+def _nearest(values: Floats, centres: Floats) -> Indices:
     steps = np.rint((values - centres[0]) / (centres[1] - centres[0]))
     return np.clip(steps, 0, len(centres) - 1).astype(np.intp)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tracemill.core.arrays import Floats
 from tracemill.core.recording import Recording, Span
 from tracemill.numerics.chunks import parallel_map
-from tracemill.numerics.pca import Floats
 from tracemill.numerics.subsample import subsample_centres
 from tracemill.responses.receptive_fields.lagged_stimulus import LaggedStimulus, iter_windows
 

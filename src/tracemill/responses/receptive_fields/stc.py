@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tracemill.numerics.pca import Floats
+from tracemill.core.arrays import Floats
 from tracemill.numerics.surrogates import upper_bound
 from tracemill.responses.receptive_fields.lagged_stimulus import Hits
 from tracemill.responses.receptive_fields.stimulus_covariance import StimulusCovariance

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tracemill.core.arrays import Floats, Indices
 from tracemill.core.recording import Recording, Span
 from tracemill.errors import NotApplicable
-from tracemill.numerics.pca import Floats, pca_from_covariance
+from tracemill.numerics.pca import pca_from_covariance
 from tracemill.numerics.subsample import subsample_centres, subsample_spans
 from tracemill.responses.receptive_fields.lagged_stimulus import (
-    Indices,
     LaggedStimulus,
     iter_windows,
     joined,

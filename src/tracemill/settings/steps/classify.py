@@ -16,10 +16,10 @@ class ClassifySettings(SettingsModel):
     """Which examples are classified, and how the models are scored."""
 
     classes: list[str] | None = Field(default=None, min_length=2)
-    """The labels or event types to tell apart. Default: the sheet's labels, else all events."""
+    """The labels or event types to tell apart. Default: the classes of the epochs."""
     trial_s: tuple[float, float] | None = None
-    """Start and end of a trial, counted from its event. Default: the event's own duration, or up
-    to 1 s for events that have none."""
+    """Start and end of a trial, counted from its event. Default: `epochs.window_s`, else the
+    event's own duration, or up to 1 s for events that have none."""
     examples: Literal["auto", "whole", "windows"] = "auto"
     """Whether each trial or recording is one example or is cut into windows. `auto` cuts them if
     they are long or few, or if `window_s` is set."""

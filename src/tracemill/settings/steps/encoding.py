@@ -22,8 +22,8 @@ class EncodingSettings(SettingsModel):
     """The most values in a window of the covariance and the model. Larger windows get coarser lags,
     and then fewer features. Default: from 64 to 1,024, by the numbers of units and spikes."""
     psth_window_s: tuple[float, float] | None = None
-    """Start and end of rasters and PSTHs, from each event's onset. Default: the usual duration of
-    the events, or else up to 1 s, with a quarter as long before."""
+    """Start and end of rasters and PSTHs, from each event's onset. Default: `epochs.window_s`,
+    else the usual duration of the events or up to 1 s, with a quarter as long before."""
     psth_bin_s: PositiveFloat | None = None
     """The width of a PSTH's bins. Default: a fiftieth of the window."""
     field_channel: str | None = None

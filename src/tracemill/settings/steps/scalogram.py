@@ -43,11 +43,14 @@ class ScalogramSettings(SettingsModel):
     """Length of each time bin, rounded to whole samples. Default: whatever gives 128 to 2,048
     bins, the fewer the more channels there are."""
     before_s: NonNegativeFloat | None = None
-    """How far event-locked averages reach before each onset. Default: half of `after_s`."""
+    """How far event-locked averages reach before each onset. Default: as `epochs.window_s`, else
+    half of `after_s`."""
     after_s: PositiveFloat | None = None
-    """How far they reach after it. Default: the events' median duration, from 1 to 10 s."""
+    """How far they reach after it. Default: as `epochs.window_s`, else the events' median
+    duration, from 1 to 10 s."""
     baseline_s: tuple[float, float] | None = None
-    """Start and end of the baseline, relative to the onset. Default: all the time before it."""
+    """Start and end of the baseline, relative to the onset. Default: `epochs.baseline_s`, else
+    all the time before it."""
 
     _known_wavelet = field_validator("wavelet")(wavelet_name)
 

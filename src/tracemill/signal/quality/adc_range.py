@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats
 from tracemill.core.recording import Recording, Samples
 from tracemill.core.variables import metric, quantity
 
@@ -15,7 +15,7 @@ SEARCHED_VALUES = 1 << 20
 """The smallest step is sought among about this many values, of all channels together."""
 
 
-def bits_used(extremes: Samples, pieces: Sequence[Samples]) -> NDArray[np.float64]:
+def bits_used(extremes: Samples, pieces: Sequence[Samples]) -> Floats:
     """log2 of the levels between each channel's extremes, at the smallest step in the pieces."""
     stride = sum(piece.size for piece in pieces) // SEARCHED_VALUES + 1
     ordered = np.concatenate([extremes, *(piece[::stride] for piece in pieces)]).T.copy()
@@ -28,7 +28,7 @@ def bits_used(extremes: Samples, pieces: Sequence[Samples]) -> NDArray[np.float6
 
 
 def describe_converter(
-    recording: Recording, extremes: Samples, bits: NDArray[np.float64]
+    recording: Recording, extremes: Samples, bits: Floats
 ) -> dict[str, xr.Variable]:
     """The values reached and, where every file states them, the converter's limits."""
     unit, primary = recording.unit, recording.primary

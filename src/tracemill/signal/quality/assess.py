@@ -1,12 +1,11 @@
 """Verdicts on channels and stretches, with their evidence, from a survey of the raw samples."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats, Mask
 from tracemill.core.recording import Recording, Samples
 from tracemill.core.variables import metric, quantity, text
 from tracemill.numerics.robust_stats import valid_median
@@ -30,7 +29,7 @@ FEWEST_BITS_TO_CLIP = 7
 MOST_STRETCHES = 2000
 """The longest are listed. The shares count them all."""
 
-Shares = dict[str, NDArray[np.float64]]
+Shares = dict[str, Floats]
 
 
 def assess_quality(
@@ -88,7 +87,7 @@ def _burst_ratio(recording: Recording, survey: WindowStats) -> Samples:
     return ratio
 
 
-def _clipped(survey: WindowStats, bits: NDArray[np.float64]) -> NDArray[Any]:
+def _clipped(survey: WindowStats, bits: Floats) -> Array:
     """Samples at a known limit, or heaped on an extreme. Zero is a natural floor, not a limit."""
     credible = (survey.extremes != 0) & (bits >= FEWEST_BITS_TO_CLIP)
     return survey.railed + (survey.piled * credible[:, None]).sum(axis=0)
@@ -96,7 +95,7 @@ def _clipped(survey: WindowStats, bits: NDArray[np.float64]) -> NDArray[Any]:
 
 def _verdicts(
     recording: Recording, survey: WindowStats, screening: ChannelScreening, shares: Shares
-) -> tuple[NDArray[Any], NDArray[np.bool_], NDArray[Any]]:
+) -> tuple[Array, Mask, Array]:
     """Each channel's status, whether it is bad, and the evidence, by the first rule that holds."""
     electrodes = recording.kind != "generic"
     never_varies = (survey.extremes[0] == survey.extremes[1]) & (recording.n_samples > 1)
@@ -127,7 +126,7 @@ def _verdicts(
     return status, bad, evidence
 
 
-def _mostly_alone(lost: NDArray[Any], survey: WindowStats) -> NDArray[np.bool_]:
+def _mostly_alone(lost: Array, survey: WindowStats) -> Mask:
     """A dropout or padding that all channels share says nothing against any one of them."""
     shared = lost.min(axis=1).sum()
     return lost.sum(axis=0) - shared > MOSTLY * (survey.n_samples.sum() - shared)
@@ -144,7 +143,7 @@ def _describe_screening(screening: ChannelScreening, unit: str) -> dict[str, xr.
 
 
 def _describe_stretches(
-    survey: WindowStats, counts: dict[str, NDArray[Any]], burst: Samples
+    survey: WindowStats, counts: dict[str, Array], burst: Samples
 ) -> dict[str, xr.Variable]:
     """Runs of affected bins within one channel and segment, in order of time."""
     joined = np.diff(survey.segment) == 0

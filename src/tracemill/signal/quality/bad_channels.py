@@ -3,11 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats, Mask
 from tracemill.core.recording import Recording, Samples, Span
 from tracemill.dsp.periodogram import hann, tapered_fft
 from tracemill.numerics.chunks import iter_chunks, subsample_chunks
@@ -46,20 +45,20 @@ class ChannelScreening:
     A `constant` channel never varied in the sample; a `dead` one did, but hardly.
     """
 
-    noise: NDArray[np.float64]
-    amplitude: NDArray[np.float64]
-    noise_ratio: NDArray[np.float64]
-    amplitude_ratio: NDArray[np.float64]
-    constant: NDArray[np.bool_]
-    dead: NDArray[np.bool_]
-    noisy: NDArray[np.bool_]
+    noise: Floats
+    amplitude: Floats
+    noise_ratio: Floats
+    amplitude_ratio: Floats
+    constant: Mask
+    dead: Mask
+    noisy: Mask
 
     @property
-    def flat(self) -> NDArray[np.bool_]:
+    def flat(self) -> Mask:
         return self.constant | self.dead
 
     @property
-    def bad(self) -> NDArray[np.bool_]:
+    def bad(self) -> Mask:
         return self.flat | self.noisy
 
 
@@ -98,7 +97,7 @@ def screen_pieces(recording: Recording, pieces: Sequence[Samples]) -> ChannelScr
     return ChannelScreening(noise, amplitude, noise_ratio, amplitude_ratio, constant, dead, noisy)
 
 
-def _levels(traces: Sequence[Samples], n_channels: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def _levels(traces: Sequence[Samples], n_channels: int) -> tuple[Array, Array]:
     """Noise and amplitude: medians over the traces (channel, time) in which a channel varies."""
     noises, amplitudes = np.full((2, n_channels, max(len(traces), 1)), np.nan)
     for index, rows in enumerate(traces):
@@ -109,7 +108,7 @@ def _levels(traces: Sequence[Samples], n_channels: int) -> tuple[NDArray[Any], N
     return valid_median(noises) / MAD_PER_SD, valid_median(amplitudes) / MAD_PER_SD
 
 
-def _families(recording: Recording) -> list[NDArray[np.bool_]]:
+def _families(recording: Recording) -> list[Mask]:
     """Only electrodes in one unit are comparable: sensors and microphones have their own scales."""
     if recording.kind == "generic":
         return []
@@ -118,7 +117,7 @@ def _families(recording: Recording) -> list[NDArray[np.bool_]]:
     return [neural & (units == unit) for unit in set(units[neural])]
 
 
-def _tonality(traces: Sequence[Samples]) -> NDArray[np.float64]:
+def _tonality(traces: Sequence[Samples]) -> Floats:
     """For each channel, the usual share of its second difference's power in its strongest bins."""
     shares = []
     for rows in traces:
@@ -129,9 +128,7 @@ def _tonality(traces: Sequence[Samples]) -> NDArray[np.float64]:
     return valid_median(np.transpose(shares))
 
 
-def _likeness(
-    traces: Sequence[Samples], suspect: NDArray[np.bool_], ordinary: NDArray[np.bool_]
-) -> NDArray[np.float64]:
+def _likeness(traces: Sequence[Samples], suspect: Mask, ordinary: Mask) -> Floats:
     """For each suspect, the usual correlation of its steps with the likest ordinary channel's."""
     best = []
     for rows in traces:

@@ -2,9 +2,9 @@
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 from scipy.special import gammainccinv
 
+from tracemill.core.arrays import Floats
 from tracemill.core.variables import metric
 from tracemill.errors import NotApplicable
 
@@ -23,7 +23,7 @@ FALSE_ALARM = 1e-5
 
 
 def describe_mains(
-    frequency: NDArray[np.float64], psd: NDArray[np.float64], averages: int, unit: str
+    frequency: Floats, psd: Floats, averages: int, unit: str
 ) -> dict[str, xr.Variable]:
     """The mains frequency and its strength, from a density that is the mean of `averages`."""
     if len(frequency) < 2 or frequency[1] > COARSEST_HZ:
@@ -44,9 +44,7 @@ def describe_mains(
     }
 
 
-def measure_line(
-    frequency: NDArray[np.float64], psd: NDArray[np.float64], line_hz: float
-) -> tuple[float, float]:
+def measure_line(frequency: Floats, psd: Floats, line_hz: float) -> tuple[float, float]:
     """A line's peak over the floor beside it, and its RMS. NaN where that cannot be measured.
 
     The floor is the higher of the two flanks, so that a slope is not taken for a peak.

@@ -7,11 +7,11 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Indices, Mask
 from tracemill.core.recording import Recording, Samples, Scale
 from tracemill.numerics.chunks import Chunk
 
@@ -46,8 +46,8 @@ class MeasuredWindows:
     the low and the high side, for samples that heap up on an extreme which is no known limit.
     """
 
-    segment: NDArray[np.intp]
-    start: NDArray[np.intp]
+    segment: Indices
+    start: Indices
     length: int
     low: Samples
     high: Samples
@@ -105,9 +105,9 @@ class WindowStats:
 
     def _judge(
         self,
-        segment: NDArray[np.intp],
-        start: NDArray[np.intp],
-        windows: NDArray[Any],
+        segment: Indices,
+        start: Indices,
+        windows: Array,
         scale: Scale,
     ) -> MeasuredWindows:
         length = windows.shape[1]
@@ -146,7 +146,7 @@ class WindowStats:
         bins = self._first_bin[windows.segment] + windows.start // self._bin
         rows, firsts = np.unique(bins, return_index=True)
 
-        def merge(how: np.ufunc, table: NDArray[Any], new: NDArray[Any]) -> None:
+        def merge(how: np.ufunc, table: Array, new: Array) -> None:
             binned = new if len(firsts) == len(new) else how.reduceat(new, firsts)
             table[rows] = how(table[rows], binned)
 
@@ -168,7 +168,7 @@ class WindowStats:
         self.extremes = np.array(extremes)
 
 
-def _reduce(how: np.ufunc, windows: NDArray[Any]) -> NDArray[Any]:
+def _reduce(how: np.ufunc, windows: Array) -> Array:
     """Reduce (window, time, channel) over time. NumPy is quick only along long rows."""
     count, length, n_channels = windows.shape
     fold = math.gcd(length, FOLD) if n_channels > 1 and length > 2 * FOLD else 1
@@ -177,15 +177,13 @@ def _reduce(how: np.ufunc, windows: NDArray[Any]) -> NDArray[Any]:
     return how.reduce(windows.reshape(count, -1, n_channels), axis=1)
 
 
-def _at_limit(end: NDArray[Any], scale: Scale, side: int) -> NDArray[np.bool_]:
+def _at_limit(end: Array, scale: Scale, side: int) -> Mask:
     if scale.limits is None:
         return np.zeros(end.shape, bool)
     return end == scale.limits[side]
 
 
-def _count_extreme(
-    rows: NDArray[Any], extreme: NDArray[Any], side: int
-) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+def _count_extreme(rows: Array, extreme: Array, side: int) -> tuple[NDArray[np.int64], Mask]:
     """How many samples of each row equal its extreme, and whether they heap up there."""
     on_it = rows == extreme[:, None]
     count = on_it.sum(axis=1)
@@ -199,7 +197,7 @@ def _count_extreme(
     return count, heaped
 
 
-def _spread(windows: NDArray[Any], scale: Scale) -> Samples:
+def _spread(windows: Array, scale: Scale) -> Samples:
     """The mean absolute deviation of each window, which spikes move less than they do the RMS."""
     sample = scale.apply(windows[:, :: max(windows.shape[1] // SPREAD_SAMPLES, 1)])
     weights = np.full(sample.shape[1], 1 / sample.shape[1], np.float32)

@@ -1,12 +1,12 @@
 """Coherence, imaginary coherency and phase-locking value between every pair of channels."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from tracemill.core.arrays import Array, Floats, Floats32, Mask
 from tracemill.core.variables import metric, packed, quantity
 from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import parallel_map
@@ -22,7 +22,7 @@ BLOCK_VALUES = 1 << 15
 PAIR = ("channel_a", "channel_b")
 
 
-def coherence_threshold(independent: ArrayLike, confidence: float = 0.95) -> NDArray[np.float64]:
+def coherence_threshold(independent: ArrayLike, confidence: float = 0.95) -> Floats:
     """The coherence that unrelated signals stay under, with so many `independent` estimates."""
     count = np.asarray(independent, np.float64)
     return 1 - (1 - confidence) ** (1 / np.where(count > 1, count - 1, np.nan))
@@ -106,7 +106,7 @@ class CrossSpectra:
             pass
         self.held = []
 
-    def _multiply(self, partners: NDArray[np.float32], blocks: list[slice]) -> None:
+    def _multiply(self, partners: Floats32, blocks: list[slice]) -> None:
         for block in blocks:
             parts = [part[..., block].transpose(2, 0, 1) for part in self.held]
             values = np.empty((*parts[0].shape[:2], len(partners)), np.complex64)
@@ -116,7 +116,7 @@ class CrossSpectra:
             self.power[block] += np.square(size) @ partners
             self.phase[block] += _hermitian_product(to_phasors(values, size))
 
-    def _finish(self, out: NDArray[np.float32], count: NDArray[np.float32], block: slice) -> None:
+    def _finish(self, out: Floats32, count: Floats32, block: slice) -> None:
         size = np.sqrt(self.power[block])
         with np.errstate(divide="ignore", invalid="ignore"):
             real, imaginary = _parts(self.cross[block] / (size * size.swapaxes(1, 2)))
@@ -128,7 +128,7 @@ class CrossSpectra:
         out[2, ..., block] = np.minimum(np.sqrt(real**2 + imaginary**2), 1).transpose(1, 2, 0)
 
 
-def _drop_empty(coefficients: NDArray[np.complex64]) -> NDArray[np.bool_]:
+def _drop_empty(coefficients: NDArray[np.complex64]) -> Mask:
     """Zero the missing windows, and say which (channel, window) are neither missing nor flat."""
     coefficients[~np.isfinite(coefficients[..., 0])] = 0
     present = coefficients[..., 1] != 0
@@ -136,12 +136,12 @@ def _drop_empty(coefficients: NDArray[np.complex64]) -> NDArray[np.bool_]:
     return present
 
 
-def _hermitian_product(values: NDArray[np.complex64]) -> NDArray[np.float32]:
+def _hermitian_product(values: NDArray[np.complex64]) -> Floats32:
     """Real plus imaginary part of V V^H, for each matrix V of `values`."""
     turned = values * np.complex64(1 + 1j)
     return values.view(np.float32) @ turned.view(np.float32).swapaxes(1, 2)
 
 
-def _parts(held: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _parts(held: Array) -> tuple[Array, Array]:
     mirrored = held.swapaxes(1, 2)
     return (held + mirrored) / 2, (held - mirrored) / 2

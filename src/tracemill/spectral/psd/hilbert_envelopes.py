@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Array, Floats
 from tracemill.core.recording import Recording, Span
 from tracemill.core.variables import metric, quantity, squared
 from tracemill.dsp.filter_bank import AnalyticFilter, FilterBank, band_pass, longest_reach
@@ -103,12 +102,10 @@ class _Measure:
 
     bank: FilterBank
     grid: CellBins
-    taper: NDArray[np.float64]
+    taper: Floats
     rate_hz: float
 
-    def __call__(
-        self, stack: Stack
-    ) -> tuple[slice, slice, NDArray[Any], NDArray[Any], NDArray[Any]]:
+    def __call__(self, stack: Stack) -> tuple[slice, slice, Array, Array, Array]:
         rows, missing = stack.rows()
         shape = (self.bank.size, *rows.shape[:2], stack.core)
         analytic = np.empty(shape, np.complex64)
@@ -138,7 +135,7 @@ class _Measure:
 
 
 def _time_course(
-    recording: Recording, weight: NDArray[Any], power: NDArray[Any], rotation: NDArray[Any]
+    recording: Recording, weight: Array, power: Array, rotation: Array
 ) -> dict[str, xr.Variable]:
     amplitude = np.sqrt(mean_of(power.real, weight.real)).astype(np.float32)
     turns = np.where(amplitude > 0, np.abs(np.angle(rotation)) / (2 * np.pi), np.nan)
@@ -151,7 +148,7 @@ def _time_course(
 
 
 def _spectrum(
-    recording: Recording, bands: Bands, psd: NDArray[Any], used: NDArray[Any], width_hz: float
+    recording: Recording, bands: Bands, psd: Array, used: Array, width_hz: float
 ) -> dict[str, xr.Variable]:
     """The envelope's spectrum up to the widest band's width: it cannot vary faster than that."""
     kept = int(np.max(bands.high_hz - bands.low_hz) / width_hz) + 2

@@ -1,10 +1,10 @@
 """Peaks of a spectrum, placed between its bins."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import chdtri
+
+from tracemill.core.arrays import Array, Floats, Indices
 
 MIN_PROMINENCE = 1.5
 """A peak stands this many times above the octave on either side, however well it is measured."""
@@ -15,9 +15,7 @@ FALSE_PEAK_RATE = 0.01
 """The chance that a smooth spectrum shows a peak through the estimate's noise alone."""
 
 
-def peak_frequency(
-    psd: NDArray[Any], bin_width_hz: float, independent: ArrayLike
-) -> NDArray[np.float64]:
+def peak_frequency(psd: Array, bin_width_hz: float, independent: ArrayLike) -> Floats:
     """The frequency of the highest true peak of each `psd` (..., frequency), else NaN.
 
     A true peak is a local maximum that stands above the octave on either side, by more than a mean
@@ -39,7 +37,7 @@ def peak_frequency(
     return np.where(stands.any(axis=-1), _refined(level, best) * bin_width_hz, np.nan)
 
 
-def _higher_mean(level: NDArray[np.float64]) -> NDArray[np.float64]:
+def _higher_mean(level: Floats) -> Floats:
     """For the bins 2 to the last but one, the larger of the means an octave down and up."""
     last = level.shape[-1] - 1
     index = np.arange(2, last)
@@ -50,7 +48,7 @@ def _higher_mean(level: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.maximum(left, right)
 
 
-def _higher_trough(level: NDArray[np.float64]) -> NDArray[np.float64]:
+def _higher_trough(level: Floats) -> Floats:
     """Likewise the larger of the two minima, each sought in a few steps."""
     last = level.shape[-1] - 1
     steps = 2 ** np.linspace(0, 1, TROUGH_STEPS + 1)[1:, None]
@@ -59,7 +57,7 @@ def _higher_trough(level: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.maximum(left, right)
 
 
-def band_peaks(psd: NDArray[Any], bins: NDArray[np.intp], bin_width_hz: float) -> NDArray[Any]:
+def band_peaks(psd: Array, bins: Indices, bin_width_hz: float) -> Array:
     """The frequency of the largest density in each band, shaped (..., band). NaN with no power."""
     peaks = np.full((*psd.shape[:-1], len(bins)), np.nan)
     for band, (first, last) in enumerate(bins):
@@ -69,14 +67,14 @@ def band_peaks(psd: NDArray[Any], bins: NDArray[np.intp], bin_width_hz: float) -
     return peaks
 
 
-def _log(psd: NDArray[Any]) -> NDArray[np.float64]:
+def _log(psd: Array) -> Floats:
     """The log of the density over its maximum, ending where float32 spectra have no digits left."""
     with np.errstate(invalid="ignore"):
         relative = psd.astype(np.float64) / psd.max(axis=-1, keepdims=True)
     return np.log(np.maximum(relative, float(np.finfo(np.float32).eps) ** 2))
 
 
-def _refined(level: NDArray[np.float64], index: NDArray[np.intp]) -> NDArray[np.float64]:
+def _refined(level: Floats, index: Indices) -> Floats:
     """The top of the parabola through the bin at `index` and its neighbours."""
     around = np.take_along_axis(level, index[..., None] + np.arange(-1, 2), axis=-1)
     before, at, after = np.moveaxis(around, -1, 0)

@@ -1,12 +1,10 @@
 """Spectra against time, and the windows whose spectrum is unlike the others."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from tracemill.components.reconstruction import reconstruct_curves
+from tracemill.core.arrays import Array, Floats32, Indices
 from tracemill.core.recording import Recording
 from tracemill.core.variables import metric, quantity, squared
 from tracemill.errors import NotApplicable
@@ -40,7 +38,7 @@ class TimeCourse:
         windows: Windows,
         estimator: Estimator,
         n_rows: int,
-        edges: NDArray[np.intp],
+        edges: Indices,
         at_most: int,
     ) -> None:
         self.edges = edges
@@ -50,7 +48,7 @@ class TimeCourse:
         self.total = np.zeros((n_rows, len(self.bins), len(edges) - 1), np.float32)
         self.count = np.zeros((n_rows, len(self.bins), 1), np.int64)
 
-    def add(self, rows: slice, density: NDArray[np.float32]) -> None:
+    def add(self, rows: slice, density: Floats32) -> None:
         """Take `density` (channel, window, frequency) of the windows numbered `rows`."""
         density = self._narrowed(density)
         present = np.isfinite(density[..., :1])
@@ -59,7 +57,7 @@ class TimeCourse:
         self.total[:, bins] += sum_runs(np.where(present, density, 0), index, axis=1)
         self.count[:, bins] += sum_runs(present.astype(np.int64), index, axis=1)
 
-    def _narrowed(self, values: NDArray[Any]) -> NDArray[Any]:
+    def _narrowed(self, values: Array) -> Array:
         return values if len(self.edges) > values.shape[-1] else run_means(values, self.edges[:-1])
 
 

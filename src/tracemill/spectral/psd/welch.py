@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Floats32, Indices, Mask
 from tracemill.core.recording import Recording
 from tracemill.numerics.chunks import parallel_map
 from tracemill.spectral.psd_estimators import Estimator, cache_blocks, squared_modulus
@@ -26,8 +27,8 @@ class Details:
     """
 
     rows: slice
-    mean: NDArray[np.float32]
-    density: NDArray[np.float32]
+    mean: Floats32
+    density: Floats32
     coefficients: NDArray[np.complex64]
 
 
@@ -36,9 +37,9 @@ class Listener:
     """Who takes the `Details` of each batch, in order, and of which channels (by index)."""
 
     take: Callable[[Details], None]
-    primary: NDArray[np.intp]
-    detail: NDArray[np.intp]
-    paired: NDArray[np.intp]
+    primary: Indices
+    detail: Indices
+    paired: Indices
 
 
 def average_spectra(
@@ -47,7 +48,7 @@ def average_spectra(
     estimator: Estimator,
     threads: int = 1,
     listener: Listener | None = None,
-) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+) -> tuple[Floats, NDArray[np.int64]]:
     """Mean density (channel, frequency) in unit²/Hz, and how many windows each channel used.
 
     A window with a missing sample is left out for that channel alone.
@@ -66,7 +67,7 @@ def average_spectra(
 
 def _transform(
     estimator: Estimator, listener: Listener | None, batch: Batch
-) -> tuple[NDArray[np.float32], NDArray[np.int64], Details | None]:
+) -> tuple[Floats32, NDArray[np.int64], Details | None]:
     samples = batch.samples()
     n_channels, n_windows, _ = samples.shape
     sums = np.zeros((n_channels, len(estimator.scale)), np.float32)
@@ -114,14 +115,14 @@ class _Collector:
             if channel in self.paired_slot:
                 self.details.coefficients[self.paired_slot[channel], taper, windows] = spectra[row]
 
-    def add_power(self, channels: slice, windows: slice, power: NDArray[np.float32]) -> None:
+    def add_power(self, channels: slice, windows: slice, power: Floats32) -> None:
         summed = np.dot(self.weights[channels], power.reshape(len(power), -1))
         self.details.mean[windows] += summed.reshape(power.shape[1:])
         for row, channel in enumerate(range(channels.start, channels.stop)):
             if channel in self.detail_slot:
                 self.details.density[self.detail_slot[channel], windows] = power[row]
 
-    def finish(self, clean: NDArray[np.bool_]) -> Details:
+    def finish(self, clean: Mask) -> Details:
         present = self.weights @ clean
         self.details.mean[:] *= self.scale
         self.details.mean[:] /= np.where(present, present, np.float32(np.nan))[:, None]
