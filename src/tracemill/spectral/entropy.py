@@ -10,14 +10,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tracemill.core.arrays import Floats32, Indices
 from tracemill.core.recording import Recording
 from tracemill.core.variables import metric, quantity, squared, text
-from tracemill.dsp.periodogram import density_scale, hann, tapered_fft
+from tracemill.dsp.periodogram import density_scale, hann, squared_modulus, tapered_fft
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.numerics.chunks import parallel_map
 from tracemill.settings.steps.entropy import EntropySettings
 from tracemill.spectral.bands import Bands, BandSums, beyond_nyquist, resolve_bands
 from tracemill.spectral.channel_picks import channel_coordinates
-from tracemill.spectral.psd_estimators import cache_blocks, squared_modulus
+from tracemill.spectral.psd_estimators import cache_blocks
 from tracemill.spectral.windows import (
     MIN_SAMPLES,
     Batch,

@@ -92,12 +92,6 @@ class Estimator:
         return lower, upper
 
 
-def squared_modulus(values: NDArray[np.complex64]) -> Floats32:
-    """|values|². NumPy's vectorised modulus is quicker than adding the two strided squares."""
-    size = np.abs(values)
-    return np.square(size, out=size)
-
-
 def to_phasors(values: NDArray[np.complex64], size: Floats32) -> NDArray[np.complex64]:
     """`values` scaled in place to modulus 1, spoiling their moduli `size`. A zero stays zero."""
     size += np.finfo(np.float32).tiny

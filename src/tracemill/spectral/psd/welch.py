@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from tracemill.core.arrays import Floats, Floats32, Indices, Mask
 from tracemill.core.recording import Recording
+from tracemill.dsp.periodogram import squared_modulus
 from tracemill.numerics.chunks import parallel_map
-from tracemill.spectral.psd_estimators import Estimator, cache_blocks, squared_modulus
+from tracemill.spectral.psd_estimators import Estimator, cache_blocks
 from tracemill.spectral.windows import Batch, Windows, iter_batches
 
 MIN_BATCH = 8
