@@ -11,14 +11,14 @@ from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.settings.steps.spikes import SpikesSettings
 from tracemill.spikes import train_variables, waveform_variables
-from tracemill.spikes.dispatch import SortOutcome, find_units
+from tracemill.spikes.dispatch import SortOutcome, gather_units
 from tracemill.spikes.metrics.isolation import nearest_units, template_similarity
 from tracemill.spikes.metrics.quality import quality_variables, timing_measures, waveform_measures
 from tracemill.spikes.sorter.preprocessing.probe_geometry import site_positions
+from tracemill.spikes.sorting import run_sorter
 from tracemill.spikes.truth_variables import true_spike_variables, true_waveform_variables
 
 
-@one_blas_thread()
 def sort_spikes(
     source: Recording | Snippets | None,
     settings: SpikesSettings | None = None,
@@ -38,7 +38,28 @@ def sort_spikes(
     settings = settings or SpikesSettings()
     if source is None and given is None:
         raise NotApplicable("There is no trace to sort, and no spikes are given.")
-    found = find_units(source, given, settings, seed=seed, threads=threads)
+    try:
+        sorting = run_sorter(source, settings, given, seed=seed, threads=threads)
+    except NotApplicable:
+        if given is None:
+            raise
+        sorting = None
+    return measure_units(source, sorting, settings, given, truth, true_waveforms, threads=threads)
+
+
+@one_blas_thread()
+def measure_units(
+    source: Recording | Snippets | None,
+    sorting: xr.Dataset | None,
+    settings: SpikesSettings,
+    given: SpikeTrains | None = None,
+    truth: SpikeTrains | None = None,
+    true_waveforms: ArrayLike | None = None,
+    *,
+    threads: int = 1,
+) -> xr.Dataset:
+    """What `spikes.nc` holds, from the result of `run_sorter`, or with None from `given` alone."""
+    found = gather_units(source, sorting, given, settings, threads)
     spikes = xr.Dataset(_describe(found, given, settings.refractory_ms / 1000))
     spikes = spikes.assign(_headlines(spikes))
     spikes.attrs = {**found.attrs, "refractory_s": settings.refractory_ms / 1000}

@@ -1,22 +1,30 @@
-"""The way to units from each kind of input: a trace, stored snippets, or times alone."""
+"""Units with their waveforms, from each kind of input: a trace, stored snippets, or times alone."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
 
 from tracemill.core.recording import Recording, Samples
 from tracemill.core.spike_trains import Snippets, SpikeTrains
-from tracemill.errors import InputError, NotApplicable
+from tracemill.errors import NotApplicable
 from tracemill.settings.steps.spikes import SpikesSettings
 from tracemill.settings.vocabulary import UNKNOWN_UNIT
-from tracemill.spikes.kmeans.pca_kmeans import fit_clusters, sort_classic
-from tracemill.spikes.snippets import Indices, SpikeSamples
-from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand, spike_band
+from tracemill.spikes.snippets import SpikeSamples
+from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
 from tracemill.spikes.sorter.result import Sorting
-from tracemill.spikes.sorter.sort import sort
+from tracemill.spikes.sorting import (
+    band_for,
+    centred_snippets,
+    check_given,
+    located,
+    matched_sorting,
+    snippet_lags,
+)
 from tracemill.spikes.units import Clock, Units
 from tracemill.spikes.waveforms import (
-    Shapes,
+    UnitWaveforms,
     mean_waveforms,
     stored_shapes,
     trace_shapes,
@@ -36,7 +44,7 @@ class SortOutcome:
 
     units: Units
     attrs: dict[str, str | float]
-    shapes: Shapes | None = None
+    shapes: UnitWaveforms | None = None
     names: list[str] = field(default_factory=list)
     rate_hz: float = np.nan
     unit: str = UNKNOWN_UNIT
@@ -52,87 +60,56 @@ class SortOutcome:
         return bool(drift_um.size and (np.ptp(drift_um, axis=0) > MOVING_UM).any())
 
 
-def find_units(
+def gather_units(
     source: Recording | Snippets | None,
+    sorting: xr.Dataset | None,
     given: SpikeTrains | None,
     settings: SpikesSettings,
-    *,
-    seed: int,
     threads: int,
 ) -> SortOutcome:
-    """Choose the route by what there is."""
-    if given is not None:
-        _check(given)
+    """The units of `sorting`, or with None those that are given."""
+    check_given(given)
     if isinstance(source, Snippets):
-        return _from_snippets(source, given, settings, seed)
+        return _from_snippets(source, sorting, given)
     try:
-        band = _band(source, given, settings)
+        band = band_for(source, given, settings)
     except NotApplicable as reason:
         if given is None:
             raise
-        return _from_times(given, source, str(reason))
-    if given is None and settings.method == "matching":
-        return _by_matching(band, settings, seed, threads)
-    return _from_trace(band, given, settings, seed, threads)
+        units = Units.of(_labels(None, given), Clock.of(given.time_s, source))
+        return SortOutcome(units, {"method": "given", "skipped_waveforms": str(reason)})
+    if sorting is not None and sorting.attrs["method"] == "matching":
+        return _from_templates(band, matched_sorting(sorting), settings, threads)
+    return _from_trace(band, sorting, given, settings, threads)
 
 
-def _check(given: SpikeTrains) -> None:
-    if not np.isfinite(given.time_s).all() or (np.diff(given.time_s) < 0).any():
-        raise InputError("The given spike times must be finite and in ascending order.")
-    if given.unit is not None and len(given.unit) != len(given.time_s):
-        raise InputError(f"{len(given.time_s)} spike times came with {len(given.unit)} units.")
-
-
-def _band(
-    recording: Recording | None, given: SpikeTrains | None, settings: SpikesSettings
-) -> SpikeBand:
-    if recording is None:
-        raise NotApplicable("There is no trace.")
-    if given is not None and recording.kind == "field" and settings.method != "classic":
-        raise NotApplicable("The trace is a field potential.")
-    band = spike_band(recording, settings)
-    if not band.used.any():
-        raise NotApplicable("No channel is fit for sorting: each is flat, bad or not neural.")
-    if given is not None and not (recording.locate(given.time_s)[0] >= 0).any():
-        raise NotApplicable("No given spike lies within the trace.")
-    return band
-
-
-def _from_times(given: SpikeTrains, recording: Recording | None, reason: str) -> SortOutcome:
-    labels = np.zeros(len(given.time_s), np.int64) if given.unit is None else given.unit
-    units = Units.of(labels, Clock.of(given.time_s, recording), renumber=False)
-    return SortOutcome(units, {"method": "given", "skipped_waveforms": reason})
+def _labels(sorting: xr.Dataset | None, given: SpikeTrains | None) -> NDArray[np.int64]:
+    """Each spike's unit. Spikes that are neither sorted nor given with units form one."""
+    if sorting is not None:
+        return sorting["spike_unit"].values
+    assert given is not None
+    return np.zeros(len(given.time_s), np.int64) if given.unit is None else given.unit
 
 
 def _from_snippets(
-    stored: Snippets, given: SpikeTrains | None, settings: SpikesSettings, seed: int
+    stored: Snippets, sorting: xr.Dataset | None, given: SpikeTrains | None
 ) -> SortOutcome:
-    count, _, n_channels = stored.waveforms.shape
-    if not stored.waveforms.size:
-        raise NotApplicable("There are no snippets.")
-    if given is not None and len(given.time_s) != count:
-        raise InputError(
-            f"There are {count} snippets but {len(given.time_s)} spike times. Give one for each."
-        )
-    waveforms = np.nan_to_num(stored.waveforms.astype(np.float32), copy=False, posinf=0, neginf=0)
-    waveforms -= np.median(waveforms[:: count // 1000 + 1], axis=(0, 1))
+    waveforms = centred_snippets(stored, given)
     clock = None if given is None else Clock.of(given.time_s, None)
-    attrs: dict[str, str | float] = {"method": "classic", "rate_hz": stored.rate_hz}
-    if given is not None and given.unit is not None:
-        units, attrs["method"] = Units.of(given.unit, clock, renumber=False), "given"
-    else:
-        clusters = fit_clusters(waveforms, stored.rate_hz, settings, seed)
-        units = Units.of(clusters.unit[clusters.nearest(waveforms)], clock, renumber=True)
+    method = "given" if sorting is None else "classic"
+    attrs: dict[str, str | float] = {"method": method, "rate_hz": stored.rate_hz}
     if clock is None:
         attrs["skipped_timing"] = "The snippets have no times."
+    units = Units.of(_labels(sorting, given), clock)
     shapes = stored_shapes(waveforms, units.index, len(units.ids))
-    names = [f"ch{index}" for index in range(n_channels)]
+    names = [f"ch{index}" for index in range(waveforms.shape[2])]
     return SortOutcome(units, attrs, shapes, names, stored.rate_hz, stored.unit)
 
 
-def _by_matching(band: SpikeBand, settings: SpikesSettings, seed: int, threads: int) -> SortOutcome:
+def _from_templates(
+    band: SpikeBand, sorting: Sorting, settings: SpikesSettings, threads: int
+) -> SortOutcome:
     recording = band.recording
-    sorting = sort(recording, settings, seed=seed, threads=threads)
     places = SpikeSamples(sorting.segment, sorting.sample)
     clock = Clock.of(sorting.time_s, recording)
     units = Units(np.arange(len(sorting.template)), sorting.unit, clock)
@@ -147,52 +124,36 @@ def _by_matching(band: SpikeBand, settings: SpikesSettings, seed: int, threads: 
 
 
 def _from_trace(
-    band: SpikeBand, given: SpikeTrains | None, settings: SpikesSettings, seed: int, threads: int
+    band: SpikeBand,
+    sorting: xr.Dataset | None,
+    given: SpikeTrains | None,
+    settings: SpikesSettings,
+    threads: int,
 ) -> SortOutcome:
-    recording = band.recording
-    lags = _window(settings, recording.rate_hz)
-    places, given, notes = (None, None, []) if given is None else _located(given, recording)
-    if places is not None and given is not None and given.unit is not None:
-        method, labels = "given", given.unit
-    else:
-        method = "classic"
-        places, labels = sort_classic(band, places, lags, settings, seed=seed, threads=threads)
-    time_s = recording.time_s(*places) if given is None else given.time_s
-    units = Units.of(labels, Clock.of(time_s, recording), renumber=method == "classic")
+    recording, notes = band.recording, []
+    if given is not None:
+        places, kept = located(given, recording)
+        if lost := len(given.time_s) - len(kept.time_s):
+            notes.append(f"{lost} given spikes lie outside the trace, and were left out.")
+        given, time_s = kept, kept.time_s
+    if sorting is not None:
+        places = SpikeSamples(sorting["spike_segment"].values, sorting["spike_sample"].values)
+        time_s = sorting["spike_time"].values
+    units = Units.of(_labels(sorting, given), Clock.of(time_s, recording))
+    lags = snippet_lags(settings, recording.rate_hz)
     template = mean_waveforms(band, places, units.index, len(units.ids), lags, threads=threads)
     shapes = trace_shapes(band, places, units.index, template, lags, threads=threads)
-    found = _traced(band, places, units, shapes, method, notes)
-    if method == "given":
-        return found
+    if sorting is None:
+        return _traced(band, places, units, shapes, "given", notes)
     unfiltered = unfiltered_templates(band, places, units.index, shapes, threads=threads)
-    return replace(found, unfiltered=unfiltered)
-
-
-def _window(settings: SpikesSettings, rate_hz: float) -> Indices:
-    before, after = (
-        max(round(ms * rate_hz / 1000), 1) for ms in (settings.before_ms, settings.after_ms)
-    )
-    return np.arange(-before, after + 1)
-
-
-def _located(
-    given: SpikeTrains, recording: Recording
-) -> tuple[SpikeSamples, SpikeTrains, list[str]]:
-    """The given spikes that lie within the trace, their places, and a note of the rest."""
-    segment, sample = recording.locate(given.time_s)
-    inside = segment >= 0
-    unit = None if given.unit is None else given.unit[inside]
-    lost = int(np.sum(~inside))
-    notes = [f"{lost} given spikes lie outside the trace, and were left out."] if lost else []
-    kept = replace(given, time_s=given.time_s[inside], unit=unit)
-    return SpikeSamples(segment[inside], sample[inside]), kept, notes
+    return replace(_traced(band, places, units, shapes, "classic", notes), unfiltered=unfiltered)
 
 
 def _traced(
     band: SpikeBand,
     places: SpikeSamples,
     units: Units,
-    shapes: Shapes,
+    shapes: UnitWaveforms,
     method: str,
     notes: list[str],
 ) -> SortOutcome:

@@ -6,16 +6,17 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Indices
 from tracemill.core.recording import Samples, Span
+from tracemill.core.variables import quantity
 from tracemill.dsp.fill_missing import bridge_missing
 from tracemill.numerics.chunks import Chunk, chunk_length, iter_chunks, parallel_map
-from tracemill.spikes.metrics.correlograms import indices_by_unit
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
 
 Result = TypeVar("Result")
-Indices = NDArray[np.intp]
 
 SKIP_VALUES = 1 << 15
 """Filtering this many values costs about as much as starting another read."""
@@ -25,6 +26,8 @@ GOLDEN = (5**0.5 - 1) / 2
 SEGMENT_STRIDE = 7
 """Keeps the first blocks of many short segments from sharing one rank."""
 ENOUGH_CLEAR, FEWEST_CLEAR = 0.3, 20
+PACKED_VALUES = 1 << 20
+"""Under 4 MB, compressing waveforms saves nothing that matters."""
 
 
 class SpikeSamples(NamedTuple):
@@ -38,7 +41,7 @@ class SpikeSamples(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Stretch:
+class SpikeChunk:
     """`values` (time, channel) around a run of `spikes`, whose windows are `rows` (spike, lag)."""
 
     spikes: slice
@@ -51,8 +54,8 @@ class Stretch:
         return self.values.take(flat) * (sites >= 0)[:, None, :]
 
 
-def map_stretches(
-    work: Callable[[Stretch], Result],
+def map_spike_chunks(
+    work: Callable[[SpikeChunk], Result],
     band: SpikeBand,
     places: SpikeSamples,
     lags: Indices,
@@ -60,7 +63,7 @@ def map_stretches(
     filtered: bool = True,
     threads: int = 1,
 ) -> Iterator[Result]:
-    """`work` on stretches that hold every spike's window once, in order.
+    """`work` on chunks that hold every spike's window once, in order.
 
     Filtered values are zero where samples are missing, saturated or beyond the segment's ends.
     Unfiltered ones hold the nearest sample there.
@@ -88,7 +91,7 @@ def map_stretches(
         if any(short):
             values = np.pad(values, (short, (0, 0)), "constant" if filtered else "edge")
         centres = places.sample[spikes] - chunk.span.start + chunk.lead + short[0]
-        return work(Stretch(spikes, values, centres[:, None] + lags))
+        return work(SpikeChunk(spikes, values, centres[:, None] + lags))
 
     return parallel_map(prepare, read(), threads)
 
@@ -99,11 +102,26 @@ def extract_snippets(
     """Filtered windows shaped (spike, lag, site), where `sites` is shaped (spike, site)."""
     windows = np.empty((len(sites), len(lags), sites.shape[1]), np.float32)
 
-    def fill(stretch: Stretch) -> None:
-        windows[stretch.spikes] = stretch.cut(sites[stretch.spikes])
+    def fill(chunk: SpikeChunk) -> None:
+        windows[chunk.spikes] = chunk.cut(sites[chunk.spikes])
 
-    list(map_stretches(fill, band, places, lags, threads=threads))
+    list(map_spike_chunks(fill, band, places, lags, threads=threads))
     return windows
+
+
+def sparse_waveforms(dim: str, waveforms: Samples, unit: str, meaning: str) -> xr.Variable:
+    """Waveforms on every channel. On a long probe they are mostly zeros, which pack well."""
+    variable = quantity((dim, "lag", "channel"), waveforms, unit, meaning)
+    if waveforms.size > PACKED_VALUES:
+        variable.encoding = {"zlib": True, "complevel": 1, "chunksizes": (1, *waveforms.shape[1:])}
+    return variable
+
+
+def indices_by_unit(unit: NDArray[np.integer], n_units: int) -> list[Indices]:
+    """The ascending indices of the spikes of each of the units 0 to `n_units` - 1."""
+    # Narrow integers are sorted by radix, in linear time.
+    order = np.argsort(unit.astype(np.min_scalar_type(n_units)), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(unit, minlength=n_units)))[:n_units]
 
 
 def sample_spikes(

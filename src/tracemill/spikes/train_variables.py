@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats32, Indices
 from tracemill.core.variables import quantity, text
 from tracemill.spikes.metrics import correlograms
 from tracemill.spikes.units import Clock, Units
@@ -30,7 +31,7 @@ def spike_variables(units: Units, names: dict[int, str]) -> dict[str, xr.Variabl
 
 
 def histogram_variables(
-    units: Units, clock: Clock, likeness: NDArray[np.float32] | None
+    units: Units, clock: Clock, likeness: Floats32 | None
 ) -> dict[str, xr.Variable]:
     """Interval histograms and correlograms."""
     edges, delays, trains = correlograms.INTERVAL_EDGES_S, correlograms.DELAY_EDGES_S, units.trains
@@ -57,7 +58,7 @@ def histogram_variables(
 
 
 def course_variables(
-    units: Units, clock: Clock, amplitude: NDArray[np.float32] | None, unit: str
+    units: Units, clock: Clock, amplitude: Floats32 | None, unit: str
 ) -> dict[str, xr.Variable]:
     """Each unit's rate and mean amplitude, in bins of equal recorded time."""
     n_bins = int(np.clip(clock.duration_s // SHORTEST_TIME_BIN_S, 1, MOST_TIME_BINS))
@@ -77,7 +78,7 @@ def course_variables(
     return variables
 
 
-def _closest_pairs(units: Units, likeness: NDArray[np.float32] | None) -> NDArray[np.intp]:
+def _closest_pairs(units: Units, likeness: Floats32 | None) -> Indices:
     """The pairs with the most alike templates, or with no templates those of the busiest units."""
     if likeness is None:
         busiest = np.sort(np.argsort(-units.counts, kind="stable")[:16])

@@ -4,23 +4,24 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from tracemill.core.arrays import Floats, Indices, Mask
 from tracemill.core.recording import Samples
 from tracemill.core.spike_trains import SpikeTrains
 from tracemill.core.variables import metric, quantity
 from tracemill.dsp.sosfiltfilt import zero_phase
 from tracemill.errors import InputError
 from tracemill.spikes.metrics.ground_truth import align_waveform, match_units, match_waveforms
+from tracemill.spikes.snippets import sparse_waveforms
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
 from tracemill.spikes.units import Units
-from tracemill.spikes.waveform_variables import sparse_waveforms
 
 
 def true_spike_variables(
-    units: Units, time_s: NDArray[np.float64], truth: SpikeTrains, noise: NDArray[np.bool_]
+    units: Units, time_s: Floats, truth: SpikeTrains, noise: Mask
 ) -> dict[str, xr.Variable]:
     """Scores of every true unit. One that nothing matches scores 0."""
     labels = np.zeros(len(truth.time_s), np.int64) if truth.unit is None else truth.unit
-    true = Units.of(labels, None, renumber=False)
+    true = Units.of(labels, None)
     trains = [np.sort(truth.time_s[own]) for own in true.members]
     match = match_units(trains, time_s, units.index, len(units.ids))
     found = np.append(units.counts, 0)[match.unit]
@@ -80,9 +81,7 @@ def true_waveform_variables(
     }
 
 
-def _pairing(
-    true_ids: NDArray[np.int64], units: Units, matched: NDArray[np.intp]
-) -> dict[str, xr.Variable]:
+def _pairing(true_ids: NDArray[np.int64], units: Units, matched: Indices) -> dict[str, xr.Variable]:
     partners = np.append(units.ids, -1)[matched]
     return {
         "true_unit": quantity("true_unit", true_ids, "1", "True unit"),

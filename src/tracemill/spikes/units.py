@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Indices, Times
 from tracemill.core.recording import Recording
-from tracemill.spikes.metrics.correlograms import Times, indices_by_unit
-from tracemill.spikes.snippets import Indices
+from tracemill.spikes.snippets import indices_by_unit
 
 SEGMENT_GAP_S = 1.0
 """Longer than any interval or delay that is counted."""
@@ -59,10 +59,9 @@ class Units:
     clock: Clock | None
 
     @classmethod
-    def of(cls, labels: NDArray[np.integer], clock: Clock | None, *, renumber: bool) -> Self:
-        """Units by their labels, or numbered from 0 in the labels' order."""
+    def of(cls, labels: NDArray[np.integer], clock: Clock | None) -> Self:
         ids = np.unique(labels).astype(np.int64)
-        return cls(np.arange(len(ids)) if renumber else ids, np.searchsorted(ids, labels), clock)
+        return cls(ids, np.searchsorted(ids, labels), clock)
 
     @cached_property
     def members(self) -> list[Indices]:

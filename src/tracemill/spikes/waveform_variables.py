@@ -4,19 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats
 from tracemill.core.recording import Samples, Span
 from tracemill.core.variables import quantity, squared, text
 from tracemill.numerics.chunks import iter_chunks
 from tracemill.numerics.pca import fit_pca
-from tracemill.spikes.metrics.correlograms import indices_by_unit
-from tracemill.spikes.snippets import SpikeSamples
+from tracemill.spikes.snippets import SpikeSamples, indices_by_unit, sparse_waveforms
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
 from tracemill.spikes.sorter.preprocessing.probe_geometry import centre_of_mass
 from tracemill.spikes.sorter.result import Sorting
 from tracemill.spikes.units import Units
-from tracemill.spikes.waveforms import Shapes, peak_sizes
+from tracemill.spikes.waveforms import UnitWaveforms, peak_sizes
 
 STORED_VALUES = 1 << 20
 """The stored snippets take about 4 MB, however many spikes there are."""
@@ -25,16 +24,8 @@ EIGENVALUES, EIGENVECTORS = 50, 3
 EXCERPT_S, EXCERPT_CHANNELS = 0.5, 8
 
 
-def sparse_waveforms(dim: str, waveforms: Samples, unit: str, meaning: str) -> xr.Variable:
-    """Waveforms on every channel. On a long probe they are mostly zeros, which pack well."""
-    variable = quantity((dim, "lag", "channel"), waveforms, unit, meaning)
-    if waveforms.size > STORED_VALUES:
-        variable.encoding = {"zlib": True, "complevel": 1, "chunksizes": (1, *waveforms.shape[1:])}
-    return variable
-
-
 def template_variables(
-    shapes: Shapes, template: Samples, names: Sequence[str], rate_hz: float, unit: str
+    shapes: UnitWaveforms, template: Samples, names: Sequence[str], rate_hz: float, unit: str
 ) -> dict[str, xr.Variable]:
     """Templates, where they peak, and the noise that they stand in."""
     sizes = peak_sizes(shapes.template)
@@ -51,7 +42,7 @@ def template_variables(
     }
 
 
-def snippet_variables(units: Units, shapes: Shapes, unit: str) -> dict[str, xr.Variable]:
+def snippet_variables(units: Units, shapes: UnitWaveforms, unit: str) -> dict[str, xr.Variable]:
     """A bounded sample of snippets, and its principal components."""
     shape = shapes.snippets.shape[1:]
     each = max(STORED_VALUES // (shape[0] * shape[1] * len(units.ids)), FEWEST_STORED)
@@ -77,7 +68,7 @@ def snippet_variables(units: Units, shapes: Shapes, unit: str) -> dict[str, xr.V
 
 
 def position_variables(
-    shapes: Shapes, sites_um: NDArray[np.float64] | None, sorting: Sorting | None
+    shapes: UnitWaveforms, sites_um: Floats | None, sorting: Sorting | None
 ) -> dict[str, xr.Variable]:
     """Where sites and units lie: as the sorter placed them, else at their centre of mass."""
     if sites_um is None:
@@ -107,7 +98,7 @@ def drift_variables(sorting: Sorting | None) -> dict[str, xr.Variable]:
 
 
 def excerpt_variables(
-    band: SpikeBand, places: SpikeSamples, units: Units, shapes: Shapes
+    band: SpikeBand, places: SpikeSamples, units: Units, shapes: UnitWaveforms
 ) -> dict[str, xr.Variable]:
     """The band around a typical spike of the most prominent unit, on that unit's sites."""
     recording = band.recording

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats32, Indices, Mask
 from tracemill.core.recording import Samples
 from tracemill.numerics.chunks import iter_chunks, subsample_chunks
 from tracemill.numerics.robust_stats import MAD_PER_SD
-from tracemill.spikes.metrics.correlograms import indices_by_unit
 from tracemill.spikes.snippets import (
-    Indices,
+    SpikeChunk,
     SpikeSamples,
-    Stretch,
     extract_snippets,
-    map_stretches,
+    indices_by_unit,
+    map_spike_chunks,
     sample_spikes,
 )
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
@@ -31,7 +31,7 @@ BACKGROUND_SAMPLES, BACKGROUND_VALUES = 1 << 16, 1 << 23
 
 
 @dataclass(frozen=True, eq=False)
-class Shapes:
+class UnitWaveforms:
     """Waveforms in the spike band and the recording's unit.
 
     `template` is shaped (unit, lag, channel), at `lags` samples from the spike, and `sites`
@@ -43,8 +43,8 @@ class Shapes:
     template: Samples
     lags: Indices
     sites: Indices
-    noise: NDArray[np.float32]
-    amplitude: NDArray[np.float32]
+    noise: Floats32
+    amplitude: Floats32
     sampled: Indices
     snippets: Samples
     background: Samples | None
@@ -61,10 +61,10 @@ def trace_shapes(
     unit: Indices,
     template: Samples,
     lags: Indices,
-    factors: NDArray[np.float32] | None = None,
+    factors: Floats32 | None = None,
     *,
     threads: int = 1,
-) -> Shapes:
+) -> UnitWaveforms:
     """Measure units in a trace. `factors` scale the template to each spike, if they are known."""
     sizes = peak_sizes(template)
     groups = np.array([channel.group for channel in band.recording.channels])
@@ -77,12 +77,12 @@ def trace_shapes(
     snippets = extract_snippets(
         band, places.take(sampled), lags, sites[unit[sampled]], threads=threads
     )
-    return Shapes(
+    return UnitWaveforms(
         template, lags, sites, band.noise, amplitude, sampled, snippets, _background(band)
     )
 
 
-def stored_shapes(waveforms: Samples, unit: Indices, n_units: int) -> Shapes:
+def stored_shapes(waveforms: Samples, unit: Indices, n_units: int) -> UnitWaveforms:
     """Measure units in snippets alone. Lag 0 is where they are largest on average."""
     members = indices_by_unit(unit, n_units)
     template = np.array([waveforms[spikes].mean(axis=0, dtype=float) for spikes in members], "f4")
@@ -99,7 +99,7 @@ def stored_shapes(waveforms: Samples, unit: Indices, n_units: int) -> Shapes:
     residue = waveforms[sampled, early] - template[unit[sampled], early]
     noise = np.median(np.abs(residue), axis=(0, 1)) / np.float32(MAD_PER_SD)
     lags = np.arange(waveforms.shape[1]) - np.square(waveforms[sampled]).sum(axis=(0, 2)).argmax()
-    return Shapes(template, lags, sites, noise, amplitude, sampled, snippets, None)
+    return UnitWaveforms(template, lags, sites, noise, amplitude, sampled, snippets, None)
 
 
 def mean_waveforms(
@@ -118,20 +118,20 @@ def mean_waveforms(
     owners = unit[chosen]
     total = np.zeros((n_units, len(lags), len(band.used)), np.float32)
     level: Samples | float = 0.0
-    for stretch in map_stretches(
-        lambda stretch: stretch, band, places.take(chosen), lags, filtered=filtered, threads=threads
+    for chunk in map_spike_chunks(
+        lambda chunk: chunk, band, places.take(chosen), lags, filtered=filtered, threads=threads
     ):
-        for owner, first in zip(owners[stretch.spikes], stretch.rows[:, 0], strict=True):
+        for owner, first in zip(owners[chunk.spikes], chunk.rows[:, 0], strict=True):
             # An offset would swamp the low bits of the sum.
-            level = level if filtered else stretch.values[first]
-            total[owner] += stretch.values[first : first + len(lags)] - level
+            level = level if filtered else chunk.values[first]
+            total[owner] += chunk.values[first : first + len(lags)] - level
     total /= np.maximum(np.bincount(owners, minlength=n_units), 1)[:, None, None]
     total *= band.used
     return total
 
 
 def unfiltered_templates(
-    band: SpikeBand, places: SpikeSamples, unit: Indices, shapes: Shapes, *, threads: int = 1
+    band: SpikeBand, places: SpikeSamples, unit: Indices, shapes: UnitWaveforms, *, threads: int = 1
 ) -> Samples:
     """Mean waveforms that no filter has bent, less the line through their baseline."""
     near, far = (round(seconds * band.recording.rate_hz) for seconds in BASELINE_S)
@@ -147,7 +147,7 @@ def unfiltered_templates(
     return means[:, rows] - before - share * (after - before)
 
 
-def unit_sites(sizes: Samples, groups: NDArray[np.generic], used: NDArray[np.bool_]) -> Indices:
+def unit_sites(sizes: Samples, groups: NDArray[np.generic], used: Mask) -> Indices:
     """Each unit's largest used channels in its own group, in channel order, padded with -1."""
     widest = np.unique(groups[used], return_counts=True)[1].max(initial=1)
     sites = np.full((len(sizes), min(SITES, widest)), -1)
@@ -176,15 +176,15 @@ def _read_amplitudes(
     template: Samples,
     lags: Indices,
     threads: int,
-) -> NDArray[np.float32]:
+) -> Floats32:
     """The band's value at each spike, where its template is largest."""
     row, channel, sign = _extremes(template)
 
-    def read(stretch: Stretch) -> NDArray[np.float32]:
-        owner = unit[stretch.spikes]
-        return stretch.values[stretch.rows[:, 0] + row[owner], channel[owner]] * sign[owner]
+    def read(chunk: SpikeChunk) -> Floats32:
+        owner = unit[chunk.spikes]
+        return chunk.values[chunk.rows[:, 0] + row[owner], channel[owner]] * sign[owner]
 
-    amplitudes = map_stretches(read, band, places, lags, threads=threads)
+    amplitudes = map_spike_chunks(read, band, places, lags, threads=threads)
     return np.concatenate([np.empty(0, np.float32), *amplitudes])
 
 

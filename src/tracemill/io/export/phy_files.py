@@ -13,7 +13,7 @@ from tracemill.numerics.chunks import iter_chunks
 from tracemill.numerics.pca import fit_pca
 from tracemill.settings.steps.sorter import SorterSettings
 from tracemill.spikes.metrics.isolation import template_similarity
-from tracemill.spikes.snippets import SpikeSamples, Stretch, map_stretches
+from tracemill.spikes.snippets import SpikeChunk, SpikeSamples, map_spike_chunks
 from tracemill.spikes.sorter.preprocessing.bandpass import spike_band
 
 UNTRACED_RATE_HZ = 30000.0
@@ -120,13 +120,13 @@ def _write_features(
         np.float32
     )
 
-    def scores(stretch: Stretch) -> Floats32:
-        return axes @ stretch.cut(sites[index[stretch.spikes]])
+    def scores(chunk: SpikeChunk) -> Floats32:
+        return axes @ chunk.cut(sites[index[chunk.spikes]])
 
     shape = (len(index), len(axes), sites.shape[1])
     with (folder / "pc_features.npy").open("wb") as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
-        for block in map_stretches(scores, band, places, lags):
+        for block in map_spike_chunks(scores, band, places, lags):
             block.tofile(file)
     np.save(folder / "pc_feature_ind.npy", _at_least_two(sites.astype(np.int32)))

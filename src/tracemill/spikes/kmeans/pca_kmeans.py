@@ -13,10 +13,10 @@ from tracemill.settings.steps.spikes import SpikesSettings
 from tracemill.spikes.kmeans.merge_duplicates import join_repeats
 from tracemill.spikes.kmeans.resolve_collisions import relabel_overlaps
 from tracemill.spikes.snippets import (
+    SpikeChunk,
     SpikeSamples,
-    Stretch,
     extract_snippets,
-    map_stretches,
+    map_spike_chunks,
     sample_spikes,
 )
 from tracemill.spikes.sorter.clustering.unimodal_split import cluster_unimodal
@@ -117,14 +117,14 @@ def sort_classic(
     }
     centres = np.zeros_like(block)
 
-    def assign(stretch: Stretch) -> None:
-        blocks = block[stretch.spikes]
-        windows = stretch.cut(sites[blocks])
+    def assign(chunk: SpikeChunk) -> None:
+        blocks = block[chunk.spikes]
+        windows = chunk.cut(sites[blocks])
         for index in np.unique(blocks):
             mine = blocks == index
-            centres[stretch.spikes][mine] = clusters[index].nearest(windows[mine])
+            centres[chunk.spikes][mine] = clusters[index].nearest(windows[mine])
 
-    list(map_stretches(assign, band, places, lags, threads=threads))
+    list(map_spike_chunks(assign, band, places, lags, threads=threads))
     labels, shifts = np.zeros((2, len(block)), np.intp)
     for index, fit in clusters.items():
         own = np.flatnonzero(block == index)
@@ -186,14 +186,14 @@ def _assign_blocks(
         return given, np.zeros(len(given.sample), np.intp)
     weight = np.divide(1, band.noise, out=np.zeros_like(band.noise), where=band.used)
 
-    def sizes(stretch: Stretch) -> Samples:
-        return np.abs(stretch.values) * weight
+    def sizes(chunk: SpikeChunk) -> Samples:
+        return np.abs(chunk.values) * weight
 
     # Somewhere on a probe another spike is always near, so look only where the given ones peak.
     few = given.take(sample_spikes(given, np.zeros_like(given.sample), 1, TIMED_SPIKES))
-    profiles = map_stretches(lambda part: sizes(part).max(axis=1)[part.rows], band, few, lags)
+    profiles = map_spike_chunks(lambda part: sizes(part).max(axis=1)[part.rows], band, few, lags)
     peak = lags[[np.concatenate(list(profiles)).mean(axis=0).argmax()]]
-    channels = map_stretches(
+    channels = map_spike_chunks(
         lambda part: sizes(part).argmax(axis=1)[part.rows[:, 0]], band, given, peak, threads=threads
     )
     return given, owner[np.concatenate(list(channels))]

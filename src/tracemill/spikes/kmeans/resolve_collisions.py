@@ -4,7 +4,7 @@ import numpy as np
 
 from tracemill.core.arrays import Floats, Indices
 from tracemill.core.recording import Samples
-from tracemill.spikes.snippets import SpikeSamples, Stretch, map_stretches
+from tracemill.spikes.snippets import SpikeChunk, SpikeSamples, map_spike_chunks
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
 
 
@@ -31,11 +31,11 @@ def relabel_overlaps(
     templates = means.astype(np.float64)
     rows = templates.reshape(len(templates), -1)
 
-    def gains(stretch: Stretch) -> Floats:
-        windows = stretch.cut(sites[None]).reshape(len(stretch.rows), -1)
+    def gains(chunk: SpikeChunk) -> Floats:
+        windows = chunk.cut(sites[None]).reshape(len(chunk.rows), -1)
         return windows @ rows.T - np.sum(rows**2, axis=1) / 2
 
-    parts = map_stretches(gains, band, places.take(involved), lags, threads=threads)
+    parts = map_spike_chunks(gains, band, places.take(involved), lags, threads=threads)
     gain = np.concatenate(list(parts))
     labels = labels.copy()
     # In a run of three, the closer pair comes last and decides the spike that they share.

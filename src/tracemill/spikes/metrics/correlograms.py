@@ -18,13 +18,6 @@ PAIR_BLOCK = 1 << 14
 """Spikes whose partners are listed at once, which bounds memory in a dense train."""
 
 
-def indices_by_unit(unit: NDArray[np.integer], n_units: int) -> list[Indices]:
-    """The ascending indices of the spikes of each of the units 0 to `n_units` - 1."""
-    # Narrow integers are sorted by radix, in linear time.
-    order = np.argsort(unit.astype(np.min_scalar_type(n_units)), kind="stable")
-    return np.split(order, np.cumsum(np.bincount(unit, minlength=n_units)))[:n_units]
-
-
 def close_pairs(first: Times, second: Times, reach_s: float) -> Iterator[tuple[Indices, Times]]:
     """For every pair within `reach_s`, in blocks: the index in `second`, and second - first."""
     for start in range(0, len(first), PAIR_BLOCK):

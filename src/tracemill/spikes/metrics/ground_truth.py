@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from tracemill.core.arrays import Indices, Times
-from tracemill.spikes.metrics.correlograms import close_pairs, indices_by_unit
+from tracemill.spikes.metrics.correlograms import close_pairs
+from tracemill.spikes.snippets import indices_by_unit
 
 TOLERANCE_S = 0.0004
 """Two spikes match within this time, as in SpikeForest and SpikeInterface."""

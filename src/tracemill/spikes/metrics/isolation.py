@@ -10,8 +10,8 @@ from scipy.special import ndtri
 from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.core.recording import Samples
 from tracemill.numerics.robust_stats import d_prime, held_out_scores, robust_sd
-from tracemill.spikes.metrics.correlograms import indices_by_unit
-from tracemill.spikes.waveforms import Shapes
+from tracemill.spikes.snippets import indices_by_unit
+from tracemill.spikes.waveforms import UnitWaveforms
 
 NEIGHBOURS = 5
 QUIET_SD = 4.0
@@ -43,7 +43,9 @@ def nearest_units(similarity: Floats32, sites: Indices) -> list[Indices]:
     return [ranked[row[ranked]][:NEIGHBOURS] for ranked, row in zip(order, near, strict=True)]
 
 
-def neighbour_distances(shapes: Shapes, unit: Indices, neighbours: list[Indices]) -> list[Floats]:
+def neighbour_distances(
+    shapes: UnitWaveforms, unit: Indices, neighbours: list[Indices]
+) -> list[Floats]:
     """Each unit's d′ from each of its neighbours, on the sites that they share."""
     clouds = _clouds(shapes, unit)
 
@@ -59,7 +61,7 @@ def neighbour_distances(shapes: Shapes, unit: Indices, neighbours: list[Indices]
     ]
 
 
-def against_noise(shapes: Shapes, unit: Indices, rate_hz: float) -> tuple[Floats, Floats]:
+def against_noise(shapes: UnitWaveforms, unit: Indices, rate_hz: float) -> tuple[Floats, Floats]:
     """For each unit: its median spike's matched-filter output in SDs of the background, and how
     many times a second Gaussian noise would give as much, by Rice's formula."""
     clouds = _clouds(shapes, unit)
@@ -94,7 +96,7 @@ def amplitude_cutoff(amplitudes: NDArray[np.floating]) -> float:
     return float(np.interp(below / above, normal[:, 0] / normal[:, 1], lost))
 
 
-def _clouds(shapes: Shapes, unit: Indices) -> list[Samples]:
+def _clouds(shapes: UnitWaveforms, unit: Indices) -> list[Samples]:
     members = indices_by_unit(unit[shapes.sampled], len(shapes.template))
     return [shapes.snippets[rows] for rows in members]
 

@@ -10,7 +10,7 @@ from tracemill.core.arrays import Floats, Floats32, Indices, Mask
 from tracemill.core.variables import quantity, text
 from tracemill.spikes.metrics import correlograms, isolation
 from tracemill.spikes.units import Units
-from tracemill.spikes.waveforms import Shapes, peak_sizes
+from tracemill.spikes.waveforms import UnitWaveforms, peak_sizes
 
 Measures = dict[str, Floats]
 
@@ -73,7 +73,7 @@ def timing_measures(units: Units, refractory_s: float) -> Measures:
 
 
 def waveform_measures(
-    units: Units, shapes: Shapes, neighbours: list[Indices], rate_hz: float, moving: bool
+    units: Units, shapes: UnitWaveforms, neighbours: list[Indices], rate_hz: float, moving: bool
 ) -> Measures:
     """What the waveforms show. A measure that a unit has too few spikes for is NaN.
 
