@@ -15,12 +15,9 @@ rule all:
         study.targets,
 
 
-include: "workflow/rules/signal.smk"
-include: "workflow/rules/components.smk"
-include: "workflow/rules/spectral.smk"
-include: "workflow/rules/spikes.smk"
-include: "workflow/rules/classify.smk"
-include: "workflow/rules/report.smk"
+for rule_file in study.rule_files:
+
+    include: rule_file
 
 
 onerror:

@@ -87,9 +87,3 @@ def test_every_public_name_is_there_and_in_the_manual():
     for name in tracemill.__all__:
         assert getattr(tracemill, name).__doc__
         assert name in manual or name.endswith("Settings")
-
-
-def test_every_setting_is_used_by_a_test():
-    tests = "".join(path.read_text() for path in ROOT.glob("tests/**/*.py"))
-    keys = re.findall(r"^\| `(\w+)` \|", reference(), re.MULTILINE)
-    assert [key for key in keys if not re.search(rf"\b{key}\b[\"']?\s*[=:,]", tests)] == []

@@ -4,9 +4,6 @@
 force-use-threads: true
 scheduler: greedy
 
-# Tracemill's keys decide what is out of date, and reach Snakemake as the date of one input.
-rerun-triggers: [mtime]
-
 keep-going: true
 rerun-incomplete: true
 

@@ -60,13 +60,13 @@ def test_the_generic_profile_submits_a_session_as_one_script(tmp_path):
 
 
 def test_requests_follow_a_sessions_size_and_grow_on_a_retry():
-    small, large = (size_of(all_steps()["spikes"], facts, Settings()) for facts in (EEG, PROBE))
+    small, large = (size_of(all_steps()["sorting"], info, Settings()) for info in (EEG, PROBE))
     assert (small.threads, small.heavy, large.heavy) == (1, False, True)
     assert large.threads > 1
     assert large.memory_mb > 3 * small.memory_mb
     assert large.minutes > 10 * small.minutes
-    study = Study(None, {"a": PlannedSession("a", [], Settings(), [], facts=PROBE)})
-    for request in (study.memory_mb("spikes"), study.minutes("spikes")):
+    study = Study(None, {"a": PlannedSession("a", [], Settings(), [], info=PROBE)})
+    for request in study.resources("sorting").values():
         assert request({"session": "a"}, 2) == 2 * request({"session": "a"}, 1)
 
 

@@ -24,6 +24,7 @@ DIMENSIONS = {
         "ica_mixing": ("channel", "ic"),
         "ica_unmixing": ("ic", "channel"),
     },
+    "sorting": {"spike_time": ("spike",), "spike_unit": ("spike",)},
     "spikes": {
         "spike_time": ("spike",),
         "spike_unit": ("spike",),

@@ -4,13 +4,11 @@ import contextlib
 import os
 import random
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from studies import (
-    ROOT,
+    artifact,
     assert_same_results,
     due,
     run,
@@ -30,7 +28,8 @@ SESSION = "rat1_day1"
 SPECTRAL = {"spectra", "scalogram", "entropy"}
 LATE = {"features", "classify", "report"}
 AFTER_EVENTS = {"events", "encoding"} | SPECTRAL | LATE
-EVERY_STEP = AFTER_EVENTS | {"signal", "components", "spikes"}
+AFTER_SORTING = {"spikes", "encoding"} | LATE
+EVERY_STEP = AFTER_EVENTS | {"signal", "components", "sorting", "spikes"}
 
 
 @pytest.fixture
@@ -67,9 +66,11 @@ def test_moving_reordering_reformatting_and_touching_run_nothing(study):
         ("encoding: {before_s: 0.25}", {"encoding", "report"}),
         ("entropy: {window_s: 0.5}", {"entropy"} | LATE),
         ("classify: {trial_s: [0, 1]}", LATE),
-        ("preprocess: {highpass_hz: 1}", EVERY_STEP - {"events", "spikes"}),
+        ("preprocess: {highpass_hz: 1}", EVERY_STEP - {"events", "sorting", "spikes"}),
         ("preprocess: {bad_channels: [ch0]}", EVERY_STEP - {"events"}),
-        ("components: {remove: [mains]}", EVERY_STEP - {"events", "spikes", "signal"}),
+        ("components: {remove: [mains]}", EVERY_STEP - {"events", "sorting", "spikes", "signal"}),
+        ("spikes: {refractory_ms: 3}", AFTER_SORTING),
+        ("spikes: {threshold_sd: 6}", {"sorting"} | AFTER_SORTING),
     ],
 )
 def test_a_setting_makes_due_only_what_depends_on_it(study, config, steps):
@@ -138,23 +139,40 @@ def test_check_names_the_setting_that_changed(study):
     )
 
 
-def test_changed_code_makes_due_only_the_steps_that_use_it(study, tmp_path):
-    install = tmp_path / "install"
-    for folder in ("src", "scripts"):
-        ignore = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(ROOT / folder, install / folder, ignore=ignore)
+def test_changed_code_makes_due_only_the_steps_that_run_it(study, checkout):
+    def due_after(*modules, session=SESSION):
+        checkout.edit(*modules)
+        return set(checkout.evaluate(study, session, "due_steps(jobs)"))
 
-    def due_there():
-        code = f"import studies; print(*studies.due('.').get('{SESSION}', ()))"
-        paths = os.pathsep.join([str(install / "src"), str(ROOT / "tests/support")])
-        environment = os.environ | {"PYTHONPATH": paths}
-        listed = subprocess.check_output([sys.executable, "-c", code], cwd=study, env=environment)
-        return set(listed.decode().split())
+    package = checkout.folder / "src/tracemill"
+    unused = ("generic/audio.py", "eeg/edf.py", "eeg/via_mne.py", "ephys/spikeglx.py")
+    assert due_after(*(f"io/readers/{name}" for name in unused)) == set()
+    assert "signal" in due_after(session="sounds")
+    assert due_after("responses/compute.py") == {"encoding", "report"}
+    measuring = [*package.glob("spikes/metrics/*.py"), *package.glob("spikes/*_variables.py")]
+    measuring += ["spikes/compute.py", "settings/steps/spikes.py"]
+    assert due_after(*measuring) == AFTER_SORTING
+    assert due_after("io/readers/generic/binary.py") == EVERY_STEP
 
-    assert due_there() == set()
-    with (install / "src/tracemill/responses/compute.py").open("a") as file:
-        file.write("CHANGED = True\n")
-    assert due_there() == {"encoding", "report"}
+
+def test_a_new_limit_measures_the_same_sort_again(study):
+    sorting = study / "results/sessions" / SESSION / "sorting.nc"
+    before, units = sorting.stat().st_mtime_ns, artifact(study, SESSION, "spikes")
+    configure(study, "spikes: {refractory_ms: 10}")
+    run(study, f"results/sessions/{SESSION}/spikes.nc")
+    again = artifact(study, SESSION, "spikes")
+    assert sorting.stat().st_mtime_ns == before
+    assert (again.attrs["refractory_s"], units.attrs["refractory_s"]) == (0.01, 0.002)
+    for dataset in (units, artifact(study, SESSION, "sorting")):
+        np.testing.assert_array_equal(again.spike_unit, dataset.spike_unit)
+        np.testing.assert_array_equal(again.spike_time, dataset.spike_time)
+
+
+def test_results_of_the_first_release_are_due_with_a_reason(study):
+    record = study / "results/sessions" / SESSION / "records/signal.json"
+    edit(record, '"provenance"', '"basis"')
+    edit(record, '"key": "', '"key": "0')
+    assert due(study)[SESSION]["signal"] == "an earlier release of Tracemill made it"
 
 
 def test_only_a_large_file_is_identified_by_its_date(tmp_path, monkeypatch):

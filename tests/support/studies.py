@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -43,6 +45,33 @@ def tracemill(folder, *arguments, succeeds=True, **options):
 
 def run(folder, *arguments, **options):
     return tracemill(folder, "run", *arguments, **options)
+
+
+class Checkout:
+    """A copy of Tracemill's own source, to edit."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        for part in ("src", "scripts", "workflow", "profiles"):
+            shutil.copytree(ROOT / part, folder / part)
+        shutil.copy(ROOT / "Snakefile", folder)
+        self.environment = os.environ | {"PYTHONPATH": str(folder / "src")}
+
+    def edit(self, *modules):
+        for module in modules:
+            with (self.folder / "src/tracemill" / module).open("r+") as file:
+                file.seek(0, os.SEEK_END)
+                file.write("CHANGED = True\n")
+
+    def evaluate(self, study, session, expression):
+        """The value of an expression in `jobs`, the session's as this copy plans them."""
+        code = (
+            "import json; from tracemill.pipeline.plan import make_plan; "
+            "from tracemill.pipeline.provenance.explain import due_steps; "
+            f"jobs = make_plan().sessions[{session!r}].jobs; print(json.dumps({expression}))"
+        )
+        command = [sys.executable, "-c", code]
+        return json.loads(subprocess.check_output(command, cwd=study, env=self.environment))
 
 
 def artifact(folder, session, step):

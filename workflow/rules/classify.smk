@@ -1,6 +1,11 @@
 rule features:
     input:
-        study.inputs("features"),
+        events=rules.events.output,
+        signal=study.optional(rules.signal.output),
+        components=study.optional(rules.components.output),
+        entropy=study.optional(rules.entropy.output),
+        spikes=study.optional(rules.spikes.output),
+        key=study.trigger("features"),
     output:
         "results/sessions/{session}/features.nc",
     log:
@@ -9,15 +14,15 @@ rule features:
         study.group("features")
     threads: study.threads("features")
     resources:
-        mem_mb=study.memory_mb("features"),
-        runtime=study.minutes("features"),
+        **study.resources("features"),
     run:
         study.run("features", wildcards, threads)
 
 
 rule classify:
     input:
-        study.inputs("classify"),
+        features=rules.features.output,
+        key=study.trigger("classify"),
     output:
         "results/sessions/{session}/classify.nc",
     log:
@@ -26,22 +31,21 @@ rule classify:
         study.group("classify")
     threads: study.threads("classify")
     resources:
-        mem_mb=study.memory_mb("classify"),
-        runtime=study.minutes("classify"),
+        **study.resources("classify"),
     run:
         study.run("classify", wildcards, threads)
 
 
 rule pooled:
     input:
-        study.inputs("pooled"),
+        features=study.of_sessions(rules.features.output),
+        key=study.trigger("pooled"),
     output:
         "results/study/classify.nc",
     log:
         "results/study/logs/pooled.log",
     threads: study.threads("pooled")
     resources:
-        mem_mb=study.memory_mb("pooled"),
-        runtime=study.minutes("pooled"),
+        **study.resources("pooled"),
     run:
         study.run("pooled", wildcards, threads)

@@ -1,6 +1,7 @@
 rule report:
     input:
-        study.inputs("report"),
+        results=study.every_result,
+        key=study.trigger("report"),
     output:
         "results/sessions/{session}/report.html",
         "results/sessions/{session}/metrics.json",
@@ -16,15 +17,29 @@ rule report:
         study.group("report")
     threads: study.threads("report")
     resources:
-        mem_mb=study.memory_mb("report"),
-        runtime=study.minutes("report"),
+        **study.resources("report"),
     run:
         study.run("report", wildcards, threads)
 
 
+rule unreadable:
+    """Stands for a session whose files cannot be opened, and leaves its results alone."""
+    output:
+        "results/sessions/{session}/readable",
+    log:
+        "results/sessions/{session}/logs/unreadable.log",
+    localrule: True
+    retries: 0
+    run:
+        study.refuse(wildcards)
+
+
 rule index:
     input:
-        study.inputs("index"),
+        reports=study.of_sessions(rules.report.output),
+        pooled=study.optional(rules.pooled.output),
+        unreadable=study.unreadable(rules.unreadable.output),
+        key=study.trigger("index"),
     output:
         "results/index.html",
         "results/metrics.tsv",

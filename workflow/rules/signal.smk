@@ -1,6 +1,6 @@
 rule signal:
     input:
-        study.inputs("signal"),
+        key=study.trigger("signal"),
     output:
         "results/sessions/{session}/signal.nc",
     log:
@@ -10,15 +10,31 @@ rule signal:
         study.group("signal")
     threads: study.threads("signal")
     resources:
-        mem_mb=study.memory_mb("signal"),
-        runtime=study.minutes("signal"),
+        **study.resources("signal"),
     run:
         study.run("signal", wildcards, threads)
 
 
+rule components:
+    input:
+        signal=rules.signal.output,
+        key=study.trigger("components"),
+    output:
+        "results/sessions/{session}/components.nc",
+    log:
+        "results/sessions/{session}/logs/components.log",
+    group:
+        study.group("components")
+    threads: study.threads("components")
+    resources:
+        **study.resources("components"),
+    run:
+        study.run("components", wildcards, threads)
+
+
 rule events:
     input:
-        study.inputs("events"),
+        key=study.trigger("events"),
     output:
         "results/sessions/{session}/events.nc",
     log:
@@ -27,19 +43,6 @@ rule events:
         study.group("events")
     threads: study.threads("events")
     resources:
-        mem_mb=study.memory_mb("events"),
-        runtime=study.minutes("events"),
+        **study.resources("events"),
     run:
         study.run("events", wildcards, threads)
-
-
-rule unreadable:
-    """Stands for a session whose files cannot be opened, and leaves its results alone."""
-    output:
-        "results/sessions/{session}/readable",
-    log:
-        "results/sessions/{session}/logs/unreadable.log",
-    localrule: True
-    retries: 0
-    run:
-        study.refuse(wildcards)

@@ -1,6 +1,9 @@
 rule spectra:
     input:
-        study.inputs("spectra"),
+        signal=rules.signal.output,
+        components=study.optional(rules.components.output),
+        events=rules.events.output,
+        key=study.trigger("spectra"),
     output:
         "results/sessions/{session}/spectra.nc",
     log:
@@ -9,15 +12,17 @@ rule spectra:
         study.group("spectra")
     threads: study.threads("spectra")
     resources:
-        mem_mb=study.memory_mb("spectra"),
-        runtime=study.minutes("spectra"),
+        **study.resources("spectra"),
     run:
         study.run("spectra", wildcards, threads)
 
 
 rule scalogram:
     input:
-        study.inputs("scalogram"),
+        signal=rules.signal.output,
+        components=study.optional(rules.components.output),
+        events=rules.events.output,
+        key=study.trigger("scalogram"),
     output:
         "results/sessions/{session}/scalogram.nc",
     log:
@@ -26,15 +31,17 @@ rule scalogram:
         study.group("scalogram")
     threads: study.threads("scalogram")
     resources:
-        mem_mb=study.memory_mb("scalogram"),
-        runtime=study.minutes("scalogram"),
+        **study.resources("scalogram"),
     run:
         study.run("scalogram", wildcards, threads)
 
 
 rule entropy:
     input:
-        study.inputs("entropy"),
+        signal=rules.signal.output,
+        components=study.optional(rules.components.output),
+        events=rules.events.output,
+        key=study.trigger("entropy"),
     output:
         "results/sessions/{session}/entropy.nc",
     log:
@@ -43,7 +50,6 @@ rule entropy:
         study.group("entropy")
     threads: study.threads("entropy")
     resources:
-        mem_mb=study.memory_mb("entropy"),
-        runtime=study.minutes("entropy"),
+        **study.resources("entropy"),
     run:
         study.run("entropy", wildcards, threads)

@@ -1,6 +1,24 @@
+rule sorting:
+    input:
+        key=study.trigger("sorting"),
+    output:
+        "results/sessions/{session}/sorting.nc",
+    log:
+        "results/sessions/{session}/logs/sorting.log",
+    priority: 1
+    group:
+        study.group("sorting")
+    threads: study.threads("sorting")
+    resources:
+        **study.resources("sorting"),
+    run:
+        study.run("sorting", wildcards, threads)
+
+
 rule spikes:
     input:
-        study.inputs("spikes"),
+        sorting=rules.sorting.output,
+        key=study.trigger("spikes"),
     output:
         "results/sessions/{session}/spikes.nc",
     log:
@@ -10,24 +28,6 @@ rule spikes:
         study.group("spikes")
     threads: study.threads("spikes")
     resources:
-        mem_mb=study.memory_mb("spikes"),
-        runtime=study.minutes("spikes"),
+        **study.resources("spikes"),
     run:
         study.run("spikes", wildcards, threads)
-
-
-rule encoding:
-    input:
-        study.inputs("encoding"),
-    output:
-        "results/sessions/{session}/encoding.nc",
-    log:
-        "results/sessions/{session}/logs/encoding.log",
-    group:
-        study.group("encoding")
-    threads: study.threads("encoding")
-    resources:
-        mem_mb=study.memory_mb("encoding"),
-        runtime=study.minutes("encoding"),
-    run:
-        study.run("encoding", wildcards, threads)

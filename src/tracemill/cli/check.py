@@ -1,4 +1,4 @@
-"""`tracemill check`: each session's facts, the steps that are due, and every problem."""
+"""`tracemill check`: what each session holds, the steps that are due, and every problem."""
 
 import shutil
 from collections import defaultdict
@@ -32,7 +32,7 @@ def check_study() -> bool:
         problems += [f"{name}: {text}" for text in [*session.problems, *found.get("problems", [])]]
         reasons = due_steps(session.jobs)
         due.update(f"{name}/{step}" for step in reasons)
-        needed += disk_bytes(session.facts, session.settings) * ("signal" in reasons)
+        needed += disk_bytes(session.info, session.settings) * ("signal" in reasons)
         _print_block(name, _session_lines(session, found, reasons))
     free = shutil.disk_usage(paths.RESULTS if paths.RESULTS.exists() else ".").free
     if needed > free:
@@ -84,11 +84,11 @@ def _session_lines(
     if session.problems:
         yield "problem", "cannot be read: see below"
         return
-    yield from _fact_lines(session.facts)
+    yield from _header_lines(session.info)
     yield "events", listed(found.get("events", [])) or "none"
     if found.get("labels"):
         yield "labels", listed(found["labels"])
-    yield from (("note", note) for note in session.facts.notes)
+    yield from (("note", note) for note in session.info.notes)
     yield "steps", ", ".join(session.jobs)
     yield from (("skipped", line) for line in _by_reason(session.skipped))
     if len(reasons) == len(session.jobs) and len(set(reasons.values())) == 1:
@@ -96,16 +96,16 @@ def _session_lines(
     yield from _due_lines(reasons)
 
 
-def _fact_lines(facts: SessionInfo) -> Iterator[tuple[str, str]]:
-    yield "format", facts.format + f", kind {facts.kind}" * bool(facts.kind)
-    if facts.n_channels:
-        roles = ", ".join(f"{count} {role}" for role, count in facts.roles.items())
-        yield "channels", f"{roles or facts.n_channels}; {facts.rate_hz:.8g} Hz; unit {facts.unit}"
-    if facts.has_trace:
-        segments = f"{facts.n_segments:,} segment{'s' * (facts.n_segments != 1)}"
-        gaps = f"{facts.n_gaps} gap{'s' * (facts.n_gaps != 1)}"
-        longest = f", the longest {facts.longest_gap_s:.6g} s" * bool(facts.n_gaps)
-        yield "duration", f"{facts.duration_s:.6g} s in {segments}; {gaps}{longest}"
+def _header_lines(info: SessionInfo) -> Iterator[tuple[str, str]]:
+    yield "format", info.format + f", kind {info.kind}" * bool(info.kind)
+    if info.n_channels:
+        roles = ", ".join(f"{count} {role}" for role, count in info.roles.items())
+        yield "channels", f"{roles or info.n_channels}; {info.rate_hz:.8g} Hz; unit {info.unit}"
+    if info.has_trace:
+        segments = f"{info.n_segments:,} segment{'s' * (info.n_segments != 1)}"
+        gaps = f"{info.n_gaps} gap{'s' * (info.n_gaps != 1)}"
+        longest = f", the longest {info.longest_gap_s:.6g} s" * bool(info.n_gaps)
+        yield "duration", f"{info.duration_s:.6g} s in {segments}; {gaps}{longest}"
 
 
 def _due_lines(reasons: dict[str, str]) -> list[tuple[str, str]]:

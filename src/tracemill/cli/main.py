@@ -56,7 +56,7 @@ def init(raw_dir: Annotated[Path, typer.Argument(help="The folder of recordings.
 
 @app.command()
 def check() -> None:
-    """Show each session's facts, the steps that are due and why, and every problem."""
+    """Show what each session holds, the steps that are due and why, and every problem."""
     from tracemill.cli.check import check_study
 
     with plain_errors():

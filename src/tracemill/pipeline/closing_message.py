@@ -22,7 +22,7 @@ def closing_message(plan: Plan, failures: dict[str, dict[str, Any]]) -> str:
             "cannot be read" if failure["step"] == "unreadable" else f"failed at {failure['step']}"
         )
         lines += _described(f"{name} {step}", failure["cause"], paths.RESULTS / failure["log"])
-    for step in (name for name, declared in all_steps().items() if declared.scope == "study"):
+    for step in (name for name, declared in all_steps().items() if declared.rule.study_wide):
         if cause := read_record(None, step).get("failure"):
             lines += _described(f"The study's {step} step failed", cause, paths.log_of(None, step))
     if paths.INDEX.exists():

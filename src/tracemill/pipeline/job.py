@@ -1,17 +1,18 @@
 """One step of one session, as planning hands it to a script."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tracemill.errors import NotApplicable
 from tracemill.pipeline.provenance.hashing import digest
+from tracemill.pipeline.provenance.input_hash import rows_showing
 from tracemill.pipeline.step import all_steps
+from tracemill.settings.base import Undeclared
 from tracemill.settings.config import Settings
 from tracemill.settings.sheet import Row
-from tracemill.study import paths
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -26,6 +27,7 @@ class Provenance:
     libraries: dict[str, str]
     sheet: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
+    derived: str = ""
     after: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     failures: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -37,10 +39,12 @@ class Job:
 
     step: str
     session: str | None
-    basis: Provenance
+    provenance: Provenance
     settings: Settings
     rows: list[Row] = field(default_factory=list)
+    topics: tuple[str, ...] = ()
     inputs: dict[str, Path] = field(default_factory=dict)
+    derived: Any = None
     threads: int = 1
 
     @cached_property
@@ -49,12 +53,20 @@ class Job:
 
         Files count by content and order, never by name. Named bands count in their order.
         """
-        files, settings = list(self.basis.files.values()), json.dumps(self.basis.settings)
-        return digest(vars(self.basis) | {"files": files, "settings": settings})
+        files, settings = list(self.provenance.files.values()), json.dumps(self.provenance.settings)
+        return digest(vars(self.provenance) | {"files": files, "settings": settings})
 
     @cached_property
     def outputs(self) -> list[Path]:
         return outputs_of(self.session, self.step)
+
+    def restricted(self) -> "Job":
+        """The job as its script gets it, with only the settings and columns that are in its key."""
+        return replace(
+            self,
+            settings=self.settings.only(self.provenance.settings),
+            rows=rows_showing(self.rows, self.topics),
+        )
 
     def open(self, name: str) -> "xr.Dataset | None":
         """An earlier step's artifact, or None if that step does not apply."""
@@ -67,6 +79,8 @@ class Job:
         """An earlier step's artifact. If that step was skipped, so is this one, for its reason."""
         from tracemill.io.results.netcdf import open_artifact
 
+        if (step := name.rpartition("/")[2]) not in all_steps()[self.step].rule.inputs:
+            raise Undeclared(f"`{step}` is no input of the rule. Add `rules.{step}.output` to it.")
         if name not in self.inputs:
             raise NotApplicable(f"The `{name}` step does not apply to this session.")
         dataset = open_artifact(self.inputs[name], indexed=name != "signal")
@@ -76,6 +90,4 @@ class Job:
 
 
 def outputs_of(session: str | None, step: str) -> list[Path]:
-    declared = all_steps()[step]
-    folder = paths.RESULTS if declared.scope == "study" else paths.folder_of(session)
-    return [folder / name for name in declared.outputs or [f"{step}.nc"]]
+    return [Path(path.format(session=session)) for path in all_steps()[step].rule.outputs]

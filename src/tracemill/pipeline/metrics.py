@@ -23,7 +23,7 @@ def gather_metrics(session: str, finished: Iterable[str], skipped: Mapping[str, 
 
 def metrics_before(job: Job) -> Metrics:
     """Those of every step that the session's last job reads."""
-    return gather_metrics(str(job.session), job.inputs, job.basis.skipped)
+    return gather_metrics(str(job.session), job.inputs, job.provenance.skipped)
 
 
 def skipped_steps(metrics: Metrics) -> dict[str, str]:
@@ -35,22 +35,24 @@ def skipped_steps(metrics: Metrics) -> dict[str, str]:
 def publish_metrics(index: Job) -> tuple[dict[str, Metrics], Metrics]:
     """Bring every `metrics.json` up to date. Returns the sessions', and the pooled step's."""
     sessions = {}
-    for name, failure in index.basis.failures.items():
+    for name, failure in index.provenance.failures.items():
         known = gather_metrics(name, failure["finished"], {})
         described = {key: value for key, value in failure.items() if key != "finished"}
         sessions[name] = known | {"status": "failed", "failure": described}
     for name, _, step in (read.rpartition("/") for read in index.inputs):
         if name:
             paths.log_of(name, "unreadable").unlink(missing_ok=True)
-            basis = read_record(name, step)["basis"]
-            sessions[name] = gather_metrics(name, [*basis["after"], step], basis["skipped"])
+            provenance = read_record(name, step)["provenance"]
+            sessions[name] = gather_metrics(
+                name, [*provenance["after"], step], provenance["skipped"]
+            )
     for name, metrics in sessions.items():
         write_metrics(name, metrics)
     record = read_record(None, "pooled")
     finished = "pooled" in index.inputs
     cause = record.get("failure", "It waits for sessions that have not finished.")
     pooled = record["metrics"] if finished else {"skipped": cause}
-    status = "ok" if finished and not index.basis.failures else "failed"
+    status = "ok" if finished and not index.provenance.failures else "failed"
     write_metrics(None, {"status": status, "classify": pooled})
     return sessions, pooled
 

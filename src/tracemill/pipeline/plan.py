@@ -9,18 +9,23 @@ from tracemill.errors import InputError
 from tracemill.messages import suggestion
 from tracemill.pipeline.demo_data import ensure_demo
 from tracemill.pipeline.job import Job, Provenance
-from tracemill.pipeline.provenance.code_hash import Code, code_of, files_of
+from tracemill.pipeline.provenance.code_hash import Code, code_of, files_of, reader_files
 from tracemill.pipeline.provenance.hash_cache import Cache
 from tracemill.pipeline.provenance.hashing import digest
-from tracemill.pipeline.provenance.input_hash import InputIdentity, identify
-from tracemill.pipeline.step import CLEANING, EVERYTHING, Step, all_steps, script_of
+from tracemill.pipeline.provenance.input_hash import InputIdentity, identify, topics_read
+from tracemill.pipeline.step import all_steps, scripts
 from tracemill.pipeline.workers import forkserver
 from tracemill.settings.config import Settings
-from tracemill.settings.sheet import Row, Topic
+from tracemill.settings.sheet import Row
 from tracemill.study import paths
 from tracemill.study.load_config import load_config
 from tracemill.study.load_sheet import Listing, read_sheet
 from tracemill.study.session_info import SessionInfo
+
+HEADERS = "tracemill.study.read_headers:read_info"
+
+CodeOf = Callable[[str, frozenset[str]], Code]
+"""The code of a step that uses these readers."""
 
 
 @dataclass
@@ -31,17 +36,21 @@ class PlannedSession:
     rows: list[Row]
     settings: Settings
     problems: list[str]
-    sources: dict[Topic, InputIdentity] = field(default_factory=dict)
-    facts: SessionInfo = field(default_factory=lambda: SessionInfo("unknown"))
+    sources: dict[str, InputIdentity] = field(default_factory=dict)
+    info: SessionInfo = field(default_factory=lambda: SessionInfo("unknown"))
     jobs: dict[str, Job] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
 
+    def offers(self, step: str) -> bool:
+        """Whether a rule that names this step's result as optional gets it."""
+        return step in self.jobs and all_steps()[step].read_if(self.settings)
 
-@dataclass
+
 class Plan:
-    settings: Settings
-    sessions: dict[str, PlannedSession]
-    code: dict[str, Code]
+    def __init__(
+        self, settings: Settings, sessions: dict[str, PlannedSession], code: CodeOf
+    ) -> None:
+        self.settings, self.sessions, self._code = settings, sessions, code
 
     @property
     def readable(self) -> list[PlannedSession]:
@@ -51,40 +60,61 @@ class Plan:
         """The study-wide jobs over the `usable` results. With none, only the index is made."""
         jobs: dict[str, Job] = {}
         for name, step in all_steps().items():
-            if step.scope == "study":
-                earlier = {read: jobs[read] for read in step.reads if read in jobs}
+            if step.rule.study_wide:
+                earlier = {read: jobs[read] for read in step.rule.inputs if read in jobs}
                 for session in self.readable:
-                    for read in session.jobs.keys() & step.reads:
+                    for read in filter(session.jobs.__contains__, step.rule.inputs):
                         earlier[f"{session.name}/{read}"] = session.jobs[read]
                 earlier = {read: job for read, job in earlier.items() if usable(job)}
                 if earlier or name == "index":
-                    jobs[name] = self.job(name, None, _flat(self.settings), earlier)
+                    jobs[name] = self._job(name, None, _flat(self.settings), earlier)
         return jobs
 
-    def job(
+    def add_jobs(self, session: PlannedSession, values: dict[str, Any]) -> None:
+        """A step is skipped for its own reason, or for that of an input which it requires."""
+        steps = all_steps()
+        for name, step in steps.items():
+            if step.rule.study_wide:
+                continue
+            lacking = (session.skipped.get(read) for read, must in step.rule.inputs.items() if must)
+            if reason := next(filter(None, lacking), None) or step.skip(session.info):
+                session.skipped[name] = reason
+                continue
+            earlier = {
+                read: session.jobs[read]
+                for read, must in step.rule.inputs.items()
+                if (read in session.jobs if must or step.rule.reads_all else session.offers(read))
+            }
+            session.jobs[name] = self._job(name, session, values, earlier)
+
+    def _job(
         self,
         name: str,
         session: PlannedSession | None,
         values: dict[str, Any],
         earlier: dict[str, Job],
     ) -> Job:
-        step, code = all_steps()[name], self.code[name]
-        sources = [session.sources[topic] for topic in step.sheet] if session else []
-        basis = Provenance(
+        step = all_steps()[name]
+        session = session or PlannedSession("", [], self.settings, [])
+        topics = topics_read(step.sheet, session.rows, session.info.has_trace)
+        sources = [session.sources[topic] for topic in topics]
+        readers = (reader for topic in topics for reader in session.info.readers.get(topic, ()))
+        code, derived = self._code(name, frozenset(readers)), session.info.derived.get(name)
+        provenance = Provenance(
             {key: values[key] for key in _keys_under(step.settings, tuple(values))},
             code.source,
             code.libraries,
             {column: value for source in sources for column, value in source.columns.items()},
             {path: value for source in sources for path, value in source.files.items()},
+            digest(derived) if step.derived else "",
             {read: job.key for read, job in earlier.items()},
         )
-        if session and EVERYTHING in step.reads:
-            basis.sheet["session"] = session.name
-            basis.skipped.update(session.skipped)
+        if step.rule.reads_all:
+            provenance.sheet["session"] = session.name
+            provenance.skipped.update(session.skipped)
         inputs = {read: job.outputs[0] for read, job in earlier.items()}
-        if session is None:
-            return Job(name, None, basis, self.settings, inputs=inputs)
-        return Job(name, session.name, basis, session.settings, session.rows, inputs)
+        owner = session.name or None
+        return Job(name, owner, provenance, session.settings, session.rows, topics, inputs, derived)
 
 
 def make_plan(changes: Mapping[str, Any] | None = None) -> Plan:
@@ -107,20 +137,27 @@ def make_plan(changes: Mapping[str, Any] | None = None) -> Plan:
         )
         for name, listing in listings.items()
     }
-    saving = files_of("tracemill.io.results.netcdf")
-    code = {name: code_of([script_of(name), *saving], files, imports) for name in all_steps()}
+
+    @cache
+    def code(step: str, readers: frozenset[str]) -> Code:
+        own = [scripts()[step], *files_of("tracemill.io.results.netcdf")]
+        used = [path for reader in readers for path in files_of(reader)]
+        return code_of(own, files, imports, skip=reader_files()) + code_of(used, files, imports)
+
     plan = Plan(shared, sessions, code)
     for session in plan.readable:
         try:
             session.sources = identify(session.rows, files)
         except InputError as error:
             session.problems.extend(str(error).splitlines())
-    _add_facts(plan.readable, code_of(files_of("tracemill.study.read_headers"), files, imports))
-    files.save()
-    imports.save()
+    _add_info(plan.readable, files, imports)
     shared_values = _flat(shared)
     for session in plan.readable:
-        _add_jobs(plan, session, shared_values if session.settings is shared else None)
+        plan.add_jobs(
+            session, shared_values if session.settings is shared else _flat(session.settings)
+        )
+    files.save()
+    imports.save()
     return plan
 
 
@@ -131,47 +168,32 @@ def _stray(name: str, sessions: Iterable[str]) -> str:
     )
 
 
-def _add_facts(sessions: list[PlannedSession], readers: Code) -> None:
+def _add_info(sessions: list[PlannedSession], files: Cache, imports: Cache) -> None:
     """Read the headers that the cache does not know, a few sessions at a time."""
-    known = Cache("facts")
+    known = Cache("headers")
+    derived = {name: step.derived for name, step in all_steps().items() if step.derived}
+    functions = [HEADERS, *(item.function for item in derived.values())]
+    entries = [path for function in functions for path in files_of(function.partition(":")[0])]
+    code = digest([vars(code_of([*entries, *reader_files()], files, imports)), derived])
+    sections = {"channels", *(name for item in derived.values() for name in item.sections)}
 
     def add(session: PlannedSession) -> None:
-        listed_spikes = sorted(session.sources["spikes"].columns)
-        channels = session.settings.channels
-        identity = [vars(session.sources["trace"]), listed_spikes, channels.model_dump_json()]
-        version = digest([identity, vars(readers)])
-        if (facts := known.get(session.name, version)) is None:
+        sources = {topic: vars(source) for topic, source in session.sources.items()}
+        version = digest([sources, session.settings.model_dump_json(include=sections), code])
+        if (info := known.get(session.name, version)) is None:
+            named = {topic: list(source.files) for topic, source in session.sources.items()}
             try:
-                facts = vars(
-                    forkserver.call(
-                        "tracemill.study.read_headers:read_facts", session.rows, channels
-                    )
+                info = vars(
+                    forkserver.call(HEADERS, session.rows, session.settings, named, derived)
                 )
             except forkserver.WorkerFailed as failure:
                 session.problems.extend(str(failure).splitlines())
                 return
-            known.put(session.name, version, facts)
-        session.facts = SessionInfo(**facts)
+            known.put(session.name, version, info)
+        session.info = SessionInfo(**info)
 
     forkserver.map_threads(add, sessions)
     known.save()
-
-
-def _add_jobs(plan: Plan, session: PlannedSession, values: dict[str, Any] | None) -> None:
-    values = values or _flat(session.settings)
-    for name, step in all_steps().items():
-        if step.scope == "session":
-            if reason := step.skip(session.facts):
-                session.skipped[name] = reason
-            else:
-                session.jobs[name] = plan.job(name, session, values, _earlier(step, session))
-
-
-def _earlier(step: Step, session: PlannedSession) -> dict[str, Job]:
-    reads = set(step.reads)
-    if CLEANING in reads and session.settings.components.remove:
-        reads.add("components")
-    return {name: job for name, job in session.jobs.items() if name in reads or EVERYTHING in reads}
 
 
 def _flat(settings: Settings) -> dict[str, Any]:
@@ -187,4 +209,6 @@ def _flat(settings: Settings) -> dict[str, Any]:
 
 @cache
 def _keys_under(wanted: tuple[str, ...], keys: tuple[str, ...]) -> list[str]:
+    if unknown := set(wanted) - {*keys, *(key.partition(".")[0] for key in keys)}:
+        raise LookupError(f"A step declares `{min(unknown)}`, which is no setting.")
     return [key for key in keys if key in wanted or key.partition(".")[0] in wanted]

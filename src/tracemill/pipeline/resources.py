@@ -1,4 +1,4 @@
-"""Threads, memory, run time and disk space, estimated from a session's facts."""
+"""Threads, memory, run time and disk space, estimated from a session's headers."""
 
 import math
 from dataclasses import dataclass
@@ -31,29 +31,29 @@ class Size:
     heavy: bool
 
 
-def size_of(step: Step, facts: SessionInfo, settings: Settings, alone: bool = False) -> Size:
+def size_of(step: Step, info: SessionInfo, settings: Settings, alone: bool = False) -> Size:
     """`alone` says that no other session is due, so that cores would otherwise stand idle."""
-    raw = facts.n_samples * facts.n_channels
-    values = raw if step.passes_over == "raw" else stored_values(facts, settings)
+    raw = info.n_samples * info.n_channels
+    values = raw if step.cost_model == "raw" else stored_values(info, settings)
     threads = min(max(math.ceil(values / VALUES_A_THREAD), 1), MAX_THREADS)
-    if step.passes_over == "figures":
+    if step.cost_model == "figures":
         threads = FIGURE_THREADS if alone else 1
     return Size(
         threads,
-        math.ceil(BASE_MB + THREAD_MB * threads + step.memory_mb(facts)),
+        math.ceil(BASE_MB + THREAD_MB * threads + step.memory_mb(info)),
         math.ceil(BASE_MINUTES + values / VALUES_A_MINUTE),
         values > HEAVY_VALUES,
     )
 
 
-def stored_values(facts: SessionInfo, settings: Settings) -> float:
+def stored_values(info: SessionInfo, settings: Settings) -> float:
     """About how many values `signal.nc` will hold."""
-    default_hz = facts.rate_hz if facts.kind == "generic" else FIELD_RATE_HZ
-    rate_hz = min(settings.preprocess.rate_hz or default_hz, facts.rate_hz)
-    return facts.duration_s * rate_hz * facts.n_channels
+    default_hz = info.rate_hz if info.kind == "generic" else FIELD_RATE_HZ
+    rate_hz = min(settings.preprocess.rate_hz or default_hz, info.rate_hz)
+    return info.duration_s * rate_hz * info.n_channels
 
 
-def disk_bytes(facts: SessionInfo, settings: Settings) -> float:
+def disk_bytes(info: SessionInfo, settings: Settings) -> float:
     """The signal with its time axis, and an allowance for the bounded artifacts and the report."""
-    samples = stored_values(facts, settings) / max(facts.n_channels, 1)
-    return samples * (4.2 * facts.n_channels + 12) + (6 + 0.3 * facts.n_channels) * 1e6
+    samples = stored_values(info, settings) / max(info.n_channels, 1)
+    return samples * (4.2 * info.n_channels + 12) + (6 + 0.3 * info.n_channels) * 1e6

@@ -58,6 +58,6 @@ def summarise(plan: Plan) -> None:
                 with contextlib.suppress(forkserver.WorkerFailed):  # the index gives the cause
                     run_job(job)
     index = plan.study_jobs(usable)["index"]
-    index.basis.failures.update(failures)
+    index.provenance.failures.update(failures)
     if not is_current(index):
         run_job(index)

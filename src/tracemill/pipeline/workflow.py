@@ -4,23 +4,24 @@ import atexit
 import gc
 import pickle
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
+from snakemake.io import ancient
 from snakemake_interface_common.exceptions import WorkflowError
 
 from tracemill.errors import InputError
 from tracemill.io.results.atomic import replacing
+from tracemill.pipeline import snakemake_internals as internals
 from tracemill.pipeline.closing_message import closing_message
 from tracemill.pipeline.job import Job
 from tracemill.pipeline.plan import Plan, PlannedSession, make_plan
-from tracemill.pipeline.provenance.mtime_trigger import Stamp, align_dates
+from tracemill.pipeline.provenance.mtime_trigger import STAMP, Stamp, align_dates
 from tracemill.pipeline.provenance.records import is_current
 from tracemill.pipeline.resources import Size, size_of
 from tracemill.pipeline.status import failures_in, run_job, summarise
-from tracemill.pipeline.step import all_steps
+from tracemill.pipeline.step import all_steps, rule_files
 from tracemill.pipeline.workers import forkserver
 from tracemill.pipeline.workers.locks import hold_study
 from tracemill.pipeline.workers.preload import preload_steps
@@ -30,11 +31,13 @@ from tracemill.study.session_info import SessionInfo
 HANDOVER = paths.SCRATCH / "plan"
 """Submitted jobs take the plan from here, so a config that is edited meanwhile changes nothing."""
 
+Input = Callable[[Any], list[str]]
+
 
 def open_study(workflow: Any, config: Mapping[str, Any]) -> "Study":
     """Plan the study in the working folder, or in a submitted job take up the plan."""
     preload_steps()
-    if not workflow.is_main_process:
+    if internals.is_submitted(workflow):
         return Study(workflow, pickle.loads(HANDOVER.read_bytes()))
     # Planning and the DAG make many objects that all live on, and collecting them finds nothing.
     gc.set_threshold(1_000_000)
@@ -45,6 +48,10 @@ def open_study(workflow: Any, config: Mapping[str, Any]) -> "Study":
         raise SystemExit(2) from None
 
 
+def _step_of(output: Sequence[str]) -> str:
+    return next(name for name, step in all_steps().items() if step.rule.outputs[0] == output[0])
+
+
 class Study:
     """Answers each rule's questions. The study-wide jobs are those of the session None."""
 
@@ -52,23 +59,48 @@ class Study:
         self._workflow = workflow
         self._sessions = sessions
         self._alone = False
+        self.rule_files = [str(path) for path in rule_files()]
 
     def session(self, name: str | None) -> PlannedSession:
         if name not in self._sessions:
             raise WorkflowError(f"{paths.SHEET} has no session '{name}'.")
         return self._sessions[name]
 
-    def inputs(self, step: str) -> Callable[[Any], list[str]]:
-        return lambda wildcards: self._inputs(self._job(step, wildcards))
+    def optional(self, output: Sequence[str]) -> Input:
+        """Another rule's result, in the sessions that have it."""
+        step = _step_of(output)
+
+        def result(wildcards: Any) -> list[str]:
+            session = self.session(wildcards.get("session"))
+            return [str(session.jobs[step].outputs[0])] if session.offers(step) else []
+
+        return result
+
+    def of_sessions(self, output: Sequence[str]) -> list[str]:
+        """Another rule's result, of every session that has it."""
+        return [output[0].format(session=name) for name in self.sessions_with(_step_of(output))]
+
+    def every_result(self, wildcards: Any) -> list[str]:
+        return [str(path) for path in self._job("report", wildcards).inputs.values()]
+
+    def unreadable(self, output: Sequence[str]) -> list[str]:
+        """This output for each session that cannot be read."""
+        broken = (name for name, session in self._sessions.items() if session.problems)
+        return [output[0].format(session=name) for name in broken]
+
+    def trigger(self, step: str) -> Input:
+        """An input that makes Snakemake run the step exactly if its key has changed."""
+        return lambda wildcards: self._trigger(self._job(step, wildcards))
 
     def threads(self, step: str) -> Callable[[Any], int]:
         return lambda wildcards: self._size(step, wildcards).threads
 
-    def memory_mb(self, step: str) -> Callable[[Any, int], int]:
-        return lambda wildcards, attempt: self._size(step, wildcards).memory_mb * 2 ** (attempt - 1)
-
-    def minutes(self, step: str) -> Callable[[Any, int], int]:
-        return lambda wildcards, attempt: self._size(step, wildcards).minutes * 2 ** (attempt - 1)
+    def resources(self, step: str) -> dict[str, Callable[[Any, int], int]]:
+        """Memory and run time, which double at each attempt."""
+        return {
+            "mem_mb": lambda at, attempt: self._size(step, at).memory_mb * 2 ** (attempt - 1),
+            "runtime": lambda at, attempt: self._size(step, at).minutes * 2 ** (attempt - 1),
+        }
 
     def group(self, step: str) -> Callable[[Any], str | None]:
         """On a cluster, a session's light steps share one submission."""
@@ -98,11 +130,9 @@ class Study:
     def summarise(self) -> None:
         """Only the run that planned the study sums it up."""
 
-    def _inputs(self, job: Job) -> list[str]:
-        # Inside a shared submission no profile applies, and each step would start a Snakemake.
-        if self._workflow.remote_exec:
-            self._workflow.execution_settings.use_threads = True
-        return [str(path) for path in job.inputs.values()]
+    def _trigger(self, job: Job) -> list[str]:
+        internals.keep_jobs_in_process(self._workflow)
+        return []
 
     def _job(self, step: str, wildcards: Any) -> Job:
         session = self.session(wildcards.get("session"))
@@ -113,20 +143,20 @@ class Study:
 
     def _size(self, step: str, wildcards: Any) -> Size:
         session = self.session(wildcards.get("session"))
-        return size_of(all_steps()[step], session.facts, session.settings, self._alone)
+        return size_of(all_steps()[step], session.info, session.settings, self._alone)
 
 
 class PlannedStudy(Study):
     """The study as the process that the user started sees it."""
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
-        for_real = not workflow.output_settings.dryrun
+        for_real = not internals.is_dry_run(workflow)
         if for_real:
             hold_study()
         self.plan: Plan = make_plan(config)
         jobs = self.plan.study_jobs()
-        facts = SessionInfo("study", n_segments=len(self.plan.sessions))
-        whole = PlannedSession("the study", [], self.plan.settings, [], facts=facts, jobs=jobs)
+        info = SessionInfo("study", n_segments=len(self.plan.sessions))
+        whole = PlannedSession("the study", [], self.plan.settings, [], info=info, jobs=jobs)
         super().__init__(workflow, dict([*self.plan.sessions.items(), (None, whole)]))
         every_job = [job for session in self._sessions.values() for job in session.jobs.values()]
         self._current = {id(job) for job in every_job if is_current(job)}
@@ -134,6 +164,8 @@ class PlannedStudy(Study):
         self._alone = len(due - {None}) == 1
         self._idle = not due and len(self.plan.readable) == len(self.plan.sessions)
         align_dates(job for job in every_job if id(job) in self._current)
+        if due or not STAMP.exists():
+            self._stamp = Stamp()
         if for_real:
             with replacing(HANDOVER) as partial:
                 partial.write_bytes(pickle.dumps(self._sessions))
@@ -146,22 +178,15 @@ class PlannedStudy(Study):
         except (forkserver.WorkerFailed, forkserver.Interrupted, OSError) as failure:
             print(f"{paths.INDEX} could not be written. {failure}", file=sys.stderr)
 
-    def _inputs(self, job: Job) -> list[str]:
-        inputs = super()._inputs(job)
-        if job.step == "index":
-            broken = [name for name, session in self.plan.sessions.items() if session.problems]
-            inputs += [str(paths.folder_of(name) / "readable") for name in broken]
-        if id(job) not in self._current:
-            self._stamp.outdate(job.outputs)
-            inputs.append(str(self._stamp))
-        return inputs
-
-    @cached_property
-    def _stamp(self) -> Stamp:
-        return Stamp()
+    def _trigger(self, job: Job) -> list[str]:
+        # Always the same input, or Snakemake would take its coming and going for a change.
+        if id(job) in self._current:
+            return [ancient(str(STAMP))]
+        self._stamp.outdate(job.outputs)
+        return [str(STAMP)]
 
     def _close(self) -> None:
-        if self._workflow.executor_plugin is not None and not self._workflow.dryrun:
+        if internals.has_executed(self._workflow):
             failures = {} if self._idle else failures_in(self.plan)
             print(closing_message(self.plan, failures), file=sys.stderr)
         gc.freeze()  # spares the interpreter's last collections, which take half a second

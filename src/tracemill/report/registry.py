@@ -8,30 +8,15 @@ from tracemill.messages import suggestion
 from tracemill.report.elements import Plot, Section
 from tracemill.report.plotting.style import house_style
 from tracemill.report.render_figures import FigureJob
-from tracemill.report.sections import (
-    classify,
-    components,
-    encoding,
-    entropy,
-    events,
-    features,
-    scalogram,
-    signal,
-    spectra,
-    spikes,
-)
+from tracemill.settings.base import modules_in
 
-SECTIONS: tuple[Section, ...] = (
-    signal.SECTION,
-    events.SECTION,
-    spectra.SECTION,
-    scalogram.SECTION,
-    entropy.SECTION,
-    components.SECTION,
-    spikes.SECTION,
-    encoding.SECTION,
-    features.SECTION,
-    classify.SECTION,
+SECTIONS: list[Section] = sorted(
+    (
+        module.SECTION
+        for module in modules_in("tracemill.report.sections")
+        if hasattr(module, "SECTION")
+    ),
+    key=lambda section: section.order,
 )
 
 

@@ -96,6 +96,6 @@ def _settings_used(artifacts: Mapping[str, xr.Dataset]) -> dict[str, Any]:
 
 def _data_files(folder: Path, artifacts: Mapping[str, xr.Dataset]) -> Iterator[tuple[str, str]]:
     """The name of each artifact that lies beside the page, and what it holds."""
-    for step in (section.step for section in SECTIONS):
-        if step in artifacts and (folder / f"{step}.nc").exists():
+    for step in artifacts:
+        if (folder / f"{step}.nc").exists():
             yield f"{step}.nc", pluralize(len(artifacts[step].data_vars), "variable")

@@ -1,9 +1,11 @@
 """The base of every model: strict about names and ranges, tolerant of how people type."""
 
 import re
-from collections.abc import Iterator
-from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from collections.abc import Collection, Iterator
+from importlib import import_module
+from pkgutil import walk_packages
+from types import ModuleType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -11,6 +13,10 @@ from tracemill.messages import suggestion
 
 DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
 THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+class Undeclared(Exception):
+    """A step read what it did not declare. No AttributeError, which a default could swallow."""
 
 
 class SettingsModel(BaseModel):
@@ -45,6 +51,32 @@ class SettingsModel(BaseModel):
         if problems:
             raise ValueError(" Also ".join(problems))
         return values
+
+    def only(self, keys: Collection[str]) -> Self:
+        """A copy in which reading any but these keys raises. `a.b` is a key of the section `a`."""
+        view = self.model_copy()
+        for name, value in self:
+            if inner := [key.partition(".")[2] for key in keys if key.startswith(f"{name}.")]:
+                vars(view)[name] = value.only(inner)
+            elif name not in keys:
+                del vars(view)[name]
+        return view
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in type(self).model_fields:
+                raise Undeclared(
+                    f"`{name}` of {type(self).__name__} is not declared by this step, whose result "
+                    "would go stale. Add it to the `settings` or `sheet` of the script's STEP."
+                )
+            return super().__getattr__(name)
+
+
+def modules_in(package: str) -> Iterator[ModuleType]:
+    """Every module under a package, imported, so that no list of steps need be kept."""
+    for found in walk_packages(import_module(package).__path__, f"{package}."):
+        yield import_module(found.name)
 
 
 def explain(error: ValidationError) -> list[str]:

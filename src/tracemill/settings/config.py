@@ -1,42 +1,41 @@
 """The whole of `config/config.yaml`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, create_model
+from pydantic.alias_generators import to_pascal
 
-from tracemill.settings.base import SettingsModel
+from tracemill.settings.base import SettingsModel, modules_in
 from tracemill.settings.channels import ChannelSettings
 from tracemill.settings.epochs import EpochsSettings
 from tracemill.settings.preprocess import PreprocessSettings
-from tracemill.settings.steps.classify import ClassifySettings
-from tracemill.settings.steps.components import ComponentsSettings
-from tracemill.settings.steps.encoding import EncodingSettings
-from tracemill.settings.steps.entropy import EntropySettings
-from tracemill.settings.steps.features import FeaturesSettings
-from tracemill.settings.steps.report import ReportSettings
-from tracemill.settings.steps.scalogram import ScalogramSettings
-from tracemill.settings.steps.spectra import SpectraSettings
-from tracemill.settings.steps.spikes import SpikesSettings
 
 
-class Settings(SettingsModel):
-    """The settings of one session."""
+class SharedSettings(SettingsModel):
+    """What several steps read."""
 
     seed: NonNegativeInt = Field(default=0, lt=2**32)
     """Seeds every random choice, so that a run can be repeated exactly."""
     channels: ChannelSettings = Field(default_factory=ChannelSettings)
     preprocess: PreprocessSettings = Field(default_factory=PreprocessSettings)
     epochs: EpochsSettings = Field(default_factory=EpochsSettings)
-    spectra: SpectraSettings = Field(default_factory=SpectraSettings)
-    scalogram: ScalogramSettings = Field(default_factory=ScalogramSettings)
-    entropy: EntropySettings = Field(default_factory=EntropySettings)
-    components: ComponentsSettings = Field(default_factory=ComponentsSettings)
-    spikes: SpikesSettings = Field(default_factory=SpikesSettings)
-    encoding: EncodingSettings = Field(default_factory=EncodingSettings)
-    features: FeaturesSettings = Field(default_factory=FeaturesSettings)
-    classify: ClassifySettings = Field(default_factory=ClassifySettings)
-    report: ReportSettings = Field(default_factory=ReportSettings)
+
+
+def _step_sections() -> Iterator[tuple[str, Any]]:
+    """`steps/NAME.py` gives the section NAME by its model `NameSettings`, unless one extends it."""
+    for module in list(modules_in("tracemill.settings.steps")):
+        name = module.__name__.rpartition(".")[2]
+        model = getattr(module, f"{to_pascal(name)}Settings", None)
+        if model and not model.__subclasses__():
+            yield name, (model, Field(default_factory=model))
+
+
+WithSteps: Any = create_model("WithSteps", __base__=SharedSettings, **dict(_step_sections()))
+
+
+class Settings(WithSteps):
+    """The settings of one session."""
 
 
 class Config(Settings):

@@ -1,13 +1,28 @@
 """What a session's headers tell: enough to shape and size its jobs."""
 
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from tracemill.settings.vocabulary import Kind
 
 
+class Derived(NamedTuple):
+    """A value that is found while the headers are read.
+
+    `function`, as `module:name`, takes the rows, their Session and the settings, of which it sees
+    the `sections`. It returns lists, dicts, numbers and text.
+    """
+
+    function: str
+    sections: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class SessionInfo:
-    """`n_channels` counts the analysed channels, and `roles` all of them."""
+    """`n_channels` counts the analysed channels, and `roles` all of them.
+
+    `readers` holds the modules that read each topic's files, and `derived` a value by step.
+    """
 
     format: str
     kind: Kind | None = None
@@ -22,6 +37,8 @@ class SessionInfo:
     has_spikes: bool = False
     has_snippets: bool = False
     notes: list[str] = field(default_factory=list)
+    readers: dict[str, list[str]] = field(default_factory=dict)
+    derived: dict[str, Any] = field(default_factory=dict)
 
     @property
     def has_trace(self) -> bool:

@@ -4,7 +4,7 @@ import ast
 import importlib.metadata
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,13 +13,19 @@ from tracemill.pipeline.provenance.hash_cache import Cache
 from tracemill.pipeline.provenance.hashing import digest, file_digest
 from tracemill.study import paths
 
-NOT_FOLLOWED = ("tracemill.pipeline.step", "tracemill.pipeline.job", "tracemill.settings.config")
-"""These describe a job and compute nothing, and through them every step would use every section."""
+NOT_FOLLOWED = (
+    *("tracemill.pipeline.step", "tracemill.pipeline.job", "tracemill.io.export.phy_files"),
+    *("tracemill.settings.config", "tracemill.settings.steps.spikes"),
+)
+"""These compute nothing for any step. Through them, every step would use every section of the
+settings, and a new metric or quality limit would sort again."""
+FORMATS = "tracemill.io.discovery.formats"
+"""It names each reader in a string, to import it when a file needs it."""
 
 DISTRIBUTIONS = {"pywt": "PyWavelets", "sklearn": "scikit-learn", "yaml": "PyYAML", "PIL": "pillow"}
 """Libraries that are installed under another name than they are imported by."""
 
-MODULE_NAME = re.compile(r"tracemill(\.\w+)+")
+MODULE_NAME = re.compile(r'"(tracemill(?:\.\w+)+)"')
 
 
 @dataclass(frozen=True)
@@ -29,15 +35,26 @@ class Code:
     source: str
     libraries: dict[str, str]
 
+    def __add__(self, other: "Code") -> "Code":
+        return Code(digest([self.source, other.source]), self.libraries | other.libraries)
 
-def code_of(entries: Iterable[Path], files: Cache, imports: Cache) -> Code:
-    """Follow the imports of these files through the package."""
+
+@cache
+def reader_files() -> tuple[Path, ...]:
+    named = MODULE_NAME.findall(files_of(FORMATS)[0].read_text("utf-8"))
+    return tuple(path for module in named for path in files_of(module))
+
+
+def code_of(
+    entries: Iterable[Path], files: Cache, imports: Cache, skip: Collection[Path] = ()
+) -> Code:
+    """Follow the imports of these files through the package, as far as the files to `skip`."""
     sources: dict[Path, str] = {}
     libraries: set[str] = set()
     pending = list(entries)
     while pending:
         path = pending.pop()
-        if path in sources:
+        if path in sources or path in skip:
             continue
         sources[path] = file_digest(path, files)
         if path.suffix != ".py":
@@ -55,15 +72,13 @@ def code_of(entries: Iterable[Path], files: Cache, imports: Cache) -> Code:
 
 
 def imported_names(path: Path) -> list[str]:
-    """What a file imports anywhere in it, or names in a string for a later import."""
+    """What a file imports anywhere in it."""
     names: set[str] = set()
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
             names.update(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module:
             names.update([node.module, *(f"{node.module}.{alias.name}" for alias in node.names)])
-        elif isinstance(node, ast.Constant) and MODULE_NAME.fullmatch(str(node.value)):
-            names.add(str(node.value))
     return sorted(names)
 
 

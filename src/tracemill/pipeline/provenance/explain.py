@@ -29,11 +29,16 @@ def _reasons(job: Job, rerun: list[str]) -> Iterator[str]:
     if "failure" in record and record["key"] == job.key:
         yield f"it failed last time: {record['failure']}"
         return
-    old, new = Provenance(**record["basis"]), job.basis
+    if "provenance" not in record:
+        yield "an earlier release of Tracemill made it"
+        return
+    old, new = Provenance(**record["provenance"]), job.provenance
     for name in _changed(old.settings, new.settings):
-        before, now = (json.dumps(basis.settings.get(name)) for basis in (old, new))
+        before, now = (json.dumps(provenance.settings.get(name)) for provenance in (old, new))
         yield f"{name} changed from {before} to {now}"
     yield from _source_reasons(old, new)
+    if old.derived != new.derived:
+        yield "what it derives from the sheet and its files changed"
     if old.source != new.source:
         moved = record["version"] != tracemill.__version__
         versions = f" ({record['version']} to {tracemill.__version__})" * moved

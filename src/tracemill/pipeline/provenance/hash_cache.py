@@ -1,4 +1,4 @@
-"""Small facts that are slow to find, kept between runs. Losing them costs only time."""
+"""Small values that are slow to find, kept between runs. Losing them costs only time."""
 
 import contextlib
 import json

@@ -1,6 +1,7 @@
 """The identity of what a session's rows name: their values, and their files' content."""
 
 import os
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from tracemill.errors import InputError
 from tracemill.io.discovery.file_sets import event_files, phy_folder, sample_files
 from tracemill.pipeline.provenance.hash_cache import Cache
 from tracemill.pipeline.provenance.hashing import digest, file_digest
-from tracemill.settings.sheet import Row, Topic, split_reference
+from tracemill.settings.sheet import Row, split_reference
 from tracemill.study.load_sheet import FEEDS
 
 PHY_RESULTS = ("params.py", "spike_times.npy", "spike_[ct]*s.npy", "cluster_*")
@@ -18,7 +19,7 @@ PHY_RESULTS = ("params.py", "spike_times.npy", "spike_[ct]*s.npy", "cluster_*")
 
 @dataclass
 class InputIdentity:
-    """Digests of the columns that feed one topic, and of the files that they name."""
+    """Digests of the columns of one topic, and of the files that they name."""
 
     columns: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
@@ -29,40 +30,49 @@ class InputIdentity:
         return list(found.values())
 
 
-def identify(rows: list[Row], cache: Cache) -> dict[Topic, InputIdentity]:
+def identify(rows: list[Row], cache: Cache) -> dict[str, InputIdentity]:
     """Raises InputError, naming them all, if files are missing or cannot be read."""
-    sources: dict[Topic, InputIdentity] = {feeds.topic: InputIdentity() for feeds in FEEDS.values()}
+    sources = defaultdict[str, InputIdentity](InputIdentity)
     events, traced = sources["events"], any(row.path for row in rows)
     names: list[Any] = []
     problems = []
-    for column, feeds in FEEDS.items():
+    for column, mark in FEEDS.items():
         values = [getattr(row, column) for row in rows]
         if all(value is None for value in values):
             continue
         for index, value in enumerate(values):
-            if value is None or not feeds.names_file:
+            if value is None or not mark.names_file:
                 continue
             path, variable = split_reference(value)
             try:
                 files = _files(path, column)
                 # With no trace, units are named after their files.
                 named = path.suffix.lower() if traced else path.name
-                values[index] = [named, variable, sources[feeds.topic].add(files, cache)]
+                values[index] = [named, variable, sources[mark.topic].add(files, cache)]
                 if column == "path":
                     names.append(_names(path, files, events, cache, bool(rows[index].label_table)))
             except OSError as error:
                 fix = f"Mend the sheet's `{column}`, or mount the disk."
                 problems.append(f"{error.filename or path}: {error.strerror}. {fix}")
-        sources[feeds.topic].columns[column] = digest(values)
+        sources[mark.topic].columns[column] = digest(values)
     if problems:
         raise InputError("\n".join(dict.fromkeys(problems)))
     events.columns["file names"] = digest(names)
-    # Counts lie in the stimulus's bins, and with no trace the stimulus is the session's clock.
-    counted = "spike_counts" in sources["spikes"].columns
-    for source in [sources["spikes"]] * (counted or not traced) + [events] * (not traced):
-        source.columns |= sources["stimulus"].columns
-        source.files |= sources["stimulus"].files
     return sources
+
+
+def topics_read(declared: tuple[str, ...], rows: list[Row], traced: bool) -> tuple[str, ...]:
+    """Counts lie in the stimulus's bins, and with no trace the stimulus is the session's clock."""
+    counted = "spikes" in declared and any(row.spike_counts for row in rows)
+    return (*declared, "stimulus") if counted or (declared and not traced) else declared
+
+
+def rows_showing(rows: list[Row], topics: tuple[str, ...]) -> list[Row]:
+    """The rows with only the columns of these topics."""
+    shown = {"events", *(column for column, mark in FEEDS.items() if mark.topic in topics)}
+    # A reader looks for a table beside the recording unless the row names one.
+    hidden = {} if "events" in topics else {"events": "(`events` is not in this step's `sheet`)"}
+    return [row.only(shown).model_copy(update=hidden) for row in rows]
 
 
 def _names(

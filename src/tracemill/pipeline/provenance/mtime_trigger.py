@@ -1,6 +1,5 @@
 """Snakemake goes by dates, so these make the dates say what the keys say."""
 
-import atexit
 import contextlib
 import os
 import time
@@ -8,9 +7,11 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
+from tracemill.io.results.atomic import write_text
 from tracemill.pipeline.job import Job
 from tracemill.study import paths
 
+STAMP = paths.SCRATCH / "stamp"
 FUTURE_NS = 600 * 10**9
 """A date further ahead than this is no difference between two hosts' clocks, but a wrong one."""
 
@@ -31,18 +32,11 @@ def align_dates(current: Iterable[Job]) -> None:
 
 
 class Stamp:
-    """An input that is newer than any result, with a name and content that no run has seen."""
+    """`STAMP` written anew, so that it is newer than any result and has unseen content."""
 
     def __init__(self) -> None:
-        name = uuid.uuid4().hex
-        self._path = paths.SCRATCH / f"due-{name}"
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._path.write_text(name)
-        self._written_s = self._path.stat().st_mtime  # the file system's clock, not this host's
-        atexit.register(self._path.unlink, missing_ok=True)
-
-    def __str__(self) -> str:
-        return str(self._path)
+        write_text(STAMP, uuid.uuid4().hex)
+        self._written_s = STAMP.stat().st_mtime  # the file system's clock, not this host's
 
     def outdate(self, outputs: list[Path]) -> None:
         """Date back results that a fast clock, or a coarse one, left no older than the stamp."""

@@ -30,7 +30,12 @@ def read_record(session: str | None, step: str) -> Record:
 
 def write_record(job: Job, **outcome: Any) -> None:
     """`outcome` is the job's `metrics` and its main output's `size`, or else its `failure`."""
-    record = {"key": job.key, "version": tracemill.__version__, "basis": vars(job.basis), **outcome}
+    record = {
+        "key": job.key,
+        "version": tracemill.__version__,
+        "provenance": vars(job.provenance),
+        **outcome,
+    }
     write_text(record_path(job.session, job.step), json.dumps(record, indent=1))
 
 

@@ -17,7 +17,7 @@ from tracemill.io.results.netcdf import save_artifact
 from tracemill.pipeline.job import Job, outputs_of
 from tracemill.pipeline.metrics import metrics_before, write_metrics
 from tracemill.pipeline.provenance.records import record_path, write_record
-from tracemill.pipeline.step import EVERYTHING, all_steps, load_script
+from tracemill.pipeline.step import all_steps, load_script
 from tracemill.pipeline.workers.locks import hold_job
 from tracemill.study.paths import log_of
 
@@ -42,10 +42,10 @@ def execute(job: Job) -> None:
     hold_job(job.session, job.step)
     usage = Usage(time.perf_counter())
     record_path(job.session, job.step).unlink(missing_ok=True)
-    main = load_script(job.step)["main"]
+    main, job = load_script(job.step)["main"], job.restricted()
     metrics = _save(job, main) if job.outputs[0].suffix == ".nc" else main(job)
     metrics |= usage.metrics()
-    if EVERYTHING in all_steps()[job.step].reads:
+    if all_steps()[job.step].rule.reads_all:
         _remove_skipped(job)
         write_metrics(job.session, metrics_before(job) | {job.step: metrics})
     write_record(job, size=job.outputs[0].stat().st_size, metrics=metrics)
@@ -54,7 +54,7 @@ def execute(job: Job) -> None:
 
 def _remove_skipped(job: Job) -> None:
     """What a step made before it ceased to apply would otherwise pass for current."""
-    for step in job.basis.skipped:
+    for step in job.provenance.skipped:
         traces = (record_path(job.session, step), log_of(job.session, step))
         for path in (*traces, *outputs_of(job.session, step)):
             path.unlink(missing_ok=True)
@@ -71,7 +71,10 @@ def _save(job: Job, main: Any) -> dict[str, Any]:
         except NotApplicable as reason:
             partial.unlink(missing_ok=True)
             dataset = xr.Dataset(attrs={"skipped": str(reason)})
-        versions = {"tracemill": tracemill.__version__, **dict(sorted(job.basis.libraries.items()))}
+        versions = {
+            "tracemill": tracemill.__version__,
+            **dict(sorted(job.provenance.libraries.items())),
+        }
         dataset = dataset.assign_attrs(
             step=job.step,
             key=job.key,
@@ -93,7 +96,7 @@ def _save(job: Job, main: Any) -> dict[str, Any]:
 def _own_settings(job: Job) -> dict[str, Any]:
     """The settings in the job's key, nested as in the config."""
     nested: dict[str, Any] = {}
-    for name, value in job.basis.settings.items():
+    for name, value in job.provenance.settings.items():
         section, _, key = name.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[key] = value
     return nested

@@ -19,6 +19,7 @@ from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 from tracemill.errors import InputError
+from tracemill.numerics.processes import end_with_parent
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -88,7 +89,7 @@ def _death(code: int) -> Exception:
 def _serve(function: str, arguments: tuple[Any, ...], log: Path | None, sender: Any) -> None:
     gc.enable()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    threading.Thread(target=_follow_parent, daemon=True).start()
+    end_with_parent()
     try:
         with (log or Path(os.devnull)).open("wb") as output:
             os.dup2(output.fileno(), 1)
@@ -101,13 +102,3 @@ def _serve(function: str, arguments: tuple[Any, ...], log: Path | None, sender: 
     except Exception as error:
         sender.send(WorkerFailed(f"{type(error).__name__}: {error}"))
         traceback.print_exc()
-
-
-def _follow_parent() -> None:
-    """End with the process that asked for the work, even if that one was killed."""
-    parent = multiprocessing.parent_process()
-    if parent is not None:
-        parent.join()
-        for child in multiprocessing.active_children():
-            child.kill()
-        os._exit(1)

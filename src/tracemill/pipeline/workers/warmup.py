@@ -14,6 +14,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from tracemill.io.results.netcdf import open_artifact, save_artifact
+from tracemill.pipeline.step import all_steps
 
 
 @numba.njit(cache=True)
@@ -33,6 +34,8 @@ def _use_each_library() -> None:
 
 with contextlib.suppress(OSError, RuntimeError):  # a full disk is for the job to report
     _use_each_library()
+
+all_steps()
 
 # The collector would otherwise walk, and so copy, all of the server's objects in every worker.
 gc.freeze()

@@ -1,14 +1,9 @@
 """What drives each unit: the stimulus, the events and the field."""
 
 from tracemill.pipeline.job import Job
-from tracemill.pipeline.step import CLEANING, Step, needs_spikes
+from tracemill.pipeline.step import Step
 
-STEP = Step(
-    reads=("spikes", "events", "signal", CLEANING),
-    settings=("seed", "channels", "encoding"),
-    sheet=("trace", "stimulus"),
-    skip=needs_spikes,
-)
+STEP = Step(settings=("seed", "channels", "encoding"), sheet=("trace", "stimulus"))
 
 
 def main(job: Job) -> object:

@@ -1,9 +1,9 @@
 """Wavelet amplitude over frequency and time."""
 
 from tracemill.pipeline.job import Job
-from tracemill.pipeline.step import CLEANING, Step, needs_trace
+from tracemill.pipeline.step import Step
 
-STEP = Step(reads=("signal", CLEANING, "events"), settings=("scalogram",), skip=needs_trace)
+STEP = Step(settings=("scalogram",))
 
 
 def main(job: Job) -> object:

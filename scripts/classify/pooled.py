@@ -4,11 +4,8 @@ from tracemill.pipeline.job import Job
 from tracemill.pipeline.step import Step
 
 STEP = Step(
-    reads=("features",),
     settings=("seed", "classify"),
-    outputs=("study/classify.nc",),
-    scope="study",
-    memory_mb=lambda facts: 5 * facts.n_segments,  # one for each session
+    memory_mb=lambda info: 5 * info.n_segments,  # one for each session
 )
 
 

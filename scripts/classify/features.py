@@ -1,13 +1,10 @@
 """Cut the session into examples, and measure what the classifiers read."""
 
 from tracemill.pipeline.job import Job
-from tracemill.pipeline.step import CLEANING, Step
+from tracemill.pipeline.step import Step
 from tracemill.settings.steps.classify import EXAMPLE_FIELDS
 
-STEP = Step(
-    reads=("signal", CLEANING, "entropy", "spikes", "events"),
-    settings=("features", *(f"classify.{name}" for name in EXAMPLE_FIELDS)),
-)
+STEP = Step(settings=("features", *(f"classify.{name}" for name in EXAMPLE_FIELDS)))
 
 
 def main(job: Job) -> object:

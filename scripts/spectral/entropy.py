@@ -1,9 +1,9 @@
 """Spectral entropy and power of each window, channel and band."""
 
 from tracemill.pipeline.job import Job
-from tracemill.pipeline.step import CLEANING, Step, needs_trace
+from tracemill.pipeline.step import Step
 
-STEP = Step(reads=("signal", CLEANING, "events"), settings=("entropy",), skip=needs_trace)
+STEP = Step(settings=("entropy",))
 
 
 def main(job: Job) -> object:

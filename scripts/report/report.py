@@ -1,14 +1,9 @@
 """A session's figures and page."""
 
 from tracemill.pipeline.job import Job
-from tracemill.pipeline.step import EVERYTHING, Step
+from tracemill.pipeline.step import Step
 
-STEP = Step(
-    reads=(EVERYTHING,),
-    settings=("report",),
-    passes_over="figures",
-    outputs=("report.html", "metrics.json", "figures"),
-)
+STEP = Step(settings=("report",), cost_model="figures")
 
 
 def main(job: Job) -> object:

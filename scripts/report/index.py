@@ -3,12 +3,7 @@
 from tracemill.pipeline.job import Job
 from tracemill.pipeline.step import Step
 
-STEP = Step(
-    reads=("report", "pooled"),
-    settings=("report",),
-    outputs=("index.html", "metrics.tsv", "study/metrics.json"),
-    scope="study",
-)
+STEP = Step(settings=("report",))
 
 
 def main(job: Job) -> object:

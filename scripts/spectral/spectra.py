@@ -1,9 +1,9 @@
 """Spectra, band envelopes and coherence."""
 
 from tracemill.pipeline.job import Job
-from tracemill.pipeline.step import CLEANING, Step, needs_trace
+from tracemill.pipeline.step import Step
 
-STEP = Step(reads=("signal", CLEANING, "events"), settings=("spectra",), skip=needs_trace)
+STEP = Step(settings=("spectra",))
 
 
 def main(job: Job) -> object:

@@ -3,7 +3,7 @@
 from tracemill.pipeline.job import Job
 from tracemill.pipeline.step import Step
 
-STEP = Step(reads=("features",), settings=("seed", "classify"))
+STEP = Step(settings=("seed", "classify"))
 
 
 def main(job: Job) -> object:

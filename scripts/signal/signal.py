@@ -4,7 +4,7 @@ from tracemill.pipeline.job import Job
 from tracemill.pipeline.step import Step, needs_trace
 
 STEP = Step(
-    settings=("channels", "preprocess"), sheet=("trace",), passes_over="raw", skip=needs_trace
+    settings=("channels", "preprocess"), sheet=("trace",), cost_model="raw", skip=needs_trace
 )
 
 

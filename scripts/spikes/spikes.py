@@ -1,0 +1,28 @@
+"""Measure and judge each unit, whether it was sorted here or given."""
+
+from tracemill.pipeline.job import Job
+from tracemill.pipeline.step import Step
+
+STEP = Step(
+    settings=("seed", "channels", "preprocess.bad_channels", "spikes"),
+    sheet=("trace", "spikes", "truth"),
+    cost_model="raw",
+    memory_mb=lambda info: info.n_channels * (5 + info.duration_s / 1000),
+)
+
+
+def main(job: Job) -> object:
+    from tracemill.io.annotations.spikes import read_spikes, read_true_waveforms
+    from tracemill.pipeline.spike_inputs import spike_inputs
+    from tracemill.spikes.compute import measure_units
+
+    recording, source, given = spike_inputs(job)
+    return measure_units(
+        source,
+        job.require("sorting") if given is None else job.open("sorting"),
+        job.settings.spikes,
+        given,
+        read_spikes(job.rows, recording, "true_spikes"),
+        read_true_waveforms(job.rows),
+        threads=job.threads,
+    )

@@ -1,0 +1,82 @@
+"""Tracemill's rules as Snakemake sees them, and a user's own rules beside them."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+from studies import ROOT, run, steps_run
+
+from tracemill.pipeline.step import all_steps
+
+PROBE = """
+import atexit, json
+from tracemill.pipeline import snakemake_internals as internals
+
+seen = {"submitted": internals.is_submitted(workflow), "dry": internals.is_dry_run(workflow)}
+atexit.register(lambda: print(json.dumps(seen | {"executed": internals.has_executed(workflow)})))
+
+def look(wildcards):
+    seen["threads"] = [workflow.remote_exec, workflow.execution_settings.use_threads]
+    return []
+
+rule all:
+    input: look
+"""
+OWN_RULE = """
+from tracemill.study.layout import SNAKEFILE
+
+module tracemill:
+    snakefile: str(SNAKEFILE)
+    config: {}
+
+use rule * from tracemill exclude all
+
+rule note:
+    default_target: True
+    input: tracemill.study.targets, "config/config.yaml"
+    output: "note.txt"
+    params: word="one"
+    shell: "echo {params.word} >> runs; touch {output}"
+"""
+
+
+def test_snakemakes_internals_are_where_they_were(tmp_path):
+    """If this fails after an upgrade of Snakemake, mend pipeline/snakemake_internals.py."""
+    (tmp_path / "Snakefile").write_text(PROBE)
+    for arguments, expected in [
+        (["-n"], {"submitted": False, "dry": True, "executed": False}),
+        (["--force-use-threads"], {"dry": False, "executed": True, "threads": [False, True]}),
+        (["--mode", "remote"], {"submitted": True, "threads": [True, False]}),
+    ]:
+        command = [sys.executable, "-m", "snakemake", "-c1", *arguments]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, f"snakemake_internals.py no longer fits:\n{done.stderr}"
+        seen = json.loads(done.stdout.splitlines()[-1])
+        assert {name: seen[name] for name in expected} == expected
+
+
+def test_the_plan_and_snakemake_read_the_rules_alike(demo):
+    command = [sys.executable, "-m", "snakemake", "-s", ROOT / "Snakefile", "--rulegraph"]
+    cleaning = ["--config", "components={remove: [0]}"]
+    graph = subprocess.check_output([*command, *cleaning], cwd=demo, text=True)
+    rules = dict(re.findall(r'(\d+)\[label = "(\w+)"', graph))
+    edges = {(rules[read], rules[by]) for read, by in re.findall(r"(\d+) -> (\d+)", graph)}
+    planned = {(read, name) for name, step in all_steps().items() for read in step.rule.inputs}
+    assert {edge for edge in edges if edge[1] != "all"} == planned
+
+
+def test_a_users_rule_follows_its_params_code_and_inputs_and_no_step_does(demo, tmp_path):
+    study, text = shutil.copytree(demo, tmp_path / "study"), OWN_RULE
+    edits = [
+        ("", ""),
+        ("", ""),
+        ("one", "two"),
+        ("d} >>", "d}! >>"),
+        ("config.yaml", "sessions.tsv"),
+    ]
+    for old, new in edits:
+        (study / "Snakefile").write_text(text := text.replace(old, new))
+        assert steps_run(study, lambda: run(study, "--snakefile", "Snakefile")) == set()
+    assert (study / "runs").read_text().split() == ["one", "two", "two!", "two!"]
