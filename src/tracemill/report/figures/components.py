@@ -40,7 +40,7 @@ from tracemill.report.plotting.style import (
     SIGNED,
     class_colours,
 )
-from tracemill.report.plotting.ticks import log_scale, name_ticks, whole_ticks
+from tracemill.report.plotting.ticks import name_ticks, whole_ticks
 from tracemill.report.plotting.time_axis import FEWEST_BINS, labels_at
 
 MOST_LOADINGS, MOST_SOURCES, MOST_SCORES = 10, 12, 3000
@@ -66,18 +66,14 @@ def correlation(components: xr.Dataset) -> Figure:
         right=COLOUR_BAR,
         bottom=max(BOTTOM, margin - 0.2),
     )
-    colour_bar(
-        left, artists.heat(left, components["correlation"].values, (-1, 1), SIGNED), "Pearson's r"
-    )
+    image = artists.heat(left, components["correlation"].values, (-1, 1), SIGNED)
+    colour_bar(left, image, "Pearson's r")
     artists.name_matrix(left, names)
     describe(left, y="Channel", title="Correlation")
     loadings = np.where(used[:, None], components["pca_loading"].values[:, :MOST_LOADINGS], np.nan)
     extent = artists.cell_extent(np.arange(loadings.shape[1]) + 1, np.arange(len(names)))
-    colour_bar(
-        right,
-        artists.heat(right, loadings, symmetric_range(loadings), SIGNED, extent=extent),
-        "Loading",
-    )
+    image = artists.heat(right, loadings, symmetric_range(loadings), SIGNED, extent=extent)
+    colour_bar(right, image, "Loading")
     right.set_ylim(left.get_ylim())
     name_ticks(right.yaxis, names, limit=10)
     whole_ticks(right.xaxis)
@@ -96,39 +92,27 @@ def correlation(components: xr.Dataset) -> Figure:
 def eigenvalues(components: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     tested, scored = "null_eigenvalue" in components, components.sizes.get("score_pc", 0) > 1
     drawing, row = panels(1 + tested + scored, height=2.0, legend=True)
-    artists.eigenvalues(row[0], components["pca_variance"].values)
+    variance = components["pca_variance"]
+    artists.eigenvalues(row[0], variance.values)
     title = f"The first holds {percent(float(components['first_pc_explained']))}"
-    describe(
-        row[0], "Principal component", with_unit("Eigenvalue", components["pca_variance"]), title
-    )
+    describe(row[0], "Principal component", with_unit("Eigenvalue", variance), title)
     entries: list[Entry] = []
     if tested:
-        values, bound = (
-            components["correlation_eigenvalue"].values,
-            components["null_eigenvalue"].values,
-        )
+        values = components["correlation_eigenvalue"].values
+        bound = components["null_eigenvalue"].values
         artists.eigenvalues(row[1], values)
         row[1].plot(np.arange(len(bound)) + 1, bound, "--", color=RED)
         row[1].set_ylim(top=1.5 * max(values[0], bound[0]))
-        describe(
-            row[1],
-            "Principal component",
-            "Eigenvalue of the correlation",
-            f"{int(components['n_above_null'])} above the null",
-        )
+        title = f"{int(components['n_above_null'])} above the null"
+        describe(row[1], "Principal component", "Eigenvalue of the correlation", title)
         entries.append(("null", RED, "--"))
     if scored:
         shown = stride(components.sizes["sample"], MOST_SCORES)
         scores = components["pca_score"].values[shown]
         labels = labels_at(events, components["sample_time"].values[shown])
         colours = class_colours(np.unique(labels[labels != ""]), events)
-        plain = GREY if colours else BLUE
-        artists.cloud(
-            row[-1],
-            scores[:, 0],
-            scores[:, 1],
-            np.array([colours.get(label, plain) for label in labels]),
-        )
+        fills = np.array([colours.get(label, GREY if colours else BLUE) for label in labels])
+        artists.cloud(row[-1], scores[:, 0], scores[:, 1], fills)
         x, y = (with_unit(f"PC {pc}", components["pca_score"]) for pc in (1, 2))
         describe(row[-1], x, y, "Scores")
         entries += [(label, colour, "o") for label, colour in colours.items()]
@@ -190,9 +174,8 @@ def _source_spectra(axes: Axes, components: xr.Dataset, rows: Array, colours: li
     level = np.fmax(decibels(psd / psd.max(axis=1, keepdims=True)), -SPECTRUM_DB)
     heights = 0.45 + 0.9 * level / SPECTRUM_DB - np.arange(len(rows))[:, None]
     artists.curves(axes, frequency, heights, colours, linewidths=0.8)
-    log_scale(axes.xaxis)
-    axes.set_xlim(frequency[0], frequency[-1])
-    describe(axes, "Frequency (Hz)", title=f"Spectrum, top {SPECTRUM_DB} dB")
+    artists.frequency_axis(axes, frequency[0], frequency[-1])
+    describe(axes, title=f"Spectrum, top {SPECTRUM_DB} dB")
 
 
 @figure(
@@ -207,10 +190,8 @@ def reconstruction(components: xr.Dataset) -> Figure:
         raise NotApplicable("One component already holds the whole signal.")
     part = slice(0, REBUILT_SAMPLES)
     time, ks = components["excerpt_time"].values[part], components["k"].values
-    original, rebuilt = (
-        components["excerpt"].values[part, 0],
-        components["reconstruction"].values[:, part, 0].T,
-    )
+    original = components["excerpt"].values[part, 0]
+    rebuilt = components["reconstruction"].values[:, part, 0].T
     artists.require_values(rebuilt, "The excerpt has missing samples throughout.")
     followed = np.isfinite(components["window_distance"].values).sum() >= FEWEST_BINS
     drawing, (left, middle, *right) = panels(

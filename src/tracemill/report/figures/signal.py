@@ -11,7 +11,13 @@ from tracemill.messages import listed
 from tracemill.report.elements import figure
 from tracemill.report.formatting import hertz, shortened, with_unit
 from tracemill.report.plotting import artists
-from tracemill.report.plotting.decimate import finite, log_thinned, mean_of_finite, value_range
+from tracemill.report.plotting.decimate import (
+    finite,
+    log_thinned,
+    mean_of_finite,
+    median_of_finite,
+    value_range,
+)
 from tracemill.report.plotting.panels import (
     COLOUR_BAR,
     RIGHT,
@@ -56,9 +62,8 @@ def traces(signal: xr.Dataset) -> Figure:
     stack = StackedTraces(raw, signal["raw_excerpt"].attrs["units"], 0.001)
     for axes, stage in zip(row, stages, strict=True):
         time, values = signal[f"{stage}_time"].values, signal[f"{stage}_excerpt"].values
-        stack.draw(
-            axes, time, values, np.where(np.isin(names, bad), RED, INK if stage == "raw" else BLUE)
-        )
+        colours = np.where(np.isin(names, bad), RED, INK if stage == "raw" else BLUE)
+        stack.draw(axes, time, values, colours)
         rate = hertz(signal.attrs["raw_rate_hz" if stage == "raw" else "rate_hz"])
         title = f"{stage.capitalize()}, {rate}" if changed else f"Raw, {rate}, analysed as it is"
         describe(axes, "Time (s)", title=title)
@@ -92,10 +97,8 @@ def overview(signal: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
         artists.name_rows(axes, names)
     clock.shade_pauses(axes)
     clock.apply(axes)
-    entries = _mark_stretches(axes, clock, signal) + [("gap", PALE, "s")] * bool(
-        len(clock.pauses[0])
-    )
-    legend(drawing, entries + clock.mark_events(axes, events))
+    gaps: list[Entry] = [("gap", PALE, "s")] if len(clock.pauses[0]) else []
+    legend(drawing, _mark_stretches(axes, clock, signal) + gaps + clock.mark_events(axes, events))
     return drawing
 
 
@@ -111,7 +114,7 @@ def _envelopes(axes: Axes, clock: TimeAxis, signal: xr.Dataset) -> None:
 
 
 def _ranges(axes: Axes, clock: TimeAxis, ranges: Array) -> None:
-    usual = np.array([np.median(row) if len(row) else 0 for row in map(finite, ranges.T)])
+    usual = median_of_finite(ranges.T)
     relative = ranges / np.where(usual > 0, usual, np.inf)
     rows = (0.5 - len(usual), 0.5)
     image = clock.image(axes, relative.T[::-1], rows, limits=(0, 5), colours="Blues")
@@ -162,7 +165,7 @@ def _by_channel(axes: Axes, values: Array, bad: Array) -> None:
         limits = (low / 3, 2 * high)
     at, shown = np.arange(len(values)), np.fmax(values, limits[0])
     artists.dots(axes, at[~bad], shown[~bad], BLUE, 5 if len(at) <= 64 else 3, clip_on=False)
-    axes.plot(at[bad], shown[bad], "X", color=RED, markersize=7, markeredgewidth=0, clip_on=False)
+    artists.dots(axes, at[bad], shown[bad], RED, 7, marker="X", clip_on=False)
     artists.level(axes, float(np.median(finite(values))))
     axes.set(xlim=(-0.6, len(at) - 0.4), ylim=limits)
 
@@ -185,7 +188,7 @@ def spectrum(signal: xr.Dataset) -> Figure:
         axes.plot(*log_thinned(frequency, density), color=colour, linewidth=width, zorder=4 - width)
     axes.set_ylim(bottom=max(min(lowest), lowest[1] / 1000))
     title = "" if _was_changed(signal) else "Nothing was filtered, so the two curves are one"
-    describe(axes, "Frequency (Hz)", with_unit("Density", signal["psd_before"]), title)
+    describe(axes, y=with_unit("Density", signal["psd_before"]), title=title)
     legend(drawing, [(name, colour) for name, colour, _ in stages.values()])
     return drawing
 

@@ -45,19 +45,15 @@ def metrics(study: xr.Dataset) -> Figure:
             name_ticks(axes.xaxis, names, limit=14, upright=upright)
         else:
             axes.set_xticks([])
-    legend(
-        drawing,
-        [("session", BLUE, "o"), ("median", GREY, "--")]
-        + [("outlier", ORANGE, "o")] * bool(study["outlier"].any()),
-    )
+    outliers = [("outlier", ORANGE, "o")] * bool(study["outlier"].any())
+    legend(drawing, [("session", BLUE, "o"), ("median", GREY, "--"), *outliers])
     return drawing
 
 
 def _values(axes: Axes, values: Array, unusual: Array, notable: Array) -> None:
     at, (low, high) = np.arange(len(values)), value_range(values, 0)
-    artists.dots(
-        axes, at[~unusual], values[~unusual], BLUE, float(np.clip(40 / np.sqrt(len(at)), 2.5, 6))
-    )
+    size = float(np.clip(40 / np.sqrt(len(at)), 2.5, 6))
+    artists.dots(axes, at[~unusual], values[~unusual], BLUE, size)
     artists.dots(axes, at[unusual], values[unusual], ORANGE, 6.5)
     artists.level(axes, float(np.nanmedian(values)))
     axes.set_xlim(padded((-0.5, len(at) - 0.5), 0.02))

@@ -20,6 +20,7 @@ from tracemill.report.plotting.ticks import crowd, inches, log_scale, name_ticks
 
 Colours = str | Sequence[str] | Array
 
+DOT: dict[str, Any] = {"marker": "o", "markeredgewidth": 0, "linestyle": "none"}
 MOST_DECADES = 14
 SMALLEST_EIGENVALUE = 1e-10
 """As a share of the largest. Below it lies only the rounding of float32 samples."""
@@ -47,7 +48,8 @@ def shaded_curve(axes: Axes, x: Array, y: Array, low: Array, high: Array, *, col
 def dots(
     axes: Axes, x: ArrayLike, y: ArrayLike, colour: str, size: float = 4, **style: Any
 ) -> None:
-    axes.plot(x, y, "o", color=colour, markersize=size, markeredgewidth=0, **style)
+    """Points with no outline. They are round unless `style` names a marker."""
+    axes.plot(x, y, color=colour, markersize=size, **DOT | style)
 
 
 def boxes(
@@ -60,12 +62,12 @@ def boxes(
     axes.add_collection(shapes, autolim="transform" not in style)
 
 
-def histogram(axes: Axes, centres: Array, counts: Array, colour: str, **style: Any) -> None:
+def histogram(axes: Axes, centres: Array, counts: Array, colour: str) -> None:
     """Filled bars of equal width, on an axis that starts at 0."""
     half = (centres[-1] - centres[0]) / (2 * len(centres) - 2) if len(centres) > 1 else 0.5
     edges = np.append(centres - half, centres[-1] + half)
     outline = np.column_stack([edges.repeat(2), np.pad(np.nan_to_num(counts).repeat(2), 1)])
-    axes.add_collection(PolyCollection([outline], facecolors=colour, **style))
+    axes.add_collection(PolyCollection([outline], facecolors=colour))
     axes.set(xlim=(edges[0], edges[-1]), ylim=(0, 1.08 * outline[:, 1].max() or 1))
 
 
@@ -114,10 +116,16 @@ def spectrum_axes(axes: Axes, frequency: Array, density: Array) -> None:
     if not (passed > 0).any():
         raise NotApplicable("The signal has no power above 0 Hz.")
     top = 2 * float(finite(values).max())
-    log_scale(axes.xaxis)
-    log_scale(axes.yaxis)
     bottom = max(float(passed[passed > 0].min()) / 3, top / 10**MOST_DECADES)
-    axes.set(xlim=(at[0], max(at[-1], 1.5 * at[0])), ylim=(bottom, top))
+    frequency_axis(axes, at[0], max(at[-1], 1.5 * at[0]))
+    log_scale(axes.yaxis)
+    axes.set_ylim(bottom, top)
+
+
+def frequency_axis(axes: Axes, low: float, high: float) -> None:
+    """Logarithmic frequency along x."""
+    log_scale(axes.xaxis)
+    axes.set(xlim=(low, high), xlabel="Frequency (Hz)")
 
 
 def name_rows(axes: Axes, names: ArrayLike, limit: int = 12) -> None:
@@ -137,14 +145,8 @@ def cloud(axes: Axes, x: Array, y: Array, colours: Array) -> None:
 def eigenvalues(axes: Axes, values: Array) -> None:
     """A descending spectrum on a logarithmic axis, without the values that are rounding error."""
     shown = values[values > values[0] * SMALLEST_EIGENVALUE]
-    axes.plot(
-        np.arange(1, len(shown) + 1),
-        shown,
-        "o-",
-        color=INK,
-        markersize=3.5 if len(shown) <= 64 else 1.5,
-        linewidth=0.7,
-    )
+    size = 3.5 if len(shown) <= 64 else 1.5
+    axes.plot(np.arange(len(shown)) + 1, shown, "o-", color=INK, markersize=size, linewidth=0.7)
     log_scale(axes.yaxis)
     whole_ticks(axes.xaxis)
     axes.set(xlim=padded((0.7, len(shown) + 0.3), 0.02), ylim=(shown[-1] / 1.5, shown[0] * 1.5))

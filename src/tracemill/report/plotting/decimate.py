@@ -34,6 +34,11 @@ def mean_of_finite(values: Array, axis: int) -> Array:
     return np.where(known, values, 0).sum(axis) / np.where(count > 0, count, np.nan)
 
 
+def median_of_finite(rows: Array, otherwise: float = 0.0) -> Array:
+    """Each row's median without NaN, and `otherwise` where nothing is left."""
+    return np.array([np.median(row) if len(row) else otherwise for row in map(finite, rows)], float)
+
+
 def value_range(values: ArrayLike, tail: float = 0.01) -> tuple[float, float]:
     """An interval that holds all but `tail` of the values at each end, and is never empty."""
     flat = np.ravel(values)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from tracemill.core.arrays import Array
 from tracemill.report.formatting import labelled, number, shortened, unit_text
 from tracemill.report.plotting.artists import Colours, curves, name_rows
-from tracemill.report.plotting.decimate import extremes, finite, padded, value_range
+from tracemill.report.plotting.decimate import extremes, median_of_finite, padded, value_range
 from tracemill.report.plotting.panels import describe
 from tracemill.report.plotting.style import INK
 from tracemill.report.plotting.ticks import fixed_ticks, inches
@@ -24,7 +24,7 @@ class StackedTraces:
         heights = np.array([np.diff(value_range(row, tail))[0] for row in values.T])
         varying = heights[np.fmax.reduce(values) > np.fmin.reduce(values)]
         varying = varying if len(varying) else heights
-        self.unit, self.centres = unit, _medians(values)
+        self.unit, self.centres = unit, median_of_finite(values.T)
         self.alike = unit != "mixed" and varying.max() < UNLIKE_ROWS * np.median(varying)
         tall = float(f"{1.1 * np.quantile(varying, 0.75, method='higher'):.2g}")
         self.spacing = np.full(len(heights), tall) if self.alike else 1.1 * heights
@@ -36,7 +36,7 @@ class StackedTraces:
 
     def draw(self, axes: Axes, time: Array, values: Array, colours: Colours = INK) -> None:
         """Draw these values, each row centred on its own median."""
-        heights = self.place(values, _medians(values))
+        heights = self.place(values, median_of_finite(values.T))
         pixels = int(PIXELS_AN_INCH * inches(axes.xaxis))
         if len(time) > 2 * pixels:
             at, low, high = extremes(time, heights, pixels)
@@ -63,10 +63,6 @@ class StackedTraces:
         labels = axes.yaxis.get_major_formatter().format_ticks(list(ticks))
         fixed_ticks(axes.yaxis, self.place(ticks[:, None]).ravel(), labels)
         describe(axes, y=labelled(shortened(np.asarray(names)[0]), self.unit))
-
-
-def _medians(values: Array) -> Array:
-    return np.array([np.median(row) if len(row) else 0.0 for row in map(finite, values.T)], float)
 
 
 def _zigzag(low: Array, high: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.font_manager import fontManager
 from natsort import natsorted
+from numpy.typing import NDArray
 
 INK, GREY, FAINT, PALE = "#1f2933", "#7b8794", "#b4bcc6", "#d5dae0"
 
@@ -93,6 +94,10 @@ def unit_colour(unit: int) -> str:
     return GREY if unit < 0 else colour(int(unit))
 
 
+def unit_colours(units: Iterable[int]) -> NDArray[np.str_]:
+    return np.array([unit_colour(unit) for unit in units])
+
+
 def session_labels(events: xr.Dataset | None) -> list[str]:
     """Every label of a session, in the order that gives them their colours."""
     if events is None:
@@ -115,7 +120,4 @@ def class_colours(labels: Iterable[str], events: xr.Dataset | None) -> dict[str,
 
 def distinct_rows(colours: Iterable[str]) -> list[int]:
     """Where each colour first occurs: as many curves as one panel can tell apart."""
-    first: dict[str, int] = {}
-    for row, name in enumerate(colours):
-        first.setdefault(name, row)
-    return list(first.values())
+    return sorted(np.unique(list(colours), return_index=True)[1].tolist())

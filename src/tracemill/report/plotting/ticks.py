@@ -22,6 +22,7 @@ CHARACTER = 0.075
 """A generous width for one character of a tick label."""
 TEXT_LINE = 0.15
 MOST_NAMES = 20
+DECADE = (1, 2, 5, 10)
 ROUND_STEPS = (1, 2, 3, 4, 5, 8, 10, 16, 20, 25, 32, 50, 64, 100)
 
 
@@ -93,35 +94,27 @@ def text_width(text: str) -> float:
 
 def inches(axis: Axis) -> float:
     box = axis.axes.bbox
-    return float((box.width if _is_horizontal(axis) else box.height) / axis.axes.figure.dpi)
-
-
-def _is_horizontal(axis: Axis) -> bool:
-    return axis is axis.axes.xaxis
+    return float((box.width if isinstance(axis, XAxis) else box.height) / axis.axes.figure.dpi)
 
 
 def _tick_count(axis: Axis) -> int:
-    return int(np.clip(inches(axis) / (0.55 if _is_horizontal(axis) else 0.36), 3, 8))
+    return int(np.clip(inches(axis) / (0.55 if isinstance(axis, XAxis) else 0.36), 3, 8))
 
 
 def round_ticks(axis: Axis) -> None:
-    axis.set_major_locator(
-        RoomyLocator(
-            _tick_count(axis), steps=[1, 2, 5, 10], min_n_ticks=2 + (_tick_count(axis) > 3)
-        )
-    )
+    count = _tick_count(axis)
+    axis.set_major_locator(RoomyLocator(count, steps=DECADE, min_n_ticks=2 + (count > 3)))
     axis.set_major_formatter(ShortFormatter())
 
 
 def whole_ticks(axis: Axis) -> None:
-    axis.set_major_locator(
-        MaxNLocator(_tick_count(axis), steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
-    )
+    count = _tick_count(axis)
+    axis.set_major_locator(MaxNLocator(count, steps=DECADE, integer=True, min_n_ticks=1))
 
 
 def log_scale(axis: Axis) -> None:
-    (axis.axes.set_xscale if _is_horizontal(axis) else axis.axes.set_yscale)("log")
-    round_ticks(axis)
+    (axis.axes.set_xscale if isinstance(axis, XAxis) else axis.axes.set_yscale)("log")
+    axis.set_major_formatter(ShortFormatter())
     axis.set_major_locator(RoundLogLocator(_tick_count(axis) + 1))
     axis.set_minor_locator(NullLocator())
 
@@ -137,9 +130,8 @@ def log_ticks(axis: Axis, values: ArrayLike) -> None:
     """Round ticks for rows 0, 1, 2, ... that stand for these log-spaced values."""
     rows = np.asarray(values)
     ticks = RoundLogLocator(_tick_count(axis) + 1).tick_values(rows[0], rows[-1])
-    ticks = (
-        ticks[(ticks >= 0.999 * rows[0]) & (ticks <= 1.001 * rows[-1])] if len(rows) > 1 else rows
-    )
+    inside = (ticks >= 0.999 * rows[0]) & (ticks <= 1.001 * rows[-1])
+    ticks = ticks[inside] if len(rows) > 1 else rows
     places = np.interp(np.log(ticks), np.log(rows), np.arange(len(rows)))
     fixed_ticks(axis, places, [exact(float(f"{tick:.4g}")) for tick in ticks])
 
@@ -156,7 +148,7 @@ def name_ticks(
     """Name the rows or columns at 0, 1, 2, ...; where they crowd, only every few are named."""
     labels = [shortened(name, limit) for name in np.asarray(names)]
     at = np.arange(len(labels)) if places is None else np.asarray(places)
-    side_by_side = _is_horizontal(axis) and not upright
+    side_by_side = isinstance(axis, XAxis) and not upright
     needed = _pitch(labels) if side_by_side else TEXT_LINE
     step = max(int(np.ceil(len(labels) * needed / inches(axis))), -(-len(labels) // most))
     step = next((each for each in ROUND_STEPS if each >= step), step)

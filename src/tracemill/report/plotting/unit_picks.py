@@ -5,7 +5,7 @@ import xarray as xr
 
 from tracemill.core.arrays import Indices
 from tracemill.report.plotting.panels import Entry
-from tracemill.report.plotting.style import GREY, PALETTE, distinct_rows, unit_colour
+from tracemill.report.plotting.style import GREY, PALETTE, distinct_rows, unit_colour, unit_colours
 
 MOST_PANELS, MOST_OVERLAID = 12, 8
 QUALITIES = ("good", "multi", "noise")
@@ -25,9 +25,8 @@ def leading_units(spikes: xr.Dataset, most: int = MOST_PANELS) -> Indices:
 def overlaid_units(spikes: xr.Dataset) -> Indices:
     """The rows of the best units that differ in colour, and so can share a panel."""
     best = _best_first(spikes)
-    return np.sort(
-        best[distinct_rows(map(unit_colour, spikes["unit"].values[best]))][:MOST_OVERLAID]
-    )
+    distinct = distinct_rows(unit_colours(spikes["unit"].values[best]))
+    return np.sort(best[distinct[:MOST_OVERLAID]])
 
 
 def unit_name(dataset: xr.Dataset, row: int) -> str:

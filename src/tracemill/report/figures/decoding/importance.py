@@ -44,42 +44,23 @@ def roc(classify: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     rows = sorted({*range(min(count, MOST_FEATURES - 1)), count - 1})
     drawing, cells = grid(len(rows), height=1.8, gap=0.45, widest=2.2, legend=True, top=0.85)
     colours = class_colours(classify["class_name"].values, events)
+    measures = {
+        str(name).removeprefix("feature_"): variable.values
+        for name, variable in classify.variables.items()
+        if variable.dims[:1] == ("feature",)
+    }
     for axes, row in zip(cells, rows, strict=True):
-        own = {
-            name: classify[f"feature_{name}"].values[row]
-            for name in (
-                "class",
-                "fpr",
-                "tpr",
-                "auc",
-                "d_prime",
-                "threshold",
-                "unit",
-                "direction",
-                "threshold_fpr",
-                "threshold_tpr",
-            )
-        }
+        own = {name: values[row] for name, values in measures.items()}
         axes.plot(own["fpr"], own["tpr"], color=colours[own["class"]], linewidth=1.5)
         artists.dots(axes, own["threshold_fpr"], own["threshold_tpr"], INK, 6, clip_on=False)
         roc_axes(axes, "")
         rule = f"{own['direction']} {number(own['threshold'])} {unit_text(own['unit'])}"
         name = textwrap.wrap(shortened(classify["feature"].values[row], 52), 29)[:2]
-        axes.set_title(
-            "\n".join(
-                [
-                    *name,
-                    f"AUC {own['auc']:.2f}, d′ {number(round(own['d_prime'], 2))}",
-                    shortened(rule, 29),
-                ]
-            ),
-            size=8.5,
-        )
+        scores = f"AUC {own['auc']:.2f}, d′ {number(round(own['d_prime'], 2))}"
+        axes.set_title("\n".join([*name, scores, shortened(rule, 29)]), size=8.5)
     outer_labels(cells)
-    legend(
-        drawing,
-        [(name, colours[name]) for name in dict.fromkeys(classify["feature_class"].values[rows])],
-    )
+    classes = dict.fromkeys(classify["feature_class"].values[rows])
+    legend(drawing, [(name, colours[name]) for name in classes])
     return drawing
 
 
@@ -87,9 +68,8 @@ def _ranking(classify: xr.Dataset, dim: str) -> Figure:
     best = np.argsort(classify[f"{dim}_rank"].values)[:MOST_RANKED]
     names, at = classify[dim].values[best], -np.arange(len(best))
     drawing, (left, right) = panels((3, 2), height=1.8, left=room_for(names, 16), legend=True)
-    artists.boxes(
-        left, (0, 100 * classify[f"{dim}_accuracy"].values[best]), (at - 0.36, at + 0.36), SKY
-    )
+    accuracy = 100 * classify[f"{dim}_accuracy"].values[best]
+    artists.boxes(left, (0, accuracy), (at - 0.36, at + 0.36), SKY)
     entries: list[Entry] = [("by entropy", SKY, "s")]
     if f"{dim}_power_accuracy" in classify:
         artists.dots(left, 100 * classify[f"{dim}_power_accuracy"].values[best], at, INK, 5)
@@ -97,13 +77,9 @@ def _ranking(classify: xr.Dataset, dim: str) -> Figure:
     left.set_ylim(at[-1] - 0.6, 0.6)
     artists.name_rows(left, names, 16)
     entries.append(accuracy_axis(left, classify))
-    describe(
-        left,
-        y=dim.capitalize(),
-        title=f"The best {len(best)} of {classify.sizes[dim]}, each alone"
-        if len(best) < classify.sizes[dim]
-        else f"Each {dim} alone",
-    )
+    count = classify.sizes[dim]
+    some = f"The best {len(best)} of {count}, each alone"
+    describe(left, y=dim.capitalize(), title=some if len(best) < count else f"Each {dim} alone")
     kept = classify[f"{dim}s_kept"].values
     right.plot(kept, 100 * classify[f"{dim}s_kept_accuracy"].values, "o-", color=BLUE, markersize=4)
     artists.level(right, 100 * float(classify["chance"]), RED)

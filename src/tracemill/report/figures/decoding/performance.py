@@ -127,27 +127,13 @@ def confusion(classify: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     # Of two classes, each curve is the other's mirror image.
     shown = distinct_rows(colours.values()) if len(names) > 2 else [1]
     lines = [colours[name] for name in names[shown]]
-    artists.curves(
-        right,
-        classify["roc_fpr"].values[shown],
-        classify["roc_tpr"].values[shown],
-        lines,
-        linewidths=1.5,
-    )
+    fpr, tpr = classify["roc_fpr"].values[shown], classify["roc_tpr"].values[shown]
+    artists.curves(right, fpr, tpr, lines, linewidths=1.5)
     roc_axes(right, f"Mean AUC {float(classify['auc']):.2f}")
-    areas = classify["class_auc"].values
-    legend(
-        drawing,
-        [
-            (
-                f"{shortened(names[row])} (AUC {areas[row]:.2f})"
-                if len(names) <= 5
-                else names[row],
-                colours[names[row]],
-            )
-            for row in shown
-        ],
-    )
+    labels, areas = list(names[shown]), classify["class_auc"].values
+    if len(names) <= 5:
+        labels = [f"{shortened(names[row])} (AUC {areas[row]:.2f})" for row in shown]
+    legend(drawing, list(zip(labels, lines, strict=True)))
     return drawing
 
 
@@ -210,9 +196,8 @@ def sessions(classify: xr.Dataset) -> Figure:
     drawing, (axes,) = panels(
         height=float(np.clip(0.2 * len(names), 0.8, 3.2)), left=room_for(names, 24), legend=True
     )
-    artists.dots(
-        axes, accuracy[order], -np.arange(len(names)), BLUE, 7 if len(names) <= 20 else 3.5
-    )
+    size = 7 if len(names) <= 20 else 3.5
+    artists.dots(axes, accuracy[order], -np.arange(len(names)), BLUE, size)
     axes.set_ylim(0.3 - len(names), 0.7)
     artists.name_rows(axes, names, 24)
     legend(drawing, [accuracy_axis(axes, classify)])

@@ -22,7 +22,6 @@ from tracemill.report.plotting.panels import (
     room_for,
 )
 from tracemill.report.plotting.style import BLUE, INK, ORANGE, PALE
-from tracemill.report.plotting.ticks import log_scale
 
 MOST_CHANNELS = 12
 MOST_CURVES = 10
@@ -79,9 +78,9 @@ def _by_frequency(axes: Axes, spectra: xr.Dataset) -> list[Entry]:
         artists.curves(axes, *few, PALE, linewidths=0.6, zorder=1)
         entries = [(f"mean of {pluralize(len(pairs), 'pair')}", BLUE), ("single pairs", PALE)]
     artists.level(axes, threshold, INK)
-    log_scale(axes.xaxis)
-    axes.set(xlim=(frequency[1], frequency[-1]), ylim=(0, 1.02))
+    artists.frequency_axis(axes, frequency[1], frequency[-1])
+    axes.set_ylim(0, 1.02)
     peak = hertz(frequency[1 + np.nanargmax(mean[1:])])
-    describe(axes, "Frequency (Hz)", "Coherence", f"Highest at {peak}")
+    describe(axes, y="Coherence", title=f"Highest at {peak}")
     level = f"{percent(spectra.attrs['confidence'])} significance, {number(threshold)}"
     return [*entries, ("|imaginary coherency|", ORANGE), (level, INK, "--")]

@@ -54,11 +54,8 @@ def bands(entropy: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     shown, values, total, title = _sample(entropy)
     if len(total) < 2:
         raise NotApplicable("The recording holds only one window.")
-    stops = entropy["window_stop"].values
-    clock = TimeAxis(
-        entropy["window_start"].values[shown],
-        np.maximum.reduceat(stops, np.arange(len(stops))[shown]),
-    )
+    start, stop = entropy["window_start"].values, entropy["window_stop"].values
+    clock = TimeAxis(start[shown], np.maximum.reduceat(stop, np.arange(len(stop))[shown]))
     names = entropy["band"].values
     drawing, (top, bottom) = panels(
         1,
@@ -96,34 +93,21 @@ def distributions(entropy: xr.Dataset, events: xr.Dataset | None = None) -> Figu
     upright = crowd(names, 12, BANDS_INCHES)
     bottom = room_for(names) + 0.05 if upright else BOTTOM
     drawing, (left, right) = panels((5, 2), height=2.0, legend=bool(present), bottom=bottom)
-    edges = np.linspace(
-        *value_range(total, 0), int(np.clip(np.sqrt(len(total) / len(colours)) * 1.5, 6, 30))
-    )
+    n_edges = int(np.clip(np.sqrt(len(total) / len(colours)) * 1.5, 6, 30))
+    edges = np.linspace(*value_range(total, 0), n_edges)
     for index, (label, colour) in enumerate(colours.items()):
         own = (labels == label) | (not label)
-        _quartiles(
-            left,
-            np.arange(len(names)) + 0.7 * ((index + 0.5) / len(colours) - 0.5),
-            values[own],
-            colour,
-            len(colours),
-        )
+        at = np.arange(len(names)) + 0.7 * ((index + 0.5) / len(colours) - 0.5)
+        _quartiles(left, at, values[own], colour, len(colours))
         counts = np.histogram(finite(total[own]), edges)[0]
-        outline = np.pad(counts.repeat(2), 1) * 100 / counts.sum()
-        right.fill(
-            edges.repeat(2),
-            outline,
-            facecolor=(colour, 0.18 * (len(colours) < 3)),
-            edgecolor=colour,
-            linewidth=1.1,
-        )
+        shares, tint = 100 * counts / counts.sum(), (colour, 0.18 * (len(colours) < 3))
+        right.stairs(shares, edges, fill=True, facecolor=tint, edgecolor=colour, linewidth=1.1)
     left.set_xlim(-0.6, len(names) - 0.4)
     name_ticks(left.xaxis, names, upright=upright, most=32)
     describe(left, "Band", "Entropy", title)
     right.set(xlim=padded((edges[0], edges[-1])), ylim=(0, None))
-    describe(
-        right, "Whole-spectrum entropy", "Share of the windows (%)", pluralize(len(total), "window")
-    )
+    windows = pluralize(len(total), "window")
+    describe(right, "Whole-spectrum entropy", "Share of the windows (%)", windows)
     legend(drawing, [(label, colours[label]) for label in present])
     return drawing
 

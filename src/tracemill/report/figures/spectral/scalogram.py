@@ -6,16 +6,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tracemill.core.arrays import Array
-from tracemill.errors import NotApplicable
 from tracemill.report.elements import figure
 from tracemill.report.formatting import shortened, unit_text, with_unit
 from tracemill.report.plotting import artists
 from tracemill.report.plotting.channel_picks import mean_title
 from tracemill.report.plotting.decimate import (
     decibels,
-    finite,
     highest,
     mean_of_finite,
+    median_of_finite,
     symmetric_range,
     value_range,
 )
@@ -31,7 +30,7 @@ STOP_BAND_DB = 30
 
 def _passed(level: Array) -> slice:
     """The rows of an image in dB that lie between a filter's stop bands, which would flatten it."""
-    typical = np.array([np.median(row) if len(row) else -np.inf for row in map(finite, level)])
+    typical = median_of_finite(level, -np.inf)
     kept = np.flatnonzero(typical >= np.quantile(typical, 0.75, method="higher") - STOP_BAND_DB)
     return slice(kept[0], kept[-1] + 1)
 
@@ -61,9 +60,8 @@ def amplitude(scalogram: xr.Dataset, events: xr.Dataset | None = None) -> Figure
     artists.require_values(level, "The signal has no power at these frequencies.")
     clock = TimeAxis(scalogram["time_start"].values, scalogram["time_stop"].values)
     drawing, (axes, side) = panels((6, 1), height=2.4, gap=COLOUR_BAR + 0.05, legend=True)
-    image = clock.image(
-        axes, level, limits=value_range(level if cone.all() else level[~cone], 0.005)
-    )
+    limits = value_range(level if cone.all() else level[~cone], 0.005)
+    image = clock.image(axes, level, limits=limits)
     veil = np.zeros((len(frequency), COLUMNS, 4), np.uint8)
     veil[clock.columns(cone.astype(np.float32)) > 0.5] = (255, 255, 255, 130)
     axes.imshow(veil, extent=image.get_extent())
@@ -130,13 +128,9 @@ def events(scalogram: xr.Dataset) -> Figure:
 def patches(scalogram: xr.Dataset) -> Figure:
     scalogram = scalogram.isel(patch_frequency=_passed(scalogram["patch_original"].values))
     original, rebuilt = scalogram["patch_original"].values, scalogram["patch_reconstruction"].values
-    if not np.isfinite(rebuilt).any():
-        raise NotApplicable("Every patch has missing values.")
+    artists.require_values(rebuilt, "Every patch has missing values.")
     ks, errors = scalogram["k"].values, scalogram["patch_error"].values
-    titles = [
-        "Original",
-        *(f"k = {k}: {error:.1f} dB" for k, error in zip(ks, errors, strict=True)),
-    ]
+    titles = ["Original"] + [f"k = {k}: {rms:.1f} dB" for k, rms in zip(ks, errors, strict=True)]
     drawing, row = panels(len(titles), height=1.4, gap=0.3, right=COLOUR_BAR)
     limits = value_range(original)
     for axes, values, title in zip(row, (original, *rebuilt), titles, strict=True):

@@ -76,7 +76,7 @@ def density(spectra: xr.Dataset) -> Figure:
         row[0].plot(*log_thinned(frequency, spectra["mean_psd"].values), color=INK, linewidth=0.8)
         entries += [("mean of the good channels", INK), ("other channels", FAINT)]
     peak = f"Highest peak at {hertz(float(spectra['peak_hz']))}" if "peak_hz" in spectra else ""
-    describe(row[0], "Frequency (Hz)", with_unit("Density", spectra["psd"]), peak)
+    describe(row[0], y=with_unit("Density", spectra["psd"]), title=peak)
     if banded:
         _band_shares(row[1], spectra)
     legend(drawing, entries)
@@ -114,16 +114,14 @@ def labels(spectra: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     for curve, colour in zip(thinned, colours.values(), strict=True):
         artists.shaded_curve(row[0], at, *curve, colour=colour)
     title = mean_title(spectra["channel"].values[rows])
-    describe(row[0], "Frequency (Hz)", with_unit("Density", spectra["label_psd"]), title)
+    describe(row[0], y=with_unit("Density", spectra["label_psd"]), title=title)
     if len(colours) > 1:
         level = decibels(thinned[:, 0])
-        artists.curves(
-            row[1], at, level - mean_of_finite(level, 0), list(colours.values()), linewidths=1.1
-        )
+        ratio = level - mean_of_finite(level, 0)
+        artists.curves(row[1], at, ratio, list(colours.values()), linewidths=1.1)
         artists.level(row[1], 0)
-        log_scale(row[1].xaxis)
-        row[1].set_xlim(row[0].get_xlim())
-        describe(row[1], "Frequency (Hz)", "Ratio to the labels' mean (dB)")
+        artists.frequency_axis(row[1], *row[0].get_xlim())
+        describe(row[1], y="Ratio to the labels' mean (dB)")
     legend(drawing, list(colours.items()))
     return drawing
 
@@ -144,10 +142,8 @@ def spectrogram(spectra: xr.Dataset, events: xr.Dataset | None = None) -> Figure
     drawing, (axes,) = panels(right=COLOUR_BAR, legend=clock.has_events(events))
     level = decibels(_frequency_rows(axes, frequency, power))
     passed = decibels(power[: max(4 * len(power) // 5, 1)])
-    limits = value_range(passed, 0.02)[0], value_range(level, 0.002)[1]
-    image = clock.image(
-        axes, level, axes.get_ylim(), limits=(min(limits[0], limits[1] - 1), limits[1])
-    )
+    low, high = value_range(passed, 0.02)[0], value_range(level, 0.002)[1]
+    image = clock.image(axes, level, axes.get_ylim(), limits=(min(low, high - 1), high))
     clock.apply(axes)
     legend(drawing, clock.mark_events(axes, events))
     describe(axes, y="Frequency (Hz)", title=spectra["detail_channel"].values[0], pad=STRIP_PAD)
@@ -192,11 +188,7 @@ def envelope(spectra: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     # A few cycles are enough to read the phase by, and its wraps are not joined.
     wraps = np.flatnonzero(np.diff(phase) < -np.pi) + 1
     last = wraps[8] if len(wraps) > 8 else len(time)
-    angle.plot(
-        *(np.insert(values, wraps, np.nan) for values in (time, phase)),
-        color=INK,
-        linewidth=0.9,
-    )
+    angle.plot(*np.insert([time, phase], wraps, np.nan, axis=1), color=INK, linewidth=0.9)
     angle.set(xlim=(time[0], time[last - 1]), ylim=(-3.5, 3.5))
     fixed_ticks(angle.yaxis, [-np.pi, 0, np.pi], ["−π", "0", "π"])
     describe(angle, "Time (s)", "Phase (rad)", "The first cycles")
@@ -215,17 +207,12 @@ def envelope(spectra: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
 def _envelope_spectrum(axes: Axes, spectra: xr.Dataset, colours: list[str]) -> None:
     frequency = spectra["envelope_frequency"].values[1:]
     psd = spectra["envelope_psd"].values[: len(colours), 0, 1:]
-    for curve, colour in zip(psd, colours, strict=True):
-        axes.plot(
-            frequency, curve, ".-" if len(frequency) < 30 else "-", color=colour, linewidth=0.9
-        )
+    axes.set_prop_cycle(color=colours)
+    axes.plot(frequency, psd.T, ".-" if len(frequency) < 30 else "-", linewidth=0.9)
     axes.set(xlim=(0, 1.02 * frequency[-1]), ylim=(0, None))
-    peak = spectra.get("envelope_peak_hz")
-    title = (
-        "Envelope's spectrum"
-        if peak is None
-        else f"Envelope's spectrum: peak at {hertz(float(peak))}"
-    )
+    title = "Envelope's spectrum"
+    if "envelope_peak_hz" in spectra:
+        title += f": peak at {hertz(float(spectra['envelope_peak_hz']))}"
     describe(axes, "Frequency (Hz)", with_unit("Density", spectra["envelope_psd"]), title)
 
 
@@ -241,14 +228,8 @@ def reconstruction(spectra: xr.Dataset) -> Figure:
     shown = subsample_linspace(len(ks), 3)
     colours = [ORANGE, SKY, BLUE][-len(shown) :]
     left.plot(frequency, spectra["example_spectrum"].values[-1], color=INK, linewidth=1.8)
-    artists.curves(
-        left,
-        frequency,
-        spectra["example_reconstruction"].values[shown, -1],
-        colours,
-        linewidths=1,
-        zorder=3,
-    )
+    examples = spectra["example_reconstruction"].values[shown, -1]
+    artists.curves(left, frequency, examples, colours, linewidths=1, zorder=3)
     log_scale(left.xaxis)
     describe(left, "Frequency (Hz)", "Density (dB)")
     clock = TimeAxis(spectra["window_start"].values, spectra["window_stop"].values)

@@ -27,6 +27,8 @@ from tracemill.report.plotting.ticks import fixed_ticks, name_ticks, whole_ticks
 from tracemill.report.plotting.unit_picks import unit_name
 
 MOST_AVERAGES, MOST_MODELS, MOST_FILTERS = 8, 4, 4
+SCORES = ("bits_per_spike", "bits_per_spike_2d")
+DRIVE = "Along filter 1 (SD)"
 FILTER_STYLES = ["-", "--", ":", "-."]
 
 
@@ -34,11 +36,7 @@ def driven_units(encoding: xr.Dataset, most: int, having: str) -> Array:
     """The rows of the units that the stimulus drives best, of those with values in `having`."""
     count = encoding.sizes["unit"]
     values = encoding[having].values.reshape(count, -1)
-    scores = [
-        encoding[name].values
-        for name in ("bits_per_spike", "bits_per_spike_2d")
-        if name in encoding
-    ]
+    scores = [encoding[name].values for name in SCORES if name in encoding]
     bits = np.nan_to_num(scores, nan=-np.inf).max(axis=0) if scores else np.zeros(count)
     order = np.lexsort((-encoding["sta_spikes"].values, -bits, ~is_driven(encoding)))
     rows = order[np.isfinite(values).any(axis=1)[order]]
@@ -100,16 +98,14 @@ def _average_curves(cells: list[Axes], encoding: xr.Dataset, rows: Array) -> Non
     values, error = (encoding[name].values[rows, :, 0] for name in ("sta", "sta_error"))
     low, high = values - 2 * error, values + 2 * error
     for index, (axes, row) in enumerate(zip(cells, rows, strict=True)):
-        artists.shaded_curve(
-            axes, lag, values[index], low[index], high[index], colour=_colour(encoding, row)
-        )
+        colour = _colour(encoding, row)
+        artists.shaded_curve(axes, lag, values[index], low[index], high[index], colour=colour)
         artists.level(axes, mean)
         if "sta_whitened" in encoding and encoding["sta_significant"].values[row] > 0:
             whitened = encoding["sta_whitened"].values[row, :, 0]
             scaled = whitened * np.abs(values[index] - mean).max() / np.abs(whitened).max()
-            axes.plot(
-                1000 * encoding["filter_lag"].values, mean + scaled, ":", color=INK, linewidth=1
-            )
+            filter_lag = 1000 * encoding["filter_lag"].values
+            axes.plot(filter_lag, mean + scaled, ":", color=INK, linewidth=1)
         axes.set_ylim(padded(value_range([values, low, high], 0), 0.08))
 
 
@@ -159,17 +155,10 @@ def covariance(encoding: xr.Dataset) -> Figure:
 def _filters(axes: Axes, encoding: xr.Dataset, row: int, kind: str) -> None:
     count, lag = int(encoding[f"n_{kind}"].values[row]), 1000 * encoding["filter_lag"].values
     filters = encoding[f"{kind}_filter"].values[row, : np.clip(count, 1, MOST_FILTERS)]
-    title = f"{pluralize(count, f'{kind} filter')}" if count else f"No {kind} filter"
+    title = pluralize(count, f"{kind} filter") if count else f"No {kind} filter"
     if filters.shape[2] == 1:
-        colour = _colour(encoding, row) if count else FAINT
-        artists.curves(
-            axes,
-            lag,
-            filters[..., 0],
-            colour,
-            linestyles=FILTER_STYLES[: len(filters)],
-            linewidths=1.3,
-        )
+        colour, styles = _colour(encoding, row) if count else FAINT, FILTER_STYLES[: len(filters)]
+        artists.curves(axes, lag, filters[..., 0], colour, linestyles=styles, linewidths=1.3)
         describe(axes, "Time from the spike (ms)", "Weight", title)
         return
     parted = np.pad(filters, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
@@ -178,12 +167,10 @@ def _filters(axes: Axes, encoding: xr.Dataset, row: int, kind: str) -> None:
     extent = (0.5, len(filters) + 0.5, -0.5, len(image) - 0.5)
     artists.heat(axes, image, (-reach, reach), SIGNED, extent=extent)
     fixed_ticks(axes.xaxis, np.arange(len(filters)) + 1)
-    name_ticks(
-        axes.yaxis, np.nan_to_num(encoding["filter_feature_index"].values[row]).astype(int), most=6
-    )
-    describe(
-        axes, f"Filter, each over the last {duration(-lag[0] / 1000)}", "Feature number", title
-    )
+    features = np.nan_to_num(encoding["filter_feature_index"].values[row]).astype(int)
+    name_ticks(axes.yaxis, features, most=6)
+    span = duration(-lag[0] / 1000)
+    describe(axes, f"Filter, each over the last {span}", "Feature number", title)
 
 
 @figure(
@@ -207,13 +194,9 @@ def model(encoding: xr.Dataset) -> Figure:
         if name in encoding
     }
     known = {name: has for name, has in known.items() if has.any()}
+    height = 1.3 if len(rows) > 1 else 1.6
     drawing, cells = panels(
-        len(known),
-        len(rows),
-        height=1.3 if len(rows) > 1 else 1.6,
-        gap=0.7,
-        row_gap=0.58,
-        right=COLOUR_BAR,
+        len(known), len(rows), height=height, gap=0.7, row_gap=0.58, right=COLOUR_BAR
     )
     for column, (name, has) in enumerate(known.items()):
         for axes, row, drawn in zip(cells[column :: len(known)], rows, has, strict=True):
@@ -232,22 +215,14 @@ def _densities(axes: Axes, encoding: xr.Dataset, row: int) -> None:
     axes.plot(drive, encoding["spike_density"].values[row], color=_colour(encoding, row))
     axes.set(xlim=drive[[0, -1]], ylim=(0, None))
     title = unit_name(encoding, row) + ", not driven" * (not is_driven(encoding)[row])
-    describe(axes, "Along filter 1 (SD)", "Density", title)
+    describe(axes, DRIVE, "Density", title)
 
 
 def _rates(axes: Axes, encoding: xr.Dataset, row: int) -> None:
-    drive = encoding["drive"].values
-    axes.plot(
-        drive,
-        encoding["nonlinearity"].values[row],
-        "o-",
-        color=_colour(encoding, row),
-        markersize=2.5,
-    )
+    drive, rate = encoding["drive"].values, encoding["nonlinearity"].values[row]
+    axes.plot(drive, rate, "o-", color=_colour(encoding, row), markersize=2.5)
     axes.set(xlim=drive[[0, -1]], ylim=(0, None))
-    describe(
-        axes, "Along filter 1 (SD)", "Rate (Hz)", _bits(encoding["bits_per_spike"].values[row])
-    )
+    describe(axes, DRIVE, "Rate (Hz)", _bits(encoding["bits_per_spike"].values[row]))
 
 
 def _ensemble(axes: Axes, encoding: xr.Dataset, row: int) -> None:
@@ -263,15 +238,9 @@ def _ensemble(axes: Axes, encoding: xr.Dataset, row: int) -> None:
 def _plane(axes: Axes, encoding: xr.Dataset, row: int) -> None:
     rate = encoding["nonlinearity_2d"].values[row].T
     extent = artists.cell_extent(encoding["drive_1"].values, encoding["drive_2"].values)
-    colour_bar(
-        axes, artists.heat(axes, rate, (0, value_range(rate, 0.02)[1]), extent=extent), "Rate (Hz)"
-    )
-    describe(
-        axes,
-        "Along filter 1 (SD)",
-        "Filter 2 (SD)",
-        _bits(encoding["bits_per_spike_2d"].values[row]),
-    )
+    image = artists.heat(axes, rate, (0, value_range(rate, 0.02)[1]), extent=extent)
+    colour_bar(axes, image, "Rate (Hz)")
+    describe(axes, DRIVE, "Filter 2 (SD)", _bits(encoding["bits_per_spike_2d"].values[row]))
 
 
 def _bits(held_out: float) -> str:

@@ -11,8 +11,8 @@ from tracemill.report.formatting import hertz, with_unit
 from tracemill.report.plotting import artists
 from tracemill.report.plotting.decimate import highest, log_thinned, stride, value_range
 from tracemill.report.plotting.panels import describe, legend, panels
-from tracemill.report.plotting.style import GREY, class_colours, distinct_rows, unit_colour
-from tracemill.report.plotting.ticks import log_scale, whole_ticks
+from tracemill.report.plotting.style import GREY, class_colours, distinct_rows, unit_colours
+from tracemill.report.plotting.ticks import whole_ticks
 from tracemill.report.plotting.unit_picks import unit_entries, unit_name
 
 MOST_UNITS, MOST_CURVES, MOST_LABELS = 4, 6, 8
@@ -32,9 +32,8 @@ def psth(encoding: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     rate, error = (encoding[name].values[:, shown] for name in ("psth", "psth_error"))
     flat = np.nan_to_num(rate).reshape(len(rate), -1)
     # For Poisson spikes, the variance over bins is in proportion to the mean.
-    rows = highest(
-        flat.var(axis=1) / np.where(flat.any(axis=1), flat.mean(axis=1), np.nan), MOST_UNITS
-    )
+    dispersion = flat.var(axis=1) / np.where(flat.any(axis=1), flat.mean(axis=1), np.nan)
+    rows = highest(dispersion, MOST_UNITS)
     if not len(rows):
         raise NotApplicable("No unit fires during the trials.")
     drawing, cells = panels(len(rows), 2, height=1.3, gap=0.55, row_gap=0.12, legend=True)
@@ -80,33 +79,24 @@ def _raster(axes: Axes, encoding: xr.Dataset, row: int, colours: dict[str, str])
 )
 def field(encoding: xr.Dataset) -> Figure:
     coherent, counts = "spike_field_coherence" in encoding, encoding["field_spikes"].values
-    strength = (
-        np.fmax.reduce(encoding["spike_field_coherence"].values, axis=1) if coherent else counts
-    )
+    coherence = encoding["spike_field_coherence"].values if coherent else counts[:, None]
+    strength = np.fmax.reduce(coherence, axis=1)
     rows = highest(np.where(counts > 0, strength, np.nan), MOST_CURVES)
-    rows = rows[distinct_rows(map(unit_colour, encoding["unit"].values[rows]))]
+    rows = rows[distinct_rows(unit_colours(encoding["unit"].values[rows]))]
     drawing, row = panels(1 + coherent, height=1.9, legend=True)
-    colours = [unit_colour(unit) for unit in encoding["unit"].values[rows]]
-    average = encoding["spike_triggered_field"]
-    artists.curves(
-        row[0], 1000 * encoding["field_lag"].values, average.values[rows], colours, linewidths=1.1
-    )
+    colours = unit_colours(encoding["unit"].values[rows])
+    lag, average = 1000 * encoding["field_lag"].values, encoding["spike_triggered_field"]
+    artists.curves(row[0], lag, average.values[rows], colours, linewidths=1.1)
     describe(row[0], "Time from the spike (ms)", with_unit("Field", average))
     entries = unit_entries(encoding, rows)
     if coherent:
-        at, coherence = log_thinned(
-            encoding["frequency"].values, encoding["spike_field_coherence"].values[rows]
-        )
+        at, coherence = log_thinned(encoding["frequency"].values, coherence[rows])
         artists.curves(row[1], at, coherence, colours, linewidths=0.9)
         artists.level(row[1], np.nanmax(encoding["spike_field_threshold"].values[rows]))
-        log_scale(row[1].xaxis)
-        row[1].set(xlim=(at[0], at[-1]), ylim=(0, None))
-        describe(
-            row[1],
-            "Frequency (Hz)",
-            "Coherence",
-            f"Highest at {hertz(float(encoding['peak_coherence_hz']))}",
-        )
+        artists.frequency_axis(row[1], at[0], at[-1])
+        row[1].set_ylim(bottom=0)
+        peak = hertz(float(encoding["peak_coherence_hz"]))
+        describe(row[1], y="Coherence", title=f"Highest at {peak}")
         entries.append(("95% level", GREY, "--"))
     legend(drawing, entries)
     return drawing

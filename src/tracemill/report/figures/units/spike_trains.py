@@ -13,7 +13,7 @@ from tracemill.report.formatting import percent, with_unit
 from tracemill.report.plotting import artists
 from tracemill.report.plotting.decimate import padded, stride, value_range
 from tracemill.report.plotting.panels import describe, grid, legend, outer_labels, panels
-from tracemill.report.plotting.style import GREY, INK, PALETTE, unit_colour
+from tracemill.report.plotting.style import GREY, INK, PALETTE, unit_colour, unit_colours
 from tracemill.report.plotting.ticks import whole_ticks
 from tracemill.report.plotting.unit_picks import (
     MOST_PANELS,
@@ -57,14 +57,8 @@ def intervals(spikes: xr.Dataset) -> Figure:
     for axes, row in zip(cells[1:], rows, strict=True):
         title = f"{unit_name(spikes, row)}: {percent(spikes['isi_violations'].values[row])}"
         firsts = np.arange(0, len(centres), 1 if counts[row].sum() > FEW_INTERVALS else 4)
-        middles = run_means(centres, firsts)
-        _counts(
-            axes,
-            middles,
-            np.add.reduceat(counts[row], firsts),
-            unit_colour(spikes["unit"].values[row]),
-            title,
-        )
+        middles, joined = run_means(centres, firsts), np.add.reduceat(counts[row], firsts)
+        _counts(axes, middles, joined, unit_colour(spikes["unit"].values[row]), title)
     for axes in cells:
         artists.moment(axes, 1000 * spikes.attrs["refractory_s"], INK)
     outer_labels(cells, "Interval (ms)", "Count")
@@ -123,8 +117,8 @@ def stability(spikes: xr.Dataset) -> Figure:
     drawing, column = panels(1, sizes, height=1.0, row_gap=0.15, legend=True)
     shown = stride(spikes.sizes["spike"], MOST_POINTS)
     time, bins = spikes["spike_time"][shown].values, spikes["time_bin"].values
-    fills = np.array([unit_colour(unit) for unit in spikes["spike_unit"][shown].values])
-    lines = [unit_colour(unit) for unit in spikes["unit"].values[rows]]
+    fills = unit_colours(spikes["spike_unit"][shown].values)
+    lines = unit_colours(spikes["unit"].values[rows])
     for axes, (name, label) in zip(column, measures.items(), strict=True):
         if name.startswith("binned"):
             artists.curves(axes, bins, spikes[name].values[rows], lines, linewidths=1.1)

@@ -16,7 +16,7 @@ from tracemill.report.plotting import artists
 from tracemill.report.plotting.decimate import padded, stride, value_range
 from tracemill.report.plotting.panels import describe, grid, legend, outer_labels, panels, room_for
 from tracemill.report.plotting.stacked_traces import StackedTraces
-from tracemill.report.plotting.style import FAINT, GREY, INK, PALE, unit_colour
+from tracemill.report.plotting.style import FAINT, GREY, INK, PALE, unit_colour, unit_colours
 from tracemill.report.plotting.ticks import name_ticks
 from tracemill.report.plotting.unit_picks import leading_units, unit_entries, unit_title
 
@@ -49,29 +49,14 @@ def trace(spikes: xr.Dataset) -> Figure:
         centres = np.searchsorted(time, at[units == unit])
         samples = (centres[:, None] + np.arange(-reach, reach + 1)).clip(0, len(time) - 1)
         pieces = np.concatenate([heights[samples, row] for row in rows])
-        artists.curves(
-            axes,
-            np.tile(time[samples], (len(rows), 1)),
-            pieces,
-            unit_colour(unit),
-            linewidths=0.9,
-            zorder=3,
-        )
-        axes.plot(
-            at[units == unit],
-            np.full(len(centres), 0.85),
-            "v",
-            color=unit_colour(unit),
-            markersize=5,
-            markeredgewidth=0,
-        )
+        times, colour = np.tile(time[samples], (len(rows), 1)), unit_colour(unit)
+        artists.curves(axes, times, pieces, colour, linewidths=0.9, zorder=3)
+        artists.dots(axes, at[units == unit], np.full(len(centres), 0.85), colour, 5, marker="v")
     axes.set(xlim=time[[0, -1]], ylim=(0.1 - len(names), 1.0))
     stack.name(axes, names)
     describe(axes, "Time (s)")
-    legend(
-        drawing,
-        unit_entries(spikes, np.flatnonzero(np.isin(spikes["unit"], [unit for unit, _ in near]))),
-    )
+    marked = np.isin(spikes["unit"], [unit for unit, _ in near])
+    legend(drawing, unit_entries(spikes, np.flatnonzero(marked)))
     return drawing
 
 
@@ -93,9 +78,7 @@ def _rows_of(spikes: xr.Dataset, unit: int, names: Array) -> Array:
 def _end_to_end(waveforms: Array) -> tuple[Array, Array]:
     """Waveforms shaped (..., lag, site) with the sites side by side, one to each whole x."""
     lags, sites = waveforms.shape[-2:]
-    parted = np.pad(
-        waveforms, [(0, 0)] * (waveforms.ndim - 2) + [(0, 1), (0, 0)], constant_values=np.nan
-    )
+    parted = np.insert(waveforms, lags, np.nan, axis=-2)
     x = np.arange(sites)[:, None] + np.linspace(-0.45, 0.45, lags + 1)
     return x.ravel(), parted.swapaxes(-1, -2).reshape(*waveforms.shape[:-2], -1)
 
@@ -107,8 +90,7 @@ def _draw_sites(
     if waveforms.shape[-1] == 1:
         artists.curves(axes, 1000 * spikes["lag"].values, waveforms[..., 0], colours, **style)
     else:
-        x, y = _end_to_end(waveforms)
-        artists.curves(axes, x, y, colours, **style)
+        artists.curves(axes, *_end_to_end(waveforms), colours, **style)
 
 
 def _name_sites(axes: Axes, spikes: xr.Dataset, names: Array, y: str = "", title: str = "") -> None:
@@ -139,12 +121,9 @@ def snippets(spikes: xr.Dataset) -> Figure:
     waveforms, units = spikes["snippet"][shown].values, spikes["snippet_unit"].values[shown]
     drawing, row = panels(2, gap=0.7, legend=True)
     titles = (f"{pluralize(len(units), 'spike')}, unsorted", "By unit")
-    for axes, colours, title in zip(
-        row, (INK, [unit_colour(unit) for unit in units]), titles, strict=True
-    ):
-        _draw_sites(
-            axes, spikes, waveforms, colours, linewidths=0.4, alpha=0.3 if colours == INK else 0.5
-        )
+    _draw_sites(row[0], spikes, waveforms, INK, linewidths=0.4, alpha=0.3)
+    _draw_sites(row[1], spikes, waveforms, unit_colours(units), linewidths=0.4, alpha=0.5)
+    for axes, title in zip(row, titles, strict=True):
         _name_sites(axes, spikes, names, title=title)
         axes.set_ylim(padded(value_range(waveforms, 0.0003), 0.12))
     describe(row[0], y=with_unit("Amplitude", spikes["snippet"]))
@@ -159,30 +138,17 @@ def snippets(spikes: xr.Dataset) -> Figure:
     needs=["waveform_eigenvalue", "waveform_eigenvector"],
 )
 def eigenvectors(spikes: xr.Dataset) -> Figure:
-    variance, vectors = (
-        spikes["waveform_eigenvalue"].values,
-        spikes["waveform_eigenvector"].values[:2],
-    )
+    variance, vectors = spikes["waveform_eigenvalue"], spikes["waveform_eigenvector"].values[:2]
     if not (variance > 0).any():
         raise NotApplicable("The waveforms do not differ.")
     drawing, (left, right) = panels((2, 3), height=1.9, legend=True)
-    artists.eigenvalues(left, variance)
-    describe(
-        left,
-        "Component",
-        with_unit("Eigenvalue", spikes["waveform_eigenvalue"]),
-        "Eigenvalue spectrum",
-    )
+    artists.eigenvalues(left, variance.values)
+    describe(left, "Component", with_unit("Eigenvalue", variance), "Eigenvalue spectrum")
     _draw_sites(right, spikes, vectors, [INK, GREY], linewidths=[1.5, 1.2])
     _name_sites(right, spikes, _site_names(spikes), "Weight", "First two eigenvectors")
-    shares = spikes["waveform_explained"].values
-    legend(
-        drawing,
-        [
-            (f"PC {row + 1}: {percent(shares[row])} of the variance", colour)
-            for row, colour in enumerate((INK, GREY)[: len(vectors)])
-        ],
-    )
+    shares = spikes["waveform_explained"].values[:2]
+    names = [f"PC {pc}: {percent(share)} of the variance" for pc, share in enumerate(shares, 1)]
+    legend(drawing, list(zip(names, (INK, GREY), strict=False)))
     return drawing
 
 
@@ -199,7 +165,7 @@ def projections(spikes: xr.Dataset) -> Figure:
     if not views:
         raise NotApplicable("There are too few spikes for two components.")
     drawing, row = grid(len(views), height=2.3, legend=True)
-    colours = np.array([unit_colour(unit) for unit in units])
+    colours = unit_colours(units)
     for axes, (x, y) in zip(row, views, strict=True):
         artists.cloud(axes, scores[:, x], scores[:, y], colours)
         describe(axes, *(with_unit(f"PC {pc + 1}", spikes["projection"]) for pc in (x, y)))
@@ -231,9 +197,8 @@ def waveforms(spikes: xr.Dataset) -> Figure:
             true = spikes["true_waveform"].variable[partner].values[:, sites[largest]]
             _draw_sites(axes, spikes, true, INK, linewidths=0.9, linestyles="--")
         axes.set_ylim(padded(value_range(template, 0), 0.3))
-        _name_sites(
-            axes, spikes, spikes["channel"].values[sites[largest]], title=unit_title(spikes, row)
-        )
+        names = spikes["channel"].values[sites[largest]]
+        _name_sites(axes, spikes, names, title=unit_title(spikes, row))
     outer_labels(cells, y=with_unit("Amplitude", spikes["template"]))
     return drawing
 
@@ -249,31 +214,19 @@ def positions(spikes: xr.Dataset) -> Figure:
     sites, places = spikes["channel_position"].values, spikes["unit_position"].values
     artists.require_values(places, "No unit has a position.")
     drawing, row = panels(3, height=2.8, gap=0.6)
-    colours = np.array([unit_colour(unit) for unit in spikes["unit"].values])
+    colours = unit_colours(spikes["unit"].values)
     faces = np.where(spikes["quality"].values == "good", colours, "none")
-    row[0].plot(
-        *sites.T, "s", color=PALE, markersize=6 if len(sites) < 100 else 2.5, markeredgewidth=0
-    )
+    artists.dots(row[0], sites[:, 0], sites[:, 1], PALE, 6 if len(sites) < 100 else 2.5, marker="s")
+    depth, size = places[:, 1], 30 if len(places) < 60 else 12
+    along = padded(value_range(np.append(sites[:, 1], depth), 0))
     across = {
         "Across the probe (µm)": places[:, 0],
         with_unit("Amplitude", spikes["peak_amplitude"]): spikes["peak_amplitude"].values,
         "Rate (Hz)": spikes["rate"].values,
     }
     for axes, (label, values) in zip(row, across.items(), strict=True):
-        axes.scatter(
-            values,
-            places[:, 1],
-            30 if len(places) < 60 else 12,
-            faces,
-            edgecolors=list(colours),
-            linewidths=0.9,
-            zorder=3,
-        )
+        axes.scatter(values, depth, size, faces, edgecolors=list(colours), linewidths=0.9, zorder=3)
         reach = np.append(values, sites[:, 0] if axes is row[0] else 0)
-        axes.set(
-            xlim=padded(value_range(reach, 0), 0.08),
-            ylim=padded(value_range(np.append(sites[:, 1], places[:, 1]), 0)),
-        )
-        describe(axes, label)
+        axes.set(xlim=padded(value_range(reach, 0), 0.08), ylim=along, xlabel=label)
     describe(row[0], y="Along the probe (µm)")
     return drawing
