@@ -1,6 +1,6 @@
 """ICA of a recording: the high-passed sample, the mixing matrix and the variables stored."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.signal
@@ -47,20 +47,6 @@ class _Sample:
     runs: list[slice]
 
 
-@dataclass(frozen=True, eq=False)
-class _Unmixing:
-    """`mixing` (channel, ic) and `unmixing` (ic, channel), for sources of unit variance.
-
-    Sources are in descending order of `explained`, and each one's largest weight is positive.
-    `rotation` gives them from the whitened rows.
-    """
-
-    mixing: Floats
-    unmixing: Floats
-    explained: Floats
-    rotation: Rotation
-
-
 def independent_variables(
     recording: Recording,
     covariance: Covariance,
@@ -87,18 +73,18 @@ def independent_variables(
     pca = fit_pca(sample.rows, wanted, standardise=True)
     white = _whiten_in_place(sample.rows, pca)
     rotation = picard_o(white, settings.max_iterations, seed=seed, threads=threads)
-    found = _unmixing(pca, rotation, scale)
+    matrix, fit = _unmixing(pca, rotation, scale, recording.unit)
     most_runs = len(sample.runs) * EVIDENCE_VALUES // white.size + 1
     runs = [sample.runs[index] for index in subsample_centres(len(sample.runs), most_runs)]
-    weights = found.rotation.matrix.T.astype(np.float32)
+    weights = matrix.T.astype(np.float32)
     sources = Sources(
         np.concatenate([white[run] @ weights for run in runs]),
         np.concatenate([sample.monitors[run] for run in runs]),
         np.cumsum([run.stop - run.start for run in runs]),
-        found.mixing,
+        fit["ica_mixing"].values,
         sampled,
     )
-    variables = _variables(found, recording.unit).merge(label_variables(sources))
+    variables = fit.merge(label_variables(sources))
     return variables.assign_attrs(ica_highpass_hz=highpass_hz, ica_samples=count)
 
 
@@ -114,17 +100,28 @@ def _whiten_in_place(rows: Samples, pca: Pca) -> Samples:
     return white
 
 
-def _unmixing(pca: Pca, rotation: Rotation, scale: Floats) -> _Unmixing:
+def _unmixing(pca: Pca, rotation: Rotation, scale: Floats, unit: str) -> tuple[Floats, xr.Dataset]:
+    """The matrix that gives the sources from the whitened rows, and the variables of the fit.
+
+    Sources have unit variance, come in descending order of the variance that they explain, and
+    each one's largest weight is positive.
+    """
     axes, spread = pca.axes[: pca.rank], np.sqrt(pca.variance[: pca.rank, None])
     patterns = rotation.matrix @ (axes * spread) * pca.scale
     explained = np.sum((patterns / scale) ** 2, axis=1) / np.sum((pca.scale / scale) ** 2)
     order, signs = np.argsort(-explained), peak_signs(patterns)[:, None]
     matrix = (signs * rotation.matrix)[order]
-    return _Unmixing(
-        (signs * patterns)[order].T,
-        matrix @ (axes / spread) / pca.scale,
-        explained[order],
-        replace(rotation, matrix=matrix),
+    mixing, unmixing = (signs * patterns)[order].T, matrix @ (axes / spread) / pca.scale
+    return matrix, xr.Dataset(
+        {
+            "ica_mixing": quantity(("channel", "ic"), mixing, unit, "mixing matrix"),
+            "ica_unmixing": quantity(("ic", "channel"), unmixing, f"1/{unit}", "unmixing"),
+            "ica_explained": quantity("ic", explained[order], "1", "share of the variance"),
+            "n_ica_components": metric(len(order), "1", "independent components"),
+            "ica_converged": metric(int(rotation.converged), "1", "1 if ICA converged"),
+            "ica_iterations": metric(rotation.iterations, "1", "steps that ICA took"),
+        },
+        {"ic": quantity("ic", np.arange(len(order)), "1", "independent component")},
     )
 
 
@@ -164,18 +161,3 @@ def _sample(recording: Recording, width: int, highpass_hz: float, threads: int) 
             runs.append(slice(count, count := count + len(piece)))
             rows[runs[-1]], monitors[runs[-1]] = piece[:, :width], piece[:, width:]
     return _Sample(rows[:count], monitors[:count], runs)
-
-
-def _variables(found: _Unmixing, unit: str) -> xr.Dataset:
-    rotation, count = found.rotation, len(found.explained)
-    return xr.Dataset(
-        {
-            "ica_mixing": quantity(("channel", "ic"), found.mixing, unit, "mixing matrix"),
-            "ica_unmixing": quantity(("ic", "channel"), found.unmixing, f"1/{unit}", "unmixing"),
-            "ica_explained": quantity("ic", found.explained, "1", "share of the variance"),
-            "n_ica_components": metric(count, "1", "independent components"),
-            "ica_converged": metric(int(rotation.converged), "1", "1 if ICA converged"),
-            "ica_iterations": metric(rotation.iterations, "1", "steps that ICA took"),
-        },
-        {"ic": quantity("ic", np.arange(count), "1", "independent component")},
-    )

@@ -35,22 +35,21 @@ def principal_variables(covariance: Covariance, pca: Pca, unit: str) -> xr.Datas
     """What follows from the covariance alone. `channel` runs over the channels used."""
     ks = np.arange(1, len(pca.variance) + 1)
     pair, width = ("channel_a", "channel_b"), len(covariance.used)
-    score_unit = unit if (pca.scale == 1).all() else "1"
+    variance_unit = squared(unit) if (pca.scale == 1).all() and unit != "1" else "1"
+    ratio = compression_ratio(covariance.count, width, ks)
     error = np.sqrt(residual_variance(pca, ks) / pca.total)
     return xr.Dataset(
         {
             "channel_mean": quantity("channel", covariance.mean, unit, "mean"),
             "covariance": quantity(pair, covariance.matrix, squared(unit), "covariance"),
             "correlation": quantity(pair, covariance.correlation, "1", "Pearson's r"),
-            "pca_variance": quantity("pc", pca.variance, _variance_unit(score_unit), "eigenvalue"),
+            "pca_variance": quantity("pc", pca.variance, variance_unit, "eigenvalue"),
             "pca_explained": quantity("pc", pca.explained, "1", "share of the variance"),
             "pca_loading": quantity(("channel", "pc"), pca.axes.T, "1", "unit eigenvector"),
             "pca_error": quantity(
                 "pc", error, "1", "relative RMS error, using components up to it"
             ),
-            "pca_compression": quantity(
-                "pc", compression_ratio(covariance.count, width, ks), "1", "compression ratio"
-            ),
+            "pca_compression": quantity("pc", ratio, "1", "compression ratio"),
             "n_channels": metric(width, "1", "channels decomposed"),
             "rank": metric(covariance.rank, "1", "linearly independent directions"),
             "effective_dimension": metric(pca.effective_dimension, "1", "participation ratio"),
@@ -120,10 +119,6 @@ def window_variables(recording: Recording, pca: Pca, k: int, threads: int) -> xr
         },
         attrs={"subspace_components": k},
     )
-
-
-def _variance_unit(unit: str) -> str:
-    return unit if unit == "1" else squared(unit)
 
 
 def _spread_rows(recording: Recording, most: int) -> tuple[Samples, Floats]:

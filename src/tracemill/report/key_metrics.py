@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tracemill.numerics.robust_stats import MAD_PER_SD
+from tracemill.numerics.robust_stats import robust_sd
 from tracemill.report.elements import Headline
 from tracemill.report.registry import SECTIONS
 
@@ -40,7 +40,7 @@ def outliers(values: NDArray[np.float64], headline: Headline) -> NDArray[np.bool
     """Which sessions lie far from the median, both for the spread and in plain size."""
     if len(values) < FEWEST_TO_COMPARE:
         return np.zeros(len(values), bool)
-    median = np.median(values)
+    median = float(np.median(values))
     distance = np.abs(values - median)
-    notable = headline.notable_from(float(median))
-    return (distance > OUTLIER_SDS * np.median(distance) / MAD_PER_SD) & (distance >= notable)
+    notable = headline.notable_from(median)
+    return (distance > OUTLIER_SDS * robust_sd(values)) & (distance >= notable)

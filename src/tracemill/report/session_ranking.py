@@ -55,14 +55,8 @@ class SessionSummary:
     @property
     def urgency(self) -> int:
         """Lowest for the sessions to look at first."""
-        reasons = (
-            self.failed,
-            self.verdict == "fail",
-            self.unusual,
-            self.verdict == "review",
-            True,
-        )
-        return next(rank for rank, applies in enumerate(reasons) if applies)
+        reasons = self.failed, self.verdict == "fail", bool(self.unusual), self.verdict == "review"
+        return (*reasons, True).index(True)
 
 
 def rank_sessions(

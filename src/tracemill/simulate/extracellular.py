@@ -93,11 +93,8 @@ class Extracellular:
         inside = slice(*np.searchsorted(self._onsets, [start - length + 1, stop]))
         onsets = (self._onsets[inside] - start).tolist()
         for onset, unit in zip(onsets, self._units[inside].tolist(), strict=True):
-            first, last, sites = (
-                max(onset, 0),
-                min(onset + length, len(values)),
-                self._reached[unit],
-            )
+            first, last = max(onset, 0), min(onset + length, len(values))
+            sites = self._reached[unit]
             values[first:last, sites] += self.waveforms[unit, first - onset : last - onset, sites]
         values *= 1 / GAIN_UV
         return np.rint(values, out=values).clip(-32768, 32767, out=values).astype("<i2")

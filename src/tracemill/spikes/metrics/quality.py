@@ -136,14 +136,11 @@ def quality_variables(
 def _duplicate_shares(units: Units, neighbours: list[Indices], peak: Floats32) -> Floats:
     weight = units.counts * peak.astype(np.float64) ** 2
     rank = np.argsort(np.argsort(weight, kind="stable"))
-    return np.array(
-        [
-            correlograms.shadow_share(
-                train, [units.trains[other] for other in near[rank[near] > own]]
-            )
-            for train, near, own in zip(units.trains, neighbours, rank, strict=True)
-        ]
+    larger = (
+        [units.trains[other] for other in near[rank[near] > own]]
+        for near, own in zip(neighbours, rank, strict=True)
     )
+    return np.array(list(map(correlograms.shadow_share, units.trains, larger)))
 
 
 def _known(units: Units, measures: Measures) -> Measures:

@@ -111,16 +111,8 @@ def _describe(
         np.interp(found.time_s[own], drift.time_s, drift.shift_um) if drift else np.zeros(len(own))
     )
     depth = position[1] + shift - np.median(shift)
-    amplitude = found.spikes["amplitude"][own]
-    return _Unit(
-        found.segment[own],
-        sample,
-        amplitude,
-        depth,
-        channels[template.channels],
-        waveform,
-        position,
-    )
+    amplitude, sites = found.spikes["amplitude"][own], channels[template.channels]
+    return _Unit(found.segment[own], sample, amplitude, depth, sites, waveform, position)
 
 
 def _assemble(
@@ -132,9 +124,8 @@ def _assemble(
         waveform[:, unit.channels] = unit.waveform
 
     def column(name: str, dtype: type) -> NDArray:
-        return np.concatenate(
-            [np.empty(0, dtype), *(getattr(unit, name) for unit in units)], dtype=dtype
-        )
+        parts = (getattr(unit, name) for unit in units)
+        return np.concatenate([np.empty(0, dtype), *parts], dtype=dtype)
 
     segment, sample = column("segment", np.intp), column("sample", np.int64)
     time_s = recording.time_s(segment, sample)

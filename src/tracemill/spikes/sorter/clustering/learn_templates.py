@@ -38,7 +38,7 @@ def learn(
     stream: WhiteStream, settings: SorterSettings, seed: int
 ) -> tuple[TemplateSet, Drift | None]:
     """The model of one group of channels, and its drift where that can be seen."""
-    duration_s = stream.recording.duration_s
+    duration_s, rate_hz = stream.recording.duration_s, stream.recording.rate_hz
     first, *later = (
         stream.spans(min(max(share * duration_s, SHORTEST_S), settings.learn_s)) for share in ROUNDS
     )
@@ -55,18 +55,14 @@ def learn(
             drift.time_s, drift.shift_um, neighbourhoods.positions, whitening
         )
         waveforms = _rehomed(waveforms, drift, neighbourhoods.positions)
-    model = _improved(model, waveforms, found, _duration_s(stream, first))
+    model = _improved(model, waveforms, found, span_samples(first) / rate_hz)
     for spans in later:
         if not model.templates and spans == first:
             break
         del waveforms
         waveforms, found = _collect_spikes(model, spans, seed)
-        model = _improved(model, waveforms, found, _duration_s(stream, spans))
+        model = _improved(model, waveforms, found, span_samples(spans) / rate_hz)
     return model, drift
-
-
-def _duration_s(stream: WhiteStream, spans: Sequence[Span]) -> float:
-    return span_samples(spans) / stream.recording.rate_hz
 
 
 def _collect_spikes(
@@ -142,17 +138,13 @@ def _improved(
     parts = parallel_map(split, sources, model.stream.threads)
     clusters = split_merge.merge([one for part in parts for one in part])
     templates = [_centred(one.template, patch) for one in clusters]
-    model = TemplateSet(
-        model.stream, model.neighbourhoods, model.interpolator, templates, duration_s
-    )
+    model = replace(model, templates=templates, learnt_s=duration_s)
     if not templates:
         return model
     bank, filters, _ = model.bank(float(np.median(model.interpolator.states)))
     overlaps = find_overlaps(bank, filters, [one.count for one in templates], duration_s)
     templates = [one for one, overlap in zip(templates, overlaps, strict=True) if not overlap]
-    return TemplateSet(
-        model.stream, model.neighbourhoods, model.interpolator, templates, duration_s
-    )
+    return replace(model, templates=templates)
 
 
 def _centred(template: Template, patch: Indices) -> Template:

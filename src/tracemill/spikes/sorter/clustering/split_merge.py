@@ -185,11 +185,8 @@ class SplitMerge:
         """Whether the two have no valley between them. None if they never share a state."""
         counts = np.stack([large.template.occupancy, other.occupancy])
         shared = np.all(counts > 0.25 * counts.max(axis=1, keepdims=True), axis=0)
-        power = np.sum(
-            large.template.usual**2
-            + other.on(large.template.channels)[other.occupancy.argmax()] ** 2,
-            axis=1,
-        )
+        theirs = other.on(large.template.channels)[other.occupancy.argmax()]
+        power = np.sum(large.template.usual**2 + theirs**2, axis=1)
         sites = np.argsort(-power, kind="stable")[:NEAREST]
         sides, usual = [], large.template.knots[np.argmax(counts.min(axis=0))]
         for waveforms in (large.waveforms, moved):
@@ -245,9 +242,8 @@ def _one_neuron_evidence(first_s: Floats, second_s: Floats) -> float:
         below = np.searchsorted(times, second_s + edges[:, None]).sum(axis=1)
         return float(below[1] - below[0] + below[3] - below[2]) / (furthest_s - nearest_s)
 
-    seen, expected = np.array([pairs_per_s(*REFRACTORY_S), pairs_per_s(*SHOULDER_S)]) * np.ptp(
-        REFRACTORY_S
-    )
+    width_s = np.ptp(REFRACTORY_S)
+    seen, expected = pairs_per_s(*REFRACTORY_S) * width_s, pairs_per_s(*SHOULDER_S) * width_s
     return float(seen * np.log(REFRACTORY_LEAK) + expected * (1 - REFRACTORY_LEAK))
 
 

@@ -1,7 +1,7 @@
 """The waveforms that one pass collects for learning, in bounded memory."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 import numpy as np
@@ -41,7 +41,7 @@ class DetectedWaveforms:
         return len(self.source)
 
     def __getitem__(self, index: Array | slice) -> Self:
-        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
+        return type(self)(*(column[index] for column in vars(self).values()))
 
     def around(self, home: int, patch: Indices) -> Self:
         """The same spikes on the patch of another channel. Sites that were not cut are zero."""
@@ -74,22 +74,18 @@ def collect(
     """Join the batches. If they are too many, the most prolific sources are thinned at random."""
     shape = patch.shape[1], FEATURES
     capacity = int(max(LEAST_BYTES, BYTES_PER_CHANNEL * len(patch)) / (4 * np.prod(shape) + 40))
-    (source, home), (time_s, lot, weight) = (
-        np.empty((2, capacity), np.intp),
-        np.empty((3, capacity)),
-    )
-    store = DetectedWaveforms(
-        source, home, time_s, lot, weight, np.empty((capacity, *shape), np.float32)
-    )
+    source, home = np.empty((2, capacity), np.intp)
+    time_s, lot, weight = np.empty((3, capacity))
+    features = np.empty((capacity, *shape), np.float32)
+    store = DetectedWaveforms(source, home, time_s, lot, weight, features)
     seen, share, held = np.zeros(n_sources), np.ones(n_sources), 0
     for batch in batches:
         seen += np.bincount(batch.source, minlength=n_sources)
         if held + len(batch) > capacity:
             caps = np.geomspace(1, seen.max(), 200)
             totals = np.minimum(seen, caps[1:, None]).sum(axis=1)
-            share = np.minimum(
-                share, caps[np.searchsorted(totals, REFILL * capacity)] / seen.clip(1)
-            )
+            cap = caps[np.searchsorted(totals, REFILL * capacity)]
+            share = np.minimum(share, cap / seen.clip(1))
             old, held = store[:held], 0
             for start in range(0, len(old), MOVED_AT_ONCE):
                 held = _append(store, held, old[start : start + MOVED_AT_ONCE], share)
@@ -103,9 +99,6 @@ def _append(
 ) -> int:
     """Copy the spikes whose lot is under their source's share. Returns how many are then held."""
     kept = np.flatnonzero(waveforms.lot < share[waveforms.source])[: len(store) - held]
-    for field in fields(store):
-        column = getattr(waveforms, field.name)
-        getattr(store, field.name)[held : held + len(kept)] = (
-            column if len(kept) == len(waveforms) else column[kept]
-        )
+    for name, column in vars(waveforms if len(kept) == len(waveforms) else waveforms[kept]).items():
+        getattr(store, name)[held : held + len(kept)] = column
     return held + len(kept)

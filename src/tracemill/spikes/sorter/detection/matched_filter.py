@@ -73,17 +73,10 @@ def _scan(
         for row in range(len(tiles)):
             if length < 3 or not tiles[row, tile] or count + TILE > len(crests):
                 continue
-            _mix(
-                trace,
-                filters.channels[row],
-                filters.weights[row],
-                start + FIRST_TAP,
-                mixed[: length + TAPS],
-            )
-            threshold = filters.threshold[row]
-            if not _convolve(
-                mixed, filters.taps[row], np.float32(mirror), threshold, output[:length]
-            ):
+            channels, weights = filters.channels[row], filters.weights[row]
+            _mix(trace, channels, weights, start + FIRST_TAP, mixed[: length + TAPS])
+            taps, threshold = filters.taps[row], filters.threshold[row]
+            if not _convolve(mixed, taps, np.float32(mirror), threshold, output[:length]):
                 continue
             for time in range(length - 2):
                 before, size, after = output[time], output[time + 1], output[time + 2]

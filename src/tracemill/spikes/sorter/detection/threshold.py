@@ -22,9 +22,8 @@ def detect_peaks(
 
     def detect(chunk: Chunk) -> Indices:
         score = np.multiply(band.filter(chunk).T, weight[:, None], order="C")
-        channel, sample = local_peaks(
-            np.nan_to_num(score, copy=False), adjacent, threshold_sd, reach
-        )
+        np.nan_to_num(score, copy=False)
+        channel, sample = local_peaks(score, adjacent, threshold_sd, reach)
         sample += chunk.span.start - chunk.lead
         peaks = np.stack([np.full(len(sample), chunk.span.segment), sample, channel])
         return peaks[:, (sample >= chunk.span.start) & (sample < chunk.span.stop)]
@@ -41,9 +40,8 @@ def local_peaks(
 
     A peak passes `threshold`, and no larger one lies within `reach` samples on an `adjacent` row.
     """
-    row, time = np.divmod(
-        np.flatnonzero((score > threshold) | (score < -threshold)), score.shape[1]
-    )
+    passing = np.flatnonzero((score > threshold) | (score < -threshold))
+    row, time = np.divmod(passing, score.shape[1])
     size = np.abs(score[row, time])
     inside = (time > 0) & (time < score.shape[1] - 1)
     before, after = (np.abs(score[row, time + step * inside]) for step in (-1, 1))

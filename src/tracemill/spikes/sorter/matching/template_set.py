@@ -33,20 +33,18 @@ class MatchedSpikes:
     time_s: Floats
 
 
+@dataclass(eq=False)
 class TemplateSet:
     """Templates that were counted in `learnt_s` of a stream, ready to be matched to its pieces."""
 
-    def __init__(
-        self,
-        stream: WhiteStream,
-        neighbourhoods: Neighbourhoods,
-        interpolator: TemplateInterpolator,
-        templates: Sequence[Template],
-        learnt_s: float,
-    ) -> None:
-        self.stream, self.neighbourhoods, self.interpolator = stream, neighbourhoods, interpolator
-        self.templates, self.learnt_s = templates, learnt_s
-        sites = len(templates) * neighbourhoods.patch.shape[1]
+    stream: WhiteStream
+    neighbourhoods: Neighbourhoods
+    interpolator: TemplateInterpolator
+    templates: Sequence[Template]
+    learnt_s: float
+
+    def __post_init__(self) -> None:
+        sites = len(self.templates) * self.neighbourhoods.patch.shape[1]
         self.bank = lru_cache(2 + BANK_SITES // max(sites, 1))(self._bank)
 
     def _bank(self, state: float) -> tuple[Bank, Filters, Floats32]:
@@ -58,9 +56,8 @@ class TemplateSet:
         )
 
     def bank_at(self, time_s: float) -> tuple[Bank, Filters, Floats32]:
-        return self.bank(
-            round(float(self.interpolator.state(time_s)) * STATES_PER_KNOT) / STATES_PER_KNOT
-        )
+        state = float(self.interpolator.state(time_s))
+        return self.bank(round(state * STATES_PER_KNOT) / STATES_PER_KNOT)
 
     def match(self, piece: WhitenedChunk) -> MatchedSpikes:
         """The piece's own spikes. Its trace becomes the residual."""

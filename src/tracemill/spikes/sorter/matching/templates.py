@@ -82,9 +82,7 @@ def fit_template(
     misfit = np.sum((near - expected) ** 2, axis=1)
     middle = np.median(misfit)
     fitting = share * (misfit <= middle + 6 * np.median(np.abs(misfit - middle)))[:, None]
-    sums = (fitting.T @ waveforms.features.reshape(len(waveforms), -1)).reshape(
-        -1, *waveforms.features.shape[1:]
-    )
+    sums = np.tensordot(fitting.T, waveforms.features, 1)
     knots = _regress(sums, fitting.T @ fitting, channels, interpolator)
     occupancy = share.T @ waveforms.weight.astype(np.float32)
     clean = _denoised(knots, fitting.sum(axis=0))
@@ -105,11 +103,8 @@ def _regress(
         predicted = np.repeat(sums.sum(axis=0, keepdims=True) / gram.sum(), len(sums), axis=0)
     else:
         local = (slice(None), channels[:, None], channels)
-        predicted = (
-            interpolator.to_knot[local]
-            @ np.sum(interpolator.from_knot[local] @ sums, axis=0)
-            / gram.sum()
-        )
+        at_rest = np.sum(interpolator.from_knot[local] @ sums, axis=0)
+        predicted = interpolator.to_knot[local] @ at_rest / gram.sum()
     if len(sums) == 1:
         return predicted
     knot = np.arange(len(sums))

@@ -109,15 +109,10 @@ def fit_whitener(band: SpikeBand, pieces: list[Samples]) -> Whitener:
     taps, variance = _temporal_filter(band, scaled, step)
     covariance = _noise_covariance(_filter_and_thin(scaled, taps, step))
     count = len(covariance)
-    blocks = [(slice(0, count), slice(0, count))]
-    if _long_probe(band.recording) is not None:
-        blocks = [
-            (
-                slice(at, at + LOCAL_CHANNELS),
-                slice(max(at - LOCAL_CHANNELS, 0), at + 2 * LOCAL_CHANNELS),
-            )
-            for at in range(0, count, LOCAL_CHANNELS)
-        ]
+    run = count if _long_probe(band.recording) is None else LOCAL_CHANNELS
+    blocks = [
+        (slice(at, at + run), slice(max(at - run, 0), at + 2 * run)) for at in range(0, count, run)
+    ]
     matrix = np.zeros((count, count), np.float32)
     for rows, columns in blocks:
         local = _power(covariance[columns, columns], -0.5)
@@ -150,9 +145,8 @@ def _temporal_filter(band: SpikeBand, scaled: Samples, step: int) -> tuple[Float
     # The band's soft upper edge is undone, since it hides detail and removes no noise.
     gain /= np.where(cycles * rate > band.band_hz[1] / 4, np.maximum(passed, 0.5), 1)
     noise = (passed * gain) ** 2
-    spike = (
-        noise * np.abs(scipy.fft.rfft(typical_spike((np.arange(length) - length / 3) / rate))) ** 2
-    )
+    shape = typical_spike((np.arange(length) - length / 3) / rate)
+    spike = noise * np.abs(scipy.fft.rfft(shape)) ** 2
     variance = float(step * noise.mean() / np.average(noise, weights=spike))
     windows = scaled[: len(scaled) // length * length].T.reshape(-1, length)
     windows = windows[:: 1 + len(windows) // 4000]
@@ -191,6 +185,5 @@ def _noise_covariance(rows: Samples) -> Floats:
 def _power(covariance: Floats, exponent: float) -> Floats:
     values, vectors = np.linalg.eigh(covariance)
     usual = max(np.median(values), EIGENVALUE_FLOOR**2.5 * values[-1])
-    return (
-        vectors * np.where(values > EIGENVALUE_FLOOR * usual, values, usual) ** exponent @ vectors.T
-    )
+    floored = np.where(values > EIGENVALUE_FLOOR * usual, values, usual)
+    return vectors * floored**exponent @ vectors.T
