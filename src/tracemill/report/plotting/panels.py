@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from tracemill.report.formatting import shortened
-from tracemill.report.plotting.ticks import inches, round_ticks, text_width
+from tracemill.report.plotting.ticks import inches, label_below, round_ticks, text_width
 
 # Lengths are in inches.
 WIDTH = 10.0
@@ -87,6 +87,7 @@ def _add_panel(figure: Figure, box: tuple[float, float, float, float]) -> Axes:
     axes = figure.add_axes(box)
     for axis in (axes.xaxis, axes.yaxis):
         round_ticks(axis)
+    label_below(axes.xaxis)
     return axes
 
 

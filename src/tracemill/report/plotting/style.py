@@ -44,6 +44,7 @@ def _parameters() -> dict[Any, Any]:
         "font.family": ["DejaVu Sans", *(name for name in WIDE_SCRIPT_FONTS if name in installed)],
         "font.size": 8.5,
         "text.color": INK,
+        "text.hinting": "none",  # Text is set a third faster, and as wide as in SVG and PDF.
         "text.parse_math": False,  # A `$` in a user's label is a dollar sign.
         "axes.edgecolor": GREY,
         "axes.labelcolor": INK,

@@ -13,6 +13,7 @@ from matplotlib.ticker import (
     MaxNLocator,
     NullLocator,
 )
+from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 
 from tracemill.report.formatting import exact, scientific, shortened
@@ -20,7 +21,7 @@ from tracemill.report.formatting import exact, scientific, shortened
 # Lengths are in inches.
 CHARACTER = 0.075
 """A generous width for one character of a tick label."""
-TEXT_LINE = 0.15
+TEXT_LINE, DIGIT_LINE, TICK_AND_PADS = 0.15, 0.11, 0.1
 MOST_NAMES = 20
 DECADE = (1, 2, 5, 10)
 ROUND_STEPS = (1, 2, 3, 4, 5, 8, 10, 16, 20, 25, 32, 50, 64, 100)
@@ -43,16 +44,21 @@ class ShortFormatter(Formatter):
 
 
 class RoomyLocator(MaxNLocator):
-    """Round values, of which only every few are kept where their labels are too long to fit."""
+    """Round values, of which only every few are kept where their labels are too long to fit.
+
+    Those outside the view are left out, since matplotlib would build their artists unseen.
+    """
 
     def __call__(self) -> Any:
         ticks, axis = np.asarray(super().__call__()), self.axis
-        if not isinstance(axis, XAxis) or len(ticks) < 2:
+        if not isinstance(axis, Axis) or len(ticks) < 2:
             return ticks
-        apart = inches(axis) * (ticks[1] - ticks[0]) / np.ptp(axis.get_view_interval())
-        widest = max(map(text_width, ShortFormatter().format_ticks(ticks)))
-        step = int(np.ceil(widest / apart))
-        return ticks[np.rint(ticks / (ticks[1] - ticks[0])) % step == 0]
+        (low, high), step = sorted(axis.get_view_interval()), ticks[1] - ticks[0]
+        if isinstance(axis, XAxis):
+            widest = max(map(text_width, ShortFormatter().format_ticks(ticks)))
+            every = np.ceil(widest / (inches(axis) * step / (high - low)))
+            ticks = ticks[np.rint(ticks / step) % every == 0]
+        return ticks[(ticks >= low - 1e-6 * step) & (ticks <= high + 1e-6 * step)]
 
 
 class RoundLogLocator(Locator):
@@ -101,6 +107,12 @@ def _tick_count(axis: Axis) -> int:
     return int(np.clip(inches(axis) / (0.55 if isinstance(axis, XAxis) else 0.36), 3, 8))
 
 
+def label_below(axis: Axis, depth: float = DIGIT_LINE) -> None:
+    """Put an x axis's label under tick labels this deep, which spares measuring them again."""
+    down = ScaledTranslation(0, -depth - TICK_AND_PADS, axis.axes.figure.dpi_scale_trans)
+    axis.set_label_coords(0.5, 0, axis.axes.transAxes + down)
+
+
 def round_ticks(axis: Axis) -> None:
     count = _tick_count(axis)
     axis.set_major_locator(RoomyLocator(count, steps=DECADE, min_n_ticks=2 + (count > 3)))
@@ -109,7 +121,7 @@ def round_ticks(axis: Axis) -> None:
 
 def whole_ticks(axis: Axis) -> None:
     count = _tick_count(axis)
-    axis.set_major_locator(MaxNLocator(count, steps=DECADE, integer=True, min_n_ticks=1))
+    axis.set_major_locator(RoomyLocator(count, steps=DECADE, integer=True, min_n_ticks=1))
 
 
 def log_scale(axis: Axis) -> None:
@@ -154,6 +166,7 @@ def name_ticks(
     step = next((each for each in ROUND_STEPS if each >= step), step)
     if upright:
         axis.set_tick_params(labelrotation=90)
+        label_below(axis, max(map(text_width, labels[::step])))
     fixed_ticks(axis, at[::step], labels[::step])
 
 
