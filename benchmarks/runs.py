@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from tracemill.simulate.extracellular import GAIN_UV, RATE_HZ, write_extracellular
+from tracemill.simulate.extracellular import GAIN_UV, RATE_HZ, simulate_extracellular
 
 TRACEMILL_RUN = [sys.executable, "-m", "tracemill.cli", "run"]
 
@@ -74,7 +74,7 @@ def write_study(folder: Path, row: dict, config: str = "") -> Path:
 
 def probe_study(folder: Path, n_channels: int, duration_s: float) -> Path:
     """One extracellular session at 30 kHz."""
-    write_extracellular(folder / "raw", n_channels, duration_s, seed=n_channels)
+    simulate_extracellular(n_channels, duration_s, seed=n_channels).write(folder / "raw")
     stored = {"rate_hz": RATE_HZ, "channels": n_channels, "dtype": "int16", "gain": GAIN_UV}
     return write_study(
         folder, {"path": "raw/raw.bin", "probe": "raw/probe.json", "unit": "uV"} | stored

@@ -24,7 +24,7 @@ import numpy as np
 from benchmarks.harness import Result, cpu_seconds, print_table, speedup
 from tracemill.core.recording import Recording
 from tracemill.io.read_session import read_recording
-from tracemill.simulate.extracellular import write_extracellular
+from tracemill.simulate.extracellular import simulate_extracellular
 from tracemill.spikes.compute import sort_spikes
 
 PEERS = {
@@ -121,7 +121,7 @@ def sort_long_probe(folder: Path) -> tuple[float, float]:
 
 def long_probe(folder: Path) -> Iterator[Result]:
     if not (folder / "true_waveforms.npy").exists():
-        write_extracellular(folder, 384, 120.0)
+        simulate_extracellular(384, 120.0).write(folder)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         wall_s, peak_gb = pool.submit(sort_long_probe, folder).result()
     work = "Sorting 2 min of 384 sites on two cores"

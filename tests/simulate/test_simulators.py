@@ -8,7 +8,7 @@ import soundfile
 from scipy import signal, stats
 
 from tracemill.simulate.demo import LATENCIES_S, tetrode_session, write_demo
-from tracemill.simulate.extracellular import simulate_extracellular, write_extracellular
+from tracemill.simulate.extracellular import simulate_extracellular
 from tracemill.simulate.lfp import pink_noise
 
 
@@ -27,7 +27,7 @@ def test_the_noise_is_white_gaussian_and_independent():
 
 
 def test_the_written_truth_is_in_the_written_samples(tmp_path):
-    write_extracellular(tmp_path, 8, 4, n_units=3, firing_hz=20, field=False)
+    simulate_extracellular(8, 4, n_units=3, firing_hz=20, field=False).write(tmp_path)
     raw = np.fromfile(tmp_path / "raw.bin", "<i2").reshape(-1, 8) * 0.195
     truth = pd.read_csv(tmp_path / "true_spikes.tsv", sep="\t").query("0.01 < time < 3.99")
     for unit, waveform in enumerate(np.load(tmp_path / "true_waveforms.npy")):

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import probeinterface
@@ -126,15 +125,6 @@ def simulate_extracellular(
         field=background_field(n_channels, rng) if field else None,
         seed=seed,
     )
-
-
-def write_extracellular(
-    folder: Path, n_channels: int, duration_s: float, **options: Any
-) -> Extracellular:
-    """Simulate a recording and write it to `folder`, a chunk at a time."""
-    simulation = simulate_extracellular(n_channels, duration_s, **options)
-    simulation.write(folder)
-    return simulation
 
 
 @cache

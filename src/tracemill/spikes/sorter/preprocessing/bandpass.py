@@ -106,6 +106,7 @@ def sinc_weights(offset: NDArray[np.floating], half_width: float) -> Floats:
 
 def _butterworth(cycles: float, highpass: bool = False) -> list[float]:
     """One second-order section, by the bilinear transform. The low order keeps ringing short."""
+    # scipy.signal has the same, but takes over half a second to import.
     warped = np.tan(np.pi * cycles)
     square, damping = warped**2, np.sqrt(2) * warped
     zeros = [1, -2, 1] if highpass else [square, 2 * square, square]
