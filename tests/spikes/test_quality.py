@@ -10,7 +10,7 @@ from tracemill.numerics.robust_stats import d_prime
 from tracemill.settings.steps.spikes import SpikesSettings
 from tracemill.simulate.extracellular import simulate_extracellular
 from tracemill.simulate.spike_trains import merged, poisson_times
-from tracemill.spikes import dispatch
+from tracemill.spikes import sorting
 from tracemill.spikes.compute import sort_spikes
 from tracemill.spikes.metrics.isolation import amplitude_cutoff
 
@@ -23,7 +23,7 @@ def noise(seed, seconds=10, channels=4):
 def judged(made, trains, monkeypatch):
     """The verdicts on these trains, had a sorter found them."""
     found = merged(trains)
-    monkeypatch.setattr(dispatch, "sort_classic", lambda _, places, *a, **k: (places, found.unit))
+    monkeypatch.setattr(sorting, "sort_classic", lambda _, places, *a, **k: (places, found.unit))
     return sort_spikes(made.recording, given=SpikeTrains(found.time_s))
 
 
