@@ -156,6 +156,8 @@ def make_plan(changes: Mapping[str, Any] | None = None) -> Plan:
         plan.add_jobs(
             session, shared_values if session.settings is shared else _flat(session.settings)
         )
+    for name in all_steps():
+        code(name, frozenset())  # so that the caches learn of the study-wide steps too
     files.save()
     imports.save()
     return plan

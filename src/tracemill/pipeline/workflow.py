@@ -6,6 +6,7 @@ import pickle
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from snakemake.io import ancient
@@ -119,9 +120,8 @@ class Study:
         raise WorkflowError(problems)
 
     def targets(self, wildcards: Any) -> list[str]:
-        """Every step's output, so that a missing one is made again even if later ones exist."""
-        jobs = [job for session in self._sessions.values() for job in session.jobs.values()]
-        return [str(job.outputs[0]) for job in jobs]
+        """The study-wide results. The index among them follows every other."""
+        return [str(job.outputs[0]) for job in self.session(None).jobs.values()]
 
     def sessions_with(self, step: str) -> list[str]:
         """The sessions that a step applies to, for users' own rules."""
@@ -159,11 +159,14 @@ class PlannedStudy(Study):
         whole = PlannedSession("the study", [], self.plan.settings, [], info=info, jobs=jobs)
         super().__init__(workflow, dict([*self.plan.sessions.items(), (None, whole)]))
         every_job = [job for session in self._sessions.values() for job in session.jobs.values()]
-        self._current = {id(job) for job in every_job if is_current(job)}
-        due = {job.session for job in every_job if id(job) not in self._current}
+        self._current: set[Path] = set()
+        for job in every_job:  # one that follows a due job is due too, so a missing result is made
+            if self._current.issuperset(job.inputs.values()) and is_current(job):
+                self._current.add(job.outputs[0])
+        due = {job.session for job in every_job if job.outputs[0] not in self._current}
         self._alone = len(due - {None}) == 1
         self._idle = not due and len(self.plan.readable) == len(self.plan.sessions)
-        align_dates(job for job in every_job if id(job) in self._current)
+        align_dates(job for job in every_job if job.outputs[0] in self._current)
         if due or not STAMP.exists():
             self._stamp = Stamp()
         if for_real:
@@ -180,7 +183,7 @@ class PlannedStudy(Study):
 
     def _trigger(self, job: Job) -> list[str]:
         # Always the same input, or Snakemake would take its coming and going for a change.
-        if id(job) in self._current:
+        if job.outputs[0] in self._current:
             return [ancient(str(STAMP))]
         self._stamp.outdate(job.outputs)
         return [str(STAMP)]

@@ -76,10 +76,8 @@ def _chapters(
 ) -> list[RenderedSection]:
     """Draw the figures, and fill in a chapter for each step that ran or was skipped."""
     present = [section for section in SECTIONS if section.step in artifacts]
-    orders = [
-        order for one in present for order in figure_jobs(one, artifacts[one.step], artifacts)
-    ]
-    pictures = render_figures(orders, folder / "figures", settings, threads)
+    jobs = [job for one in present for job in figure_jobs(one, artifacts[one.step], artifacts)]
+    pictures = render_figures(jobs, folder / "figures", settings, threads)
     return [
         fill_section(section, artifacts[section.step], pictures)
         if section in present

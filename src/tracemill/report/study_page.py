@@ -39,41 +39,41 @@ def write_index(
     settings: ReportSettings,
 ) -> None:
     """Write `index.html` and `metrics.tsv` from the sessions' metrics and the pooled classifier."""
-    standings, columns = rank_sessions(sessions)
-    rows = [_flat_metrics(standing) for standing in standings]
+    summaries, columns = rank_sessions(sessions)
+    rows = [_flat_metrics(summary) for summary in summaries]
     steps = [section.step for section in SECTIONS]
     measured = dict.fromkeys(name for row in rows for name in row if name not in LEADING_COLUMNS)
     by_step = sorted(measured, key=lambda name: steps.index(name.partition(".")[0]))
     write_spreadsheet(results / "metrics.tsv", [*LEADING_COLUMNS, *by_step], rows)
-    orders = figure_jobs(ACROSS, _across_sessions(standings, columns), {})
-    orders += [] if pooled is None else figure_jobs(POOLED, pooled, _colour_key(standings, pooled))
-    pictures = render_figures(orders, results / "study" / "figures", settings)
+    jobs = figure_jobs(ACROSS, _across_sessions(summaries, columns), {})
+    jobs += [] if pooled is None else figure_jobs(POOLED, pooled, _colour_key(summaries, pooled))
+    pictures = render_figures(jobs, results / "study" / "figures", settings)
     write_page(
         results / "index.html",
         "index.html",
-        counts=Counter(standing.verdict for standing in standings),
-        unusual=sum(bool(standing.unusual) for standing in standings),
-        failures=[standing for standing in standings if standing.failed],
-        table=_session_table(standings, columns),
+        counts=Counter(summary.verdict for summary in summaries),
+        unusual=sum(bool(summary.unusual) for summary in summaries),
+        failures=[summary for summary in summaries if summary.failed],
+        table=_session_table(summaries, columns),
         across=fill_section(ACROSS, xr.Dataset(), pictures),
         pooled=None if pooled is None else fill_section(POOLED, pooled, pictures),
         pooled_skipped=pooled_skipped,
     )
 
 
-def _colour_key(standings: Sequence[SessionSummary], pooled: xr.Dataset) -> dict[str, xr.Dataset]:
+def _colour_key(summaries: Sequence[SessionSummary], pooled: xr.Dataset) -> dict[str, xr.Dataset]:
     """Events that give the pooled classes their colours in the first session that has them all."""
     classes = set(pooled["class_name"].values)
     orders = (
-        one.report.get("labels", []) for one in natsorted(standings, key=lambda one: one.name)
+        one.report.get("labels", []) for one in natsorted(summaries, key=lambda one: one.name)
     )
     order: list[str] = next((labels for labels in orders if classes <= set(labels)), [])
     return {"events": xr.Dataset(attrs={LABEL_ORDER: order})}
 
 
-def _across_sessions(standings: Sequence[SessionSummary], columns: Sequence[Column]) -> xr.Dataset:
+def _across_sessions(summaries: Sequence[SessionSummary], columns: Sequence[Column]) -> xr.Dataset:
     """The key numbers that differ between the sessions, shaped (metric, session)."""
-    finished = natsorted((one for one in standings if one.numbers), key=lambda one: one.name)
+    finished = natsorted((one for one in summaries if one.numbers), key=lambda one: one.name)
     rows = []
     for column in columns:
         headline, scale = column[1], 100 if column[1].unit == "%" else 1
@@ -99,33 +99,33 @@ def _across_sessions(standings: Sequence[SessionSummary], columns: Sequence[Colu
     )
 
 
-def _flat_metrics(standing: SessionSummary) -> dict[str, object]:
+def _flat_metrics(summary: SessionSummary) -> dict[str, object]:
     leading = (
-        standing.name,
-        "failed" if standing.failed else "ok",
-        "" if standing.failed else standing.verdict,
-        "; ".join(standing.concerns),
-        "; ".join(f"{step}.{headline.metric}" for step, headline in standing.unusual),
-        standing.failure.get("step", ""),
-        standing.failure.get("cause", ""),
+        summary.name,
+        "failed" if summary.failed else "ok",
+        "" if summary.failed else summary.verdict,
+        "; ".join(summary.concerns),
+        "; ".join(f"{step}.{headline.metric}" for step, headline in summary.unusual),
+        summary.failure.get("step", ""),
+        summary.failure.get("cause", ""),
     )
     return dict(zip(LEADING_COLUMNS, leading, strict=True)) | {
         f"{section.step}.{name}": value
         for section in SECTIONS
-        for name, value in standing.metrics.get(section.step, {}).items()
+        for name, value in summary.metrics.get(section.step, {}).items()
         if isinstance(value, int | float) and name not in RUNNING_COSTS
     }
 
 
-def _session_table(standings: Sequence[SessionSummary], columns: Sequence[Column]) -> Table:
+def _session_table(summaries: Sequence[SessionSummary], columns: Sequence[Column]) -> Table:
     rows = [
         [
-            _name_cell(standing),
-            Cell(standing.verdict, standing.urgency, mark=f"badge {standing.verdict}"),
-            Cell(_what_to_look_at(standing), mark="prose"),
-            *(_number_cell(standing, column) for column in columns),
+            _name_cell(summary),
+            Cell(summary.verdict, summary.urgency, mark=f"badge {summary.verdict}"),
+            Cell(_what_to_look_at(summary), mark="prose"),
+            *(_number_cell(summary, column) for column in columns),
         ]
-        for standing in standings
+        for summary in summaries
     ]
     return Table(
         "",
@@ -136,20 +136,20 @@ def _session_table(standings: Sequence[SessionSummary], columns: Sequence[Column
     )
 
 
-def _name_cell(standing: SessionSummary) -> Cell:
-    page = f"sessions/{quote(standing.name, safe='')}/report.html"
-    return Cell(standing.name, link="#failures" if standing.failed else page)
+def _name_cell(summary: SessionSummary) -> Cell:
+    page = f"sessions/{quote(summary.name, safe='')}/report.html"
+    return Cell(summary.name, link="#failures" if summary.failed else page)
 
 
-def _what_to_look_at(standing: SessionSummary) -> str:
-    if standing.failed:
-        return spoken(standing.stop)
-    unusual = [f"{headline.label} (outlier)" for _, headline in standing.unusual]
-    return ", ".join([*standing.concerns, *unusual])
+def _what_to_look_at(summary: SessionSummary) -> str:
+    if summary.failed:
+        return spoken(summary.stop)
+    unusual = [f"{headline.label} (outlier)" for _, headline in summary.unusual]
+    return ", ".join([*summary.concerns, *unusual])
 
 
-def _number_cell(standing: SessionSummary, column: Column) -> Cell:
-    if column not in standing.numbers:
+def _number_cell(summary: SessionSummary, column: Column) -> Cell:
+    if column not in summary.numbers:
         return Cell(MISSING, float("nan"))
-    key = standing.numbers[column]
-    return Cell(key.text, key.value, mark="outlier" if column in standing.unusual else "")
+    key = summary.numbers[column]
+    return Cell(key.text, key.value, mark="outlier" if column in summary.unusual else "")

@@ -60,7 +60,6 @@ def _describe(rows: list[Row], recording: Recording | None) -> SessionInfo:
             channels,
             unit=snippets.unit,
             has_spikes=has_spikes,
-            has_snippets=True,
             notes=[f"{count:,} waveforms with no trace."],
         )
     gaps_s = [

@@ -35,7 +35,6 @@ class SessionInfo:
     n_gaps: int = 0
     longest_gap_s: float = 0.0
     has_spikes: bool = False
-    has_snippets: bool = False
     notes: list[str] = field(default_factory=list)
     readers: dict[str, list[str]] = field(default_factory=dict)
     derived: dict[str, Any] = field(default_factory=dict)
