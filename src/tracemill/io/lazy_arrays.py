@@ -77,6 +77,19 @@ def file_array(path: Path, dtype: Any, shape: tuple[int, ...], offset: int = 0) 
     return FileArray(lambda: path.open("rb"), np.dtype(dtype), shape, offset)
 
 
+def type_limits(dtype: Any, n_channels: int) -> NDArray[np.float64] | None:
+    """The lowest and highest value of an integer type, as `Scale.limits` holds them."""
+    if np.dtype(dtype).kind not in "iu":
+        return None
+    extremes = np.iinfo(dtype)
+    return np.repeat([[float(extremes.min)], [float(extremes.max)]], n_channels, axis=1)
+
+
+def rows_of(array: Stored) -> Callable[[int, int], NDArray[Any]]:
+    """A segment's `load` for an array shaped (time, channel)."""
+    return lambda start, stop: np.asarray(array[start:stop])
+
+
 def _native(values: NDArray[Any]) -> NDArray[Any]:
     """In this machine's byte order, which compiled kernels need."""
     return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
@@ -96,6 +109,26 @@ class Reversed:
         index = index if isinstance(index, tuple) else (index,)
         full = (*index, *[slice(None)] * (len(self.shape) - len(index)))
         return np.asarray(self.array[full[::-1]]).T
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of an array from `start` up to `stop`. It takes plain slices of them."""
+
+    array: Stored
+    start: int
+    stop: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.stop - self.start, *self.array.shape[1:]
+
+    def __getitem__(self, index: Any) -> NDArray[Any]:
+        rows, *others = index if isinstance(index, tuple) else (index,)
+        wanted = range(*rows.indices(self.stop - self.start))
+        return np.asarray(self.array[self.start + wanted.start : self.start + wanted.stop])[
+            (slice(None), *others)
+        ]
 
 
 @dataclass(frozen=True)
@@ -149,16 +182,15 @@ class Deferred:
         return np.asarray(self._kept[index])
 
 
-class _Spool:
-    """One nameless temporary file for all decoded arrays. It goes with the last of them."""
+class Spool:
+    """A nameless temporary file for decoded arrays. It goes with the last of them."""
 
-    current: Callable[[], "_Spool | None"] = staticmethod(lambda: None)
+    shared: Callable[[], "Spool | None"] = staticmethod(lambda: None)
 
     def __init__(self) -> None:
         self.file = tempfile.TemporaryFile()  # noqa: SIM115
         self.lock = threading.RLock()
         weakref.finalize(self, self.file.close)
-        _Spool.current = weakref.ref(self)
 
     @contextmanager
     def borrow(self) -> Iterator[IO[bytes]]:
@@ -175,7 +207,8 @@ def keep(blocks: Iterable[NDArray[Any]]) -> Stored:
             break
     else:
         return np.concatenate(pending)
-    spool, n_rows = _Spool.current() or _Spool(), 0
+    spool, n_rows = Spool.shared() or Spool(), 0
+    Spool.shared = weakref.ref(spool)
     with spool.borrow() as file:
         offset = file.seek(0, 2)
         for part in (pending, remaining):

@@ -1,0 +1,75 @@
+"""What SpikeGLX's and Intan's names say of the run that a file belongs to."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from natsort import natsorted
+
+SPIKEGLX_NAME = re.compile(
+    r"(?P<run>(?P<gate>.+?)(_t(?P<trigger>\d+|cat))?)"
+    r"\.(?P<stream>(?P<device>imec\d*(?=\.(?:ap|lf))|obx\d*(?=\.obx)|nidq)(\.(ap|lf|obx))?)\.c?bin"
+)
+INTAN_NAME = re.compile(r"(?P<base>.+)_(?P<time>\d{6}_\d{6})(\.rh[ds])?")
+"""Intan starts a new file every few minutes, and names it by the time."""
+
+
+def acquisition_of(path: Path) -> Path | None:
+    """A folder and a name that the files share whose samples one counter may have numbered."""
+    if named := SPIKEGLX_NAME.fullmatch(path.name):
+        return path.parent / f"{named['gate']}_{named['stream'].removesuffix('.ap')}"
+    named = INTAN_NAME.fullmatch(path.name)
+    return path.parent / named["base"] if named and path.suffix else None
+
+
+def spikeglx_streams(path: Path) -> dict[str, Path]:
+    """A SpikeGLX file by its stream's name, and then the files that were saved with a probe's.
+
+    Those are its LF band, and the NI and OneBox files in its folder or the one above.
+    """
+    named = SPIKEGLX_NAME.fullmatch(path.name)
+    if not named:
+        return {path.stem: path}
+    streams = {named["stream"]: path}
+    if not named["device"].startswith("imec"):
+        return streams
+    beside = [*path.parent.glob("*.meta"), *path.parent.parent.glob("*.meta")]
+    for meta in natsorted(beside, key=lambda file: file.name):
+        other = SPIKEGLX_NAME.fullmatch(f"{meta.stem}.bin")
+        if not other or other["run"] != named["run"]:
+            continue
+        if other["stream"] == f"{named['device']}.lf" or not other["device"].startswith("imec"):
+            for file in filter(Path.exists, map(meta.with_suffix, (".bin", ".cbin"))):
+                streams.setdefault(other["stream"], file)
+    return streams
+
+
+def simultaneous(paths: Iterable[Path]) -> tuple[Path, Path] | None:
+    """Two files that hold different streams of one SpikeGLX trigger, if there are such."""
+    firsts: dict[tuple[Path, str], tuple[str, Path]] = {}
+    for path in paths:
+        if named := SPIKEGLX_NAME.fullmatch(path.name):
+            # A probe may have a folder of its own in the run's.
+            folder = path.parents[path.parent.name.endswith(f"_{named['device']}")]
+            stream, first = firsts.setdefault((folder, named["run"]), (named["stream"], path))
+            if stream != named["stream"]:
+                return first, path
+    return None
+
+
+def catgt_copies(paths: Iterable[Path]) -> set[Path]:
+    """CatGT's outputs whose input is here too: beside them, or near their `catgt_` folder."""
+    inputs, outputs = defaultdict(list), []
+    for path in paths:
+        if named := SPIKEGLX_NAME.fullmatch(path.name):
+            if named["trigger"] == "cat":
+                own = [up for up in path.parents[:2] if up.name == f"catgt_{named['gate']}"]
+                outputs.append((path, (own or [path])[0].parent, named["gate"], named["device"]))
+            else:
+                inputs[named["gate"], named["device"]].append(path)
+    return {
+        path
+        for path, folder, gate, device in outputs
+        if any(source.is_relative_to(folder) for source in inputs[gate, device])
+    }
