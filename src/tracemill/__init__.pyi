@@ -10,8 +10,8 @@ from .decoding.features.compute import compute_features as compute_features
 from .decoding.within_session import evaluate_classifiers as evaluate_classifiers
 from .errors import InputError as InputError
 from .errors import NotApplicable as NotApplicable
+from .io.annotations.phy_sorting import read_phy as read_phy
 from .io.export.phy import export_phy as export_phy
-from .io.export.phy import read_phy as read_phy
 from .io.read_session import analysed as analysed
 from .io.read_session import read_recording as read_recording
 from .io.results.netcdf import open_artifact as open_artifact

@@ -7,7 +7,8 @@ from phylib.io.model import load_model
 from tracemill.core.recording import Recording
 from tracemill.core.spike_trains import SpikeTrains
 from tracemill.errors import InputError
-from tracemill.io.export.phy import export_phy, read_phy
+from tracemill.io.annotations.phy_sorting import read_phy
+from tracemill.io.export.phy import export_phy
 from tracemill.simulate.extracellular import simulate_extracellular
 from tracemill.spikes.compute import sort_spikes
 

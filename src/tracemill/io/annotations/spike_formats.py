@@ -1,5 +1,6 @@
 """The forms in which one row's spikes are stored."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,13 +12,17 @@ from tracemill.core.recording import Recording
 from tracemill.core.spike_trains import SpikeTrains
 from tracemill.errors import InputError
 from tracemill.io.annotations.event_tables import seconds, time_column
+from tracemill.io.annotations.phy_sorting import read_phy
 from tracemill.io.assemble.row_offsets import Placement
 from tracemill.io.assemble.timestamps import required_rate
 from tracemill.io.discovery.file_sets import phy_folder
+from tracemill.io.discovery.formats import optional_reader
+from tracemill.io.discovery.suffixes import TABLE_READERS, holds_variables, reader_of
 from tracemill.io.lazy_arrays import as_vector, is_vector
+from tracemill.io.limits import MAX_SPIKE_ROWS, MAX_WHOLE_VALUES, refuse_past
+from tracemill.io.read_file import clock_origin_s
 from tracemill.io.readers.generic.containers import (
     choose,
-    holds_variables,
     list_variables,
     read_arrays,
     shape_text,
@@ -42,12 +47,14 @@ MOST_SPIKES_IN_A_BIN = 1000
 def listed_spikes(
     row: Row, column: str, recording: Recording | None, placement: Placement
 ) -> SpikeTrains:
-    """Seconds from the row's first sample, in any order, from a table, arrays or a Phy folder."""
+    """Seconds from the row's first sample, in any order, from any form that `spikes` takes."""
     path, selected = split_reference(getattr(row, column))
     if folder := phy_folder(path):
-        from tracemill.io.export.phy import read_phy
-
         return read_phy(folder, recording and placement.part_of(recording))
+    is_plain = holds_variables(path) or reader_of(path) in (*TABLE_READERS, "binary")
+    if not is_plain and (read_units := optional_reader(path, "read_units")):
+        stored: SpikeTrains = read_units(path)
+        return replace(stored, time_s=stored.time_s - clock_origin_s(row, path))
     trains, unit = _from_arrays(path, selected) if holds_variables(path) else _from_table(path)
     times = _in_seconds(trains.time_s, unit or row.spike_time_unit, row, recording, placement, path)
     return SpikeTrains(times, trains.unit, names=trains.names)
@@ -104,6 +111,8 @@ def _from_arrays(path: Path, selected: str | None) -> tuple[SpikeTrains, None]:
         selected = f"{selected}.*"
     selected = selected or find_name(variables, SPIKE_TIMES_NAME, "")
     names = choose(variables, selected, path)
+    count = sum(math.prod(variables[name].shape) for name in names)
+    refuse_past(MAX_WHOLE_VALUES, count, "values", path, "Are they the times of spikes?")
     arrays = [whole(variables[name]).astype(np.float64) for name in names]
     if len(arrays) == 1 and arrays[0].size > 1 and not is_vector(arrays[0]):
         if arrays[0].shape[1:] != (2,) or not _are_units(arrays[0][:, 1]):
@@ -130,7 +139,9 @@ def _are_units(values: NDArray[np.float64]) -> bool:
 
 def _from_table(path: Path) -> tuple[SpikeTrains, str | None]:
     """The spikes, and their time unit where the header names it."""
-    table = read_table(path, expect=(*TIMES, *SAMPLES, *UNITS), header=None)
+    table = read_table(
+        path, expect=(*TIMES, *SAMPLES, *UNITS), header=None, most_rows=MAX_SPIKE_ROWS
+    )
     if list(table.columns) == ["1"]:
         table.columns = ["time"]
     timed = time_column(table, TIMES)
@@ -167,6 +178,7 @@ def spike_counts(row: Row, bins: Recording | None, index: int) -> SpikeTrains:
         raise InputError(
             f"{row.spike_counts} does not hold counts of spikes. Times go under `spikes`."
         )
+    refuse_past(MAX_WHOLE_VALUES, int(counts.sum()), "spikes", path, "Are they counts of spikes?")
     places, units = np.nonzero(counts)
     repeats = counts[places, units].astype(np.int64)
     places, units = np.repeat(places, repeats), np.repeat(units, repeats)
@@ -178,10 +190,10 @@ def spike_counts(row: Row, bins: Recording | None, index: int) -> SpikeTrains:
 
 def _count_arrays(path: Path, selected: str | None) -> list[NDArray[np.float64]]:
     if holds_variables(path):
-        return read_arrays(path, selected)
-    table = read_table(path, header=None)
+        return read_arrays(path, selected, MAX_WHOLE_VALUES)
+    table = read_table(path, header=None, most_rows=MAX_SPIKE_ROWS)
     if any(cell[:1].isalpha() for cell in table.iloc[0]):
-        table = read_table(path)
+        table = read_table(path, most_rows=MAX_SPIKE_ROWS)
     names = [chosen_column(table, selected, path)] if selected else table.columns
     return [np.column_stack([to_numbers(table[name], path) for name in names])]
 

@@ -1,14 +1,19 @@
 """Events from digital channels: pulses on a line, codes on a port, or bits of a word."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tracemill.core.recording import Channel, Event, Recording, Span
+from tracemill.io.annotations.ports import Runs, pulses_of, resting_level, settled
+from tracemill.io.annotations.sync_wave import sync_pulses
 from tracemill.io.assemble.channel_roles import BITS
 from tracemill.io.limits import MAX_EVENTS, refuse_past
+from tracemill.messages import listed
 from tracemill.numerics.chunks import iter_chunks
 from tracemill.settings.vocabulary import MICROVOLT
 
@@ -23,25 +28,37 @@ THRESHOLDS = (0.4, 0.6)
 """Such a line goes low and high at these shares of its range, so that noise makes no edges."""
 CLEAN_SHARE = 0.9
 """It is a line at all only if this share of its samples lies in the outer quarters of its range."""
+STORED_PULSE = re.compile(r"TTL \d+$")
+"""How readers label the pulses of a file that lists edges in place of samples."""
+
+
+def recorded_events(recording: Recording) -> tuple[list[Event], list[str]]:
+    """A recording's annotations, markers and pulses, less any sync wave; and a note on that."""
+    marks = [event for event in recording.events if not STORED_PULSE.search(event.label)]
+    pulses = [event for event in recording.events if STORED_PULSE.search(event.label)]
+    pulses += digital_events(recording.triggers)
+    is_sync = sync_pulses(pulses, recording)
+    lines = dict.fromkeys(pulse.label for pulse in compress(pulses, is_sync))
+    notes = [f"The sync wave on {listed(lines)} gives no events."] if lines else []
+    return [*marks, *compress(pulses, ~is_sync)], notes
 
 
 def digital_events(triggers: Iterable[Recording]) -> list[Event]:
-    """One event for each pulse, as long as the pulse. A level held from the start is no edge.
+    """One event for each pulse, as long as the pulse.
 
     A channel whose pulses differ anywhere in the session is a port, and its codes join its name.
     """
     pulses: list[tuple[float, float, str, float]] = []
     for lines in triggers:
-        for span in lines.spans():
-            start_s, rate_hz = lines.segments[span.segment].start_s, lines.rate_hz
-            for channel, changes in zip(lines.channels, _changes(lines, span), strict=True):
-                fix = "Make it `auxiliary` in the `channels` settings."
-                count = len(pulses) + len(changes[0]) // 2
-                refuse_past(MAX_EVENTS, count, "pulses", f"The channel '{channel.name}'", fix)
-                pulses += [
-                    (start_s + first / rate_hz, (last - first) / rate_hz, name, code)
-                    for name, code, first, last in _pulses(channel, changes, span.stop)
-                ]
+        by_span = [_changes(lines, span) for span in lines.spans()]
+        for channel, changes in zip(lines.channels, zip(*by_span, strict=True), strict=True):
+            stretches = [
+                Runs(starts, levels, segment.n_samples)
+                for (starts, levels), segment in zip(changes, lines.segments, strict=True)
+            ]
+            _refuse_many(len(pulses) + sum(len(runs.starts) for runs in stretches) // 2, channel)
+            for name, port in _ports(channel, stretches):
+                pulses += _pulses(name, port, lines, channel.unit)
     n_codes = Counter(name for name, _ in {pulse[2:] for pulse in pulses})
     return [
         Event(onset_s, duration_s, f"{name} {code:.10g}" if n_codes[name] > 1 else name)
@@ -49,19 +66,14 @@ def digital_events(triggers: Iterable[Recording]) -> list[Event]:
     ]
 
 
-def paired_edges(times_s: list[float], codes: list[int], name: str) -> list[Event]:
-    """Pulses from edges in time order, where n raises line n and -n lowers it."""
-    events, falls = [], {}
-    for time_s, code in zip(reversed(times_s), reversed(codes), strict=True):
-        if code < 0:
-            falls[-code] = time_s
-        else:
-            events.append(Event(time_s, falls.pop(code, time_s) - time_s, f"{name} {code}"))
-    return events[::-1]
+def _refuse_many(count: int, channel: Channel) -> None:
+    fix = "Make it `auxiliary` in the `channels` settings."
+    refuse_past(MAX_EVENTS, count, "pulses", f"The channel '{channel.name}'", fix)
 
 
 def _changes(lines: Recording, span: Span) -> list[Changes]:
     count = len(lines.channels)
+    n_changes = np.zeros(count, np.int64)
     found: list[list[Changes]] = [[] for _ in range(count)]
     low, high, noisy = np.full(count, np.inf), np.full(count, -np.inf), np.zeros(count, bool)
     for chunk in iter_chunks(lines, spans=[span]):
@@ -73,6 +85,8 @@ def _changes(lines: Recording, span: Span) -> list[Changes]:
                 noisy[index] |= not whole or len(values) > FEWEST_SAMPLES
             if not noisy[index]:
                 found[index].append((places + chunk.span.start, levels))
+                n_changes[index] += len(places) - 1
+                _refuse_many(int(n_changes[index]) // 2, lines.channels[index])
     return [
         _thresholded(lines.select([index]), span, low[index], high[index])
         if noisy[index] and lines.channels[index].unit != BITS
@@ -107,23 +121,28 @@ def _thresholded(line: Recording, span: Span, low: float, high: float) -> Change
     return _merged(pieces if n_clean >= CLEAN_SHARE * span.stop else [])
 
 
-def _pulses(
-    channel: Channel, changes: Changes, n_samples: int
-) -> Iterator[tuple[str, float, int, int]]:
-    """The name, code, first sample and end of each pulse."""
-    places, levels = changes
-    distinct = np.unique(levels)
-    if channel.unit == BITS:
-        words = levels.astype(np.int64) & 0xFFFF
-        for bit in range(16):
-            kept, states = _runs(words >> bit & 1)
-            line = Channel(f"{channel.name} line {bit}")
-            yield from _pulses(line, (places[kept], states), n_samples)
+def _ports(channel: Channel, stretches: list[Runs]) -> Iterator[tuple[str, list[Runs]]]:
+    """A channel by its name, or each bit of a word as a line of its own."""
+    if channel.unit != BITS:
+        yield channel.name, stretches
         return
-    # Scaling may leave the resting level a little off zero.
-    rest = distinct[0] if len(distinct) == 2 else distinct[np.argmin(np.abs(distinct))]
-    is_line = len(distinct) == 2 and channel.unit == MICROVOLT
-    ends = np.append(places[1:], n_samples)
-    for index in np.flatnonzero(levels[1:] != rest) + 1:
-        code = 1.0 if is_line else round(float(levels[index]), 1)
-        yield channel.name, code, int(places[index]), int(ends[index])
+    for bit in range(16):
+        line = []
+        for runs in stretches:
+            kept, states = _runs(runs.levels.astype(np.int64) >> bit & 1)
+            line.append(Runs(runs.starts[kept], states, runs.end))
+        yield f"{channel.name} line {bit}", line
+
+
+def _pulses(
+    name: str, stretches: list[Runs], lines: Recording, unit: str
+) -> Iterator[tuple[float, float, str, float]]:
+    """The onset, duration, name and code of each pulse in a file's segments."""
+    stretches = [settled(runs, lines.rate_hz) for runs in stretches]
+    rest = resting_level(stretches)
+    n_levels = len(np.unique(np.concatenate([runs.levels for runs in stretches])))
+    is_line = n_levels == 2 and unit in (MICROVOLT, BITS)
+    for runs, segment in zip(stretches, lines.segments, strict=True):
+        for first, length, level in pulses_of(runs, rest):
+            onset_s = segment.start_s + first / lines.rate_hz
+            yield onset_s, length / lines.rate_hz, name, 1.0 if is_line else round(level, 1)

@@ -14,7 +14,7 @@ from tracemill.pipeline.provenance.hashing import digest, file_digest
 from tracemill.study import paths
 
 NOT_FOLLOWED = (
-    *("tracemill.pipeline.step", "tracemill.pipeline.job", "tracemill.io.export.phy_files"),
+    *("tracemill.pipeline.step", "tracemill.pipeline.job"),
     *("tracemill.settings.config", "tracemill.settings.steps.spikes"),
 )
 """These compute nothing for any step. Through them, every step would use every section of the
