@@ -1,31 +1,36 @@
-"""Delimited text, with or without a header or a time column. It is parsed once, in blocks."""
+"""A table as a recording, with or without a header or a time column. It is parsed once."""
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from tracemill.core.recording import Channel
+from tracemill.core.recording import Channel, Event, Recording, Scale, Segment
 from tracemill.errors import InputError
-from tracemill.io.assemble.timestamps import Clock, required_rate, steady_clock, vector_clock
+from tracemill.io.assemble.channel_roles import standard_unit
+from tracemill.io.assemble.retime import end_of, unbroken
+from tracemill.io.assemble.timestamps import Clock, required_rate, steady_clock, unix_date
 from tracemill.io.discovery.formats import Streams
-from tracemill.io.lazy_arrays import Line, Stored, keep
+from tracemill.io.lazy_arrays import Line, Rows, Stored, keep
 from tracemill.io.limits import MAX_TEXT_RECORDING_BYTES, refuse_past
 from tracemill.io.readers.generic.axis_order import Block, arrange, array_recording
 from tracemill.io.readers.generic.containers import select_names
-from tracemill.io.text.column_types import Column, clock_seconds, name_columns, unwrap_counter
-from tracemill.io.text.header import Head, column_kind, read_head
-from tracemill.io.text.numbers import seconds_per_unit, to_numbers
-from tracemill.io.text.table import SPACES
+from tracemill.io.text.cells import CellKind
+from tracemill.io.text.column_types import Column, name_columns
+from tracemill.io.text.header import open_lines, read_head
+from tracemill.io.text.rows import BLOCK_VALUES, Body, Parser
+from tracemill.io.text.table_clock import table_clock, unit_of
+from tracemill.io.text.titles import Titles
+from tracemill.messages import listed
 from tracemill.settings.sheet import Row
 
-BLOCK_VALUES = 1 << 20
 JUDGED_ROWS = 4096
 """Rows that decide whether a column is a counter or a clock."""
+SAME_RATE = 0.01
+LONGEST_LAG_S = 3600.0
+"""A marker's stamp that is further from its sample's has passed midnight, or is damaged."""
 
 
 @dataclass(frozen=True)
@@ -41,100 +46,143 @@ class Columns:
 
     def __getitem__(self, index: tuple[int | slice, int | slice] | slice) -> NDArray[np.float64]:
         rows, columns = index if isinstance(index, tuple) else (index, slice(None))
+        chosen = self.chosen[columns]
         if isinstance(rows, int):
-            return self.matrix[rows : rows + 1][0, self.chosen[columns]]
-        return self.matrix[rows][:, self.chosen[columns]]
+            return self.matrix[rows : rows + 1][0, chosen]
+        # Rows are stored whole, so a column is taken out piece by piece.
+        wanted, step = range(self.shape[0])[rows], max(BLOCK_VALUES // self.matrix.shape[1], 1)
+        firsts = wanted[::step] or [wanted.start]
+        parts = [self.matrix[at : min(at + step, wanted.stop)][:, chosen] for at in firsts]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def read(path: Path, row: Row) -> Streams:
     refuse_past(
         MAX_TEXT_RECORDING_BYTES, path.stat().st_size, "bytes", path, "Save it in a binary format."
     )
-    head = read_head(path, row.channels)
-    matrix = keep(_blocks(path, head))
-    known_hz = head.rate_hz or row.rate_hz
+    file, (page, *others) = open_lines(path, row.stream)
+    with file:
+        head = read_head(file, path, row.channels)
+        parser = Parser(head, path)
+        matrix = keep(parser.blocks(file))
+    if others:
+        parser.body.notes.append(
+            f"The worksheet is '{page}'. Others, for `stream`: {listed(others)}."
+        )
+    if not matrix.shape[0]:
+        return {}
+    return {page: table_recording(head.titles, head.kinds, matrix, parser.body, row, path)}
+
+
+def table_recording(
+    titles: Titles, kinds: list[CellKind], matrix: Stored, body: Body, row: Row, path: Path
+) -> Recording:
+    """The recording in a table's values, of which clock times are in seconds and text is NaN."""
+    known_hz = titles.rate_hz or row.rate_hz
     n_rows, n_columns = matrix.shape
     by_rows = row.layout in ("channel,time", "trial,time")
-    if by_rows or (not row.layout and not head.names and n_rows <= n_columns):
-        block = arrange(Columns(matrix, _sample_columns(head, matrix)), row.layout, path)
+    if by_rows or (not row.layout and not titles.names and n_rows <= n_columns):
+        block = arrange(Columns(matrix, _sample_columns(kinds, matrix)), row.layout, path)
         clock = steady_clock(block.size("time"), required_rate(known_hz, path))
-        return {"": array_recording([block], clock, path)}
-    columns = name_columns(head, matrix[0:JUDGED_ROWS])
+        recording = array_recording([block], clock, path)
+        return replace(recording, notes=(*recording.notes, *body.notes), start_time=titles.date)
+    runs = {0: titles, **{first: one for first, one in body.restarts.items() if 0 < first < n_rows}}
+    bounds = list(pairwise([*runs, n_rows]))
+    longest = max(bounds, key=lambda bound: bound[1] - bound[0])
+    columns = name_columns(titles, kinds, Rows(matrix, *longest)[0:JUDGED_ROWS])
     chosen = _channel_columns(columns, row.variable, path)
-    clock = _clock([column for column in columns if column not in chosen], matrix, known_hz, path)
-    values = Columns(matrix, [column.index for column in chosen])
-    if row.layout in (None, "time,channel"):
-        channels = [Channel(column.name, unit=column.unit) for column in chosen]
-        recording = array_recording([Block(values, ("time", "channel"))], clock, path, channels)
-    else:
-        recording = array_recording([arrange(values, row.layout, path)], clock, path)
+    timed = [column for column in columns if column not in chosen]
+
+    def run(first: int, last: int, rate_hz: float | None) -> Recording:
+        rows = Rows(matrix, first, last)
+        values: list[tuple[Column, Stored]] = [
+            (c, Line(Columns(rows, [c.index]), (None, 0))) for c in timed
+        ]
+        clock = table_clock(values, last - first, runs[first].rate_hz or rate_hz, path)
+        return _run(Columns(rows, [column.index for column in chosen]), chosen, clock, row, path)
+
+    recording = run(*longest, known_hz)
+    if len(runs) > 1:
+        parts = [run(first, last, known_hz or recording.rate_hz) for first, last in bounds]
+        recording = _joined(parts, list(runs.values()), chosen, recording.rate_hz, path)
+    timer = next((column for column in timed if column.kind == "time"), None)
+    date = unix_date(recording.segments[0].start_s)
+    if date and timer and kinds[timer.index] == "clock":
+        date = date.replace(tzinfo=None)
     unused = [f"{c.title} ({c.kind})" for c in columns if c.kind not in ("channel", "blank")]
     notes = (f"Columns that are not channels: {', '.join(unused[:10])}.",) if unused else ()
-    return {"": replace(recording, notes=recording.notes + notes)}
+    return replace(
+        recording,
+        events=_events(recording, body, timer, matrix),
+        notes=(*recording.notes, *notes, *body.notes),
+        start_time=date or titles.date,
+    )
 
 
-def _blocks(path: Path, head: Head) -> Iterator[NDArray[np.float64]]:
-    """Blocks of rows as floats: clock times in seconds, text as NaN, and no empty rows."""
-    width = len(head.kinds)
-    with path.open(encoding=head.encoding, errors="replace") as file:
-        for _ in range(head.first_line):
-            file.readline()
-        frames = pd.read_csv(
-            file,
-            sep=r"\s+" if head.delimiter == SPACES else head.delimiter,
-            header=None,
-            names=range(width + 1),
-            index_col=False,
-            decimal=head.decimal,
-            keep_default_na=False,
-            na_values=[""],
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            comment=head.comment,
-            low_memory=False,
-            chunksize=max(BLOCK_VALUES // width, 1),
-        )
-        try:
-            for frame in frames:
-                frame.index += head.first_line + 1
-                yield _as_floats(frame, head, path)
-        except pd.errors.ParserError as error:
-            line = re.search(r"line (\d+)", str(error))
-            raise _too_wide(path, head.first_line + int(line[1]) if line else 0, width) from error
+def _run(values: Stored, chosen: list[Column], clock: Clock, row: Row, path: Path) -> Recording:
+    if row.layout not in (None, "time,channel"):
+        return array_recording([arrange(values, row.layout, path)], clock, path)
+    channels = [Channel(column.name, unit=column.unit) for column in chosen]
+    return array_recording([Block(values, ("time", "channel"))], clock, path, channels)
 
 
-def _as_floats(frame: pd.DataFrame, head: Head, path: Path) -> NDArray[np.float64]:
-    width = len(head.kinds)
-    worded = [index for index, dtype in enumerate(frame.dtypes) if dtype.kind not in "fiu"]
-    values = frame.to_numpy(copy=True)
-    values[:, worded] = np.nan
-    values = values.astype(np.float64)
-    filled = ~np.isnan(values)
-    for index in worded:
-        column = frame[index]
-        filled[:, index] = column.notna() & (column.astype(str).str.strip() != "")
-        if index < width and head.kinds[index] == "blank" and filled[:, index].any():
-            head.kinds[index] = column_kind(column[filled[:, index]].astype(str).tolist())
-        kind = head.kinds[index] if index < width else "text"
-        if kind == "number":
-            values[:, index] = to_numbers(column, path, head.decimal)
-        elif kind == "clock":
-            values[:, index] = clock_seconds(column)
-    if filled[:, width].any():
-        raise _too_wide(path, frame.index[filled[:, width]][0], width)
-    return values[filled.any(axis=1), :width]
+def _joined(
+    parts: list[Recording], headers: list[Titles], chosen: list[Column], rate_hz: float, path: Path
+) -> Recording:
+    """Runs under headers of their own, placed by their stamps or dates, else one after another."""
+    segments: list[Segment] = []
+    first, origin_s = headers[0], parts[0].segments[0].start_s
+    for part, header in zip(parts, headers, strict=True):
+        if abs(part.rate_hz / rate_hz - 1) > SAME_RATE:
+            raise InputError(f"{path}: its blocks differ in rate. Export each of them alone.")
+        own_s = part.segments[0].start_s
+        stated_s = [own_s]
+        if header.start_s is not None and first.start_s is not None:
+            stated_s.append(origin_s + header.start_s - first.start_s)
+        if header.date and first.date:
+            stated_s.append(origin_s + (header.date - first.date).total_seconds())
+        end_s = end_of(segments[-1], rate_hz) if segments else own_s
+        start_s = next((at for at in stated_s if at > end_s - 0.5 / rate_hz), None)
+        shift_s = (end_s if start_s is None else start_s) - own_s
+        scale = _rescaled(part.segments[0].scale, header, chosen)
+        moved = [replace(s, start_s=s.start_s + shift_s, scale=scale) for s in part.segments]
+        # A header that comes with no pause is only a new page.
+        joins = segments and start_s is not None
+        segments += [*unbroken([segments.pop(), moved.pop(0)], rate_hz)] if joins else []
+        segments += moved
+    return replace(parts[0], rate_hz=rate_hz, segments=tuple(segments))
 
 
-def _too_wide(path: Path, line: int, width: int) -> InputError:
-    place = f"{path}, line {line}" if line else path
-    return InputError(f"{place}: a row has more than {width} values. Correct or remove it.")
+def _rescaled(scale: Scale, header: Titles, chosen: list[Column]) -> Scale:
+    """A run whose header gives other units is brought to those of the first."""
+    if len(header.units) <= chosen[-1].index or len(chosen) != len(scale.gain):
+        return scale
+    factors = [
+        standard_unit(header.units[c.index] or c.unit)[1] / standard_unit(c.unit)[1] for c in chosen
+    ]
+    return replace(scale, gain=scale.gain * factors)
 
 
-def _sample_columns(head: Head, matrix: Stored) -> list[int]:
+def _events(
+    recording: Recording, body: Body, timer: Column | None, matrix: Stored
+) -> tuple[Event, ...]:
+    """A marker lies at its sample, or as far after it as its own stamp is after the sample's."""
+    samples = np.array([marker.sample for marker in body.markers], np.int64)
+    onsets_s, events = recording.counted_time_s(samples).tolist(), []
+    for marker, onset_s in zip(body.markers, onsets_s, strict=True):
+        if timer and marker.stamps is not None:
+            stamp = float(matrix[marker.sample : marker.sample + 1][0, timer.index])
+            later_s = (marker.stamps[timer.index] - stamp) * (unit_of(timer, stamp) or 0.0)
+            onset_s += float(later_s) if abs(later_s) < LONGEST_LAG_S else 0.0
+        events.append(Event(onset_s, 0.0, marker.label))
+    return tuple(events)
+
+
+def _sample_columns(kinds: list[CellKind], matrix: Stored) -> list[int]:
     """Where rows run along time: not their names or numbers, nor what a last separator leaves."""
-    opening = matrix[0 : max(BLOCK_VALUES // len(head.kinds), 3)]
-    columns = [index for index, kind in enumerate(head.kinds) if kind in ("number", "blank")]
-    if head.kinds[-1] == "blank" and np.isnan(opening[:, -1]).all():
+    opening = matrix[0 : max(BLOCK_VALUES // len(kinds), 3)]
+    columns = [index for index, kind in enumerate(kinds) if kind in ("number", "blank")]
+    if kinds[-1] == "blank" and np.isnan(opening[:, -1]).all():
         columns.pop()
     numbered = len(opening) > 2 and opening[0, 0] in (0, 1) and (np.diff(opening[:, 0]) == 1).all()
     return columns[1:] if numbered else columns
@@ -148,23 +196,3 @@ def _channel_columns(columns: list[Column], wanted: str | None, path: Path) -> l
     if not chosen:
         raise InputError(f"{path} has only times, counters or text. Is it a recording?")
     return chosen
-
-
-def _clock(columns: list[Column], matrix: Stored, known_hz: float | None, path: Path) -> Clock:
-    """From the first time column; else from the rate, with gaps where a counter skips."""
-    for column in columns:
-        if column.kind == "time":
-            stamps: Stored = Line(Columns(matrix, [column.index]), (None, 0))
-            if column.wraps_at:
-                stamps = np.unwrap(stamps[:], period=column.wraps_at)
-            unit_s = column.unit_s or seconds_per_unit(column.title)
-            return vector_clock(stamps, column.title, unit_s, known_hz, path)
-    rate_hz = required_rate(known_hz, path)
-    for column in columns:
-        if column.kind == "counter":
-            counts = unwrap_counter(Line(Columns(matrix, [column.index]), (None, 0)))
-            if counts is not None:
-                breaks = np.flatnonzero(np.diff(counts) != 1) + 1
-                firsts = np.array([0, *breaks], np.int64)
-                return Clock(rate_hz, np.append(firsts, len(counts)), counts[firsts] / rate_hz)
-    return steady_clock(matrix.shape[0], rate_hz)

@@ -5,16 +5,15 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-import charset_normalizer
 import pandas as pd
 
 from tracemill.errors import InputError
-from tracemill.io.limits import MAX_TABLE_BYTES, refuse_past
+from tracemill.io.limits import MAX_EVENTS, MAX_TABLE_BYTES, MAX_TABLE_CELLS, refuse_past
 from tracemill.io.read_errors import reading
+from tracemill.io.read_errors import require_file as require_file
+from tracemill.io.text.decoding import read_text as read_text
+from tracemill.io.text.spreadsheets import is_text, pages_of
 from tracemill.messages import suggestion
-
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-"""What spreadsheets and editors write. Left to choose freely, the detector mixes up code pages."""
 
 SPACES = " "
 """The delimiter that stands for any run of white space."""
@@ -25,38 +24,7 @@ NO_SEPARATORS = re.compile(r'(?m)"[^"\n]*"|["\']|(?<=,)\t|^ *[+-]?\d+,\d\S*( +[+
 
 HEAD_LINES = 200
 """How far down a header is looked for, and how many rows decide the delimiter."""
-
-
-def require_file(path: Path) -> None:
-    """Raise `InputError` unless this is a file with something in it."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Correct the path.")
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. Name the file itself.")
-    if not path.stat().st_size:
-        raise InputError(f"{path} is empty. Copy it again, or leave it out.")
-
-
-def encoding_of(content: bytes) -> str | None:
-    """The encoding of these bytes, or None if they are not text."""
-    best = charset_normalizer.from_bytes(
-        content, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False
-    ).best()
-    return best.encoding.replace("utf_8", "utf_8_sig") if best else None
-
-
-def read_text(path: str | Path) -> str:
-    """A text file's content, without a byte-order mark and with `\\n` for every line end."""
-    path = Path(path)
-    if path.is_file() and not path.stat().st_size:
-        return ""
-    require_file(path)
-    refuse_past(MAX_TABLE_BYTES, path.stat().st_size, "bytes", path, "Is it the right file?")
-    with reading(path):
-        encoding = encoding_of(path.read_bytes())
-        if not encoding or "\0" in (content := path.read_text(encoding)):
-            raise InputError(f"{path} is not a text file. Save it as CSV or as tab-separated text.")
-    return content
+COUNTED_BYTES = 4 << 20
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
@@ -86,15 +54,19 @@ def read_table(
     expect: Collection[str] = (),
     header: bool | None = True,
     comment: str = "#",
+    most_rows: int = MAX_EVENTS,
 ) -> pd.DataFrame:
     """A table as stripped text with "" for a blank, indexed by line number.
 
     Headers are as `column_name` gives them. The line with most of the names in `expect` is the
     header, so titles above it do no harm. If no line has any, the first full row is the header
     when `header` is true; otherwise the columns are called "1", "2" and so on.
+
+    Of a spreadsheet, the first worksheet with such a header is read. A file of far more than
+    `most_rows` rows is refused before it is parsed.
     """
-    lines = read_text(path).split("\n")
     try:
+        lines = _lines(Path(path), set(expect), comment, most_rows + HEAD_LINES)
         start, delimiter, named = _find_start(lines[:HEAD_LINES], set(expect), comment)
         body = ["" if line.startswith(comment) else line for line in lines[start + 1 :]]
         rows = dict(_rows([lines[start], *body, ""], start, delimiter))
@@ -121,6 +93,36 @@ def chosen_column(table: pd.DataFrame, selected: str, path: Path) -> str:
     if name.isdecimal() and 0 < int(name) <= table.shape[1]:
         return str(table.columns[int(name) - 1])
     raise InputError(f"{path} has no column '{selected}'. {suggestion(name, table.columns)}")
+
+
+def _lines(path: Path, known: set[str], comment: str, most_rows: int) -> list[str]:
+    require_file(path)
+    if is_text(path):
+        _refuse_large(path, most_rows)
+        return read_text(path, MAX_TABLE_BYTES).split("\n")
+    first = None
+    for _, text in pages_of(path, most_rows):
+        lines = text.split("\n")
+        if not known or _find_start(lines[:HEAD_LINES], known, comment)[2]:
+            return lines
+        first = first or lines
+    return first or [""]
+
+
+def _refuse_large(path: Path, most_rows: int) -> None:
+    """Rows and cells are counted in the bytes, which takes no memory."""
+    fix, n_rows, n_cells = "Is it the right file?", 0, 0
+    refuse_past(MAX_TABLE_BYTES, path.stat().st_size, "bytes", path, fix)
+    with reading(path), path.open("rb") as file:
+        while block := file.read(COUNTED_BYTES):
+            values = block.translate(None, b"\t;,|")
+            n_cells += len(block) - len(values) + block.count(b"\n")
+            n_rows += len(values.translate(None, b" \0").split())
+            if n_rows > most_rows:
+                raise InputError(
+                    f"{path} has over {most_rows - HEAD_LINES:,} rows, the limit. {fix}"
+                )
+            refuse_past(MAX_TABLE_CELLS, n_cells, "cells or more", path, fix)
 
 
 def _find_start(lines: list[str], known: set[str], comment: str) -> tuple[int, str, bool]:
