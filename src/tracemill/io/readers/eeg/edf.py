@@ -7,6 +7,7 @@ and MNE closes their gaps. The tests compare the samples with edfio's.
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,11 @@ from numpy.typing import NDArray
 
 from tracemill.core.recording import Channel, Event, Recording, Scale
 from tracemill.errors import InputError
-from tracemill.io.assemble.timestamps import record_clock, steady_clock
+from tracemill.io.assemble.timestamps import record_clock, steady_clock, written_date
 from tracemill.io.discovery.formats import Streams
 from tracemill.io.lazy_arrays import file_array, time_major
+from tracemill.io.limits import MAX_EVENTS, refuse_past
+from tracemill.io.read_errors import Notes, incomplete_copy, whole_records
 from tracemill.settings.sheet import Row
 from tracemill.settings.vocabulary import UNKNOWN_UNIT
 
@@ -35,7 +38,9 @@ SIGNAL_FIELDS = {
     "per_record": 8,
 }
 ANNOTATION_LABELS = ("EDF Annotations", "BDF Annotations")
-ANNOTATION = re.compile(rb"([+-][\d.]+)(?:\x15([\d.]+))?\x14([^\0]*)")
+ANNOTATION = re.compile(rb"([+-][\d.]{1,32})(?:\x15([\d.]{1,32}))?\x14([^\0]*)")
+FIRST_YEAR = 1985
+"""Years have two digits, and count from this one."""
 TRIGGER_BITS = 0xFFFF
 """BioSemi's `Status` channel holds the triggers here, and the amplifier's state above."""
 
@@ -51,6 +56,8 @@ class Edf:
     record_s: float
     fields: dict[str, list[str]]
     columns: list[int]
+    date: datetime | None
+    notes: Notes
 
     @property
     def width(self) -> int:
@@ -79,28 +86,46 @@ def read(path: Path, row: Row) -> Streams:
     return {f"{stream.rate_hz:g} Hz": stream for stream in streams}
 
 
+def read_events(path: Path, selected: str | None) -> tuple[Event, ...]:
+    """The annotations, such as a hypnogram's, in seconds from the first record."""
+    onsets, events = read_annotations(read_header(path))
+    return tuple(event.retimed(1.0, -float(onsets[0])) for event in events)
+
+
 def read_header(path: Path) -> Edf:
     with path.open("rb") as file:
         head = file.read(HEADER_BYTES).decode("latin-1")
         if len(head) < HEADER_BYTES or head[0] not in "0\xff":
-            raise InputError(f"{path} has no EDF or BDF header. Is it truncated, or misnamed?")
+            raise InputError(f"{path} has no EDF or BDF header. Is it misnamed?")
         count = int(head[252:256])
+        if path.stat().st_size < HEADER_BYTES * (count + 1):
+            raise incomplete_copy(path, "it ends inside its header")
         fields = {
             name: [file.read(size).decode("latin-1").strip(" \0") for _ in range(count)]
             for name, size in SIGNAL_FIELDS.items()
         }
     columns = np.cumsum([0, *map(int, fields["per_record"])]).tolist()
     is_bdf, declared = head[0] == "\xff", int(head[236:244])
-    stored = (path.stat().st_size - HEADER_BYTES * (count + 1)) // (columns[-1] * (2 + is_bdf))
-    if stored < max(declared, 1):
-        raise InputError(
-            f"{path} is truncated: it holds {max(stored, 0):,} of its {max(declared, 1):,} "
-            "records. Copy it again."
-        )
-    # A recorder that was never stopped leaves -1 or 0 as the count.
-    n_records = declared if declared > 0 else stored
-    continuous = head[195:197] != "+D"
-    return Edf(path, is_bdf, continuous, n_records, _number(head[244:252]), fields, columns)
+    if count < 1 or min(np.diff(columns)) < 0 or not columns[-1]:
+        raise InputError(f"{path} gives its records no samples. Export it again.")
+    # A recorder that was never stopped leaves -1, 0 or an early figure as the count.
+    record_bytes, stored = (
+        columns[-1] * (2 + is_bdf),
+        path.stat().st_size - HEADER_BYTES * (count + 1),
+    )
+    n_records, notes = whole_records(path, stored, record_bytes, max(declared, 0) * record_bytes)
+    if not n_records:
+        raise InputError(f"{path} ends before its first record does. Leave it out.")
+    continuous, record_s = head[195:197] != "+D", _number(head[244:252])
+    return Edf(path, is_bdf, continuous, n_records, record_s, fields, columns, _date(head), notes)
+
+
+def _date(head: str) -> datetime | None:
+    """None where it was hidden, which EDF+ writes as `Startdate X`."""
+    date = written_date(re.sub(r"\D", ".", head[168:184]), "%d.%m.%y%H.%M.%S")
+    if not date or head[88:168].split()[:2] == ["Startdate", "X"]:
+        return None
+    return date.replace(year=FIRST_YEAR + (date.year - FIRST_YEAR) % 100)
 
 
 def _number(field: str) -> float:
@@ -127,6 +152,7 @@ def read_annotations(edf: Edf) -> tuple[NDArray[np.float64], tuple[Event, ...]]:
                 for label in labels.split(b"\x14")
                 if label
             ]
+            refuse_past(MAX_EVENTS, len(events), "annotations", edf.path, "Export fewer.")
     return onsets, tuple(events)
 
 
@@ -137,7 +163,7 @@ def _stream(
     onsets: NDArray[np.float64],
     events: tuple[Event, ...],
 ) -> Recording:
-    if edf.record_s <= 0:
+    if not 0 < edf.record_s < np.inf:
         raise InputError(
             f"{edf.path} gives its records no duration, so it has no rate. Export it again."
         )
@@ -159,7 +185,10 @@ def _stream(
     )
     segments = clock.segments(partial(_load, edf, signals, length, status), scale)
     title = "BDF" if edf.is_bdf else "EDF"
-    return Recording(channels, clock.rate_hz, segments, events, format=title, notes=clock.notes)
+    notes, date = (*edf.notes, *clock.notes), edf.date and edf.date + timedelta(seconds=onsets[0])
+    return Recording(
+        channels, clock.rate_hz, segments, events, format=title, notes=notes, start_time=date
+    )
 
 
 def _load(

@@ -1,6 +1,8 @@
-"""BrainVision, EEGLAB, FIF and other EEG formats, through MNE."""
+"""EEGLAB, FIF, GDF, Neuroscan and EGI, through MNE."""
 
 import re
+from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,15 +13,15 @@ from mne.io.constants import FIFF
 from numpy.typing import NDArray
 
 from tracemill.core.recording import Channel, Event, Recording, Scale, Segment, array_loader
-from tracemill.errors import InputError
+from tracemill.io.assemble.channel_roles import marked_bad, site_position
 from tracemill.io.assemble.timestamps import Clock
 from tracemill.io.discovery.formats import Streams
 from tracemill.io.lazy_arrays import time_major
-from tracemill.io.read_errors import reading
+from tracemill.io.read_errors import Unstated, incomplete_copy, reading
 from tracemill.settings.sheet import Row
 from tracemill.settings.vocabulary import UNKNOWN_UNIT, Role
 
-TITLES = {".vhdr": "BrainVision", ".set": "EEGLAB", ".gz": "FIF", ".mff": "EGI"}
+TITLES = {".set": "EEGLAB", ".gz": "FIF", ".mff": "EGI"}
 ROLE_OF_TYPE: dict[str, Role] = {
     **dict.fromkeys(("eeg", "seeg", "ecog", "dbs", "mag", "grad", "csd"), "neural"),
     "eog": "eog",
@@ -35,8 +37,15 @@ UNITS = {
 }
 JOINT = re.compile(r"(?i)((edge|bad) )?boundary|new segment.*")
 """Marks of places where data were cut out or recording paused, for a time that is not given."""
+BAD_JOINT = "bad boundary"
+"""With a duration, this one also marks bad time."""
 SKIPPED = "BAD_ACQ_SKIP"
-SAMPLE_BYTES = {"short": 2, "int": 4, "single": 4}
+IN_UTC = ("FIF", "EGI")
+"""The other formats state the local time, which MNE calls UTC."""
+PORTS = ("STI101", "STI 014")
+PORT_LINE = re.compile(r"STI ?0(0\d|1[0-35-6])|STI014")
+"""An MEG system saves its trigger port, and each of its lines again."""
+CNT_TYPES = ("int16", "int32")
 
 
 def read(path: Path, row: Row) -> Streams:
@@ -44,55 +53,89 @@ def read(path: Path, row: Row) -> Streams:
     if re.search(r"[-_]epo\.fif", path.name):
         return {"": _epochs(mne.read_epochs(path, verbose="error"), title)}
     try:
-        raw = mne.io.read_raw(path, verbose="error")
+        raw = _neuroscan(path, row) if title == "CNT" else mne.io.read_raw(path, verbose="error")
     except TypeError:
         # How MNE says that an EEGLAB file holds epochs.
         if title != "EEGLAB":
             raise
         return {"": _epochs(mne.read_epochs_eeglab(path, verbose="error"), title)}
-    if title == "BrainVision" and raw.orig_format in SAMPLE_BYTES:
-        _check_size(raw, path)
-    load = partial(_load, raw, path)
-    load(raw.n_times - 1, raw.n_times)  # fails now if the samples are cut short
     marks = raw.annotations
     events = [
-        Event(float(onset - raw.first_time), float(duration), str(label))
-        for onset, duration, label in zip(
-            marks.onset, marks.duration, marks.description, strict=True
+        Event(
+            float(onset - raw.first_time),
+            float(duration),
+            str(label),
+            (("channel", name),) * bool(name),
         )
+        for onset, duration, label, names in zip(
+            marks.onset, marks.duration, marks.description, marks.ch_names, strict=True
+        )
+        for name in (names if label.lower().startswith("bad") else ()) or ("",)
     ]
-    rate_hz, channels = float(raw.info["sfreq"]), _channels(raw.info)
+    return {"": raw_recording(raw, events, title, path)}
+
+
+def raw_recording(raw: Any, events: list[Event], title: str, path: Path) -> Recording:
+    """MNE's continuous data, cut at the joints among its events."""
+    load = partial(_load, raw, path)
+    try:
+        raw.get_data(start=raw.n_times - 1, verbose="error")
+    except (RuntimeError, ValueError) as error:
+        raise incomplete_copy(raw.filenames[-1], "its last samples are missing") from error
+    rate_hz, channels = float(raw.info["sfreq"]), _channels(raw.info, title)
     segments = _segments(events, int(raw.n_times), rate_hz, load, len(channels))
-    # BrainVision gives every point marker the length of one sample.
+    # Some formats give every point marker the length of one sample.
+    timed = [
+        e
+        if e.duration_s > 1.5 / rate_hz or e.label.startswith("BAD")
+        else replace(e, duration_s=0.0)
+        for e in events
+    ]
     kept = tuple(
-        event if event.duration_s > 1.5 / rate_hz else Event(event.onset_s, 0.0, event.label)
-        for event in events
-        if not JOINT.fullmatch(event.label) and event.label != SKIPPED
-    )
-    bad = ", ".join(raw.info["bads"])
-    notes = (f"Left out, since the file marks them bad: {bad}.",) if bad else ()
-    return {"": Recording(channels, rate_hz, segments, kept, format=title, notes=notes)}
-
-
-def _check_size(raw: Any, path: Path) -> None:
-    samples = Path(raw.filenames[0])
-    is_binary = not re.search(rb"(?i)DataFormat=ASCII", path.read_bytes())
-    if is_binary and samples.stat().st_size % (raw.info["nchan"] * SAMPLE_BYTES[raw.orig_format]):
-        raise InputError(f"{samples} is truncated: it ends inside a sample. Copy it again.")
-
-
-def _channels(info: Any) -> tuple[Channel, ...]:
-    """Channels that the file lists as bad are not analysed."""
-    return tuple(
-        Channel(
-            channel["ch_name"],
-            "auxiliary"
-            if channel["ch_name"] in info["bads"]
-            else ROLE_OF_TYPE.get(kind, "auxiliary"),
-            UNKNOWN_UNIT if kind == "stim" else UNITS.get(channel["unit"], UNKNOWN_UNIT),
+        event
+        for event in timed
+        if event.label != SKIPPED
+        and (
+            not JOINT.fullmatch(event.label)
+            or (event.duration_s and event.label.lower() == BAD_JOINT)
         )
-        for channel, kind in zip(info["chs"], info.get_channel_types(), strict=True)
     )
+    date = raw.info["meas_date"] and raw.info["meas_date"] + timedelta(seconds=raw.first_time)
+    date = date if not date or title in IN_UTC else date.replace(tzinfo=None)
+    recording = Recording(channels, rate_hz, segments, kept, format=title, start_time=date)
+    return marked_bad(recording, raw.info["bads"], "the file")
+
+
+def _neuroscan(path: Path, row: Row) -> Any:
+    """The header does not give the samples' width, and its count of them may not tell it either."""
+    with path.open("rb") as file:
+        if file.read(4) in (b"RIFF", b"RF64"):
+            import antio  # noqa: F401  # ANT's format has the same ending
+
+            return mne.io.read_raw_ant(path, verbose="error")
+    try:
+        return mne.io.read_raw_cnt(path, data_format=row.dtype or "auto", verbose="error")
+    except RuntimeError as error:
+        if "data_format" not in str(error):
+            raise
+        choices = " or ".join(CNT_TYPES)
+        message = f"{path} does not tell the width of its samples. Set `dtype` to {choices}."
+        raise Unstated(message, "dtype") from error
+
+
+def _channels(info: Any, title: str) -> tuple[Channel, ...]:
+    """Positions are in the head's frame, or for MEG in the device's."""
+    has_port = any(name in info["ch_names"] for name in PORTS)
+    channels = []
+    for channel, kind in zip(info["chs"], info.get_channel_types(), strict=True):
+        name, role = channel["ch_name"], ROLE_OF_TYPE.get(kind, "auxiliary")
+        # MNE draws each EGI event as a pulse too.
+        if role == "digital" and (title == "EGI" or (has_port and PORT_LINE.fullmatch(name))):
+            role = "auxiliary"
+        unit = UNKNOWN_UNIT if kind == "stim" else UNITS.get(channel["unit"], UNKNOWN_UNIT)
+        place = site_position(channel["loc"][:3], "m") if role == "neural" else None
+        channels.append(Channel(name, role, unit, place))
+    return tuple(channels)
 
 
 def _segments(
@@ -101,13 +144,13 @@ def _segments(
     """Cut at the joints, and leave out what the acquisition skipped."""
     cuts, skipped = {0, n_samples}, set()
     for event in events:
-        first = round(event.onset_s * rate_hz)
+        # EEGLAB and EGI mark a place halfway between two samples.
+        first = int(np.ceil(event.onset_s * rate_hz - 0.25))
         if event.label == SKIPPED:
-            cuts |= {first, round((event.onset_s + event.duration_s) * rate_hz)}
+            cuts |= {first, first + round(event.duration_s * rate_hz)}
             skipped.add(first)
         elif JOINT.fullmatch(event.label):
-            # EEGLAB marks a joint halfway between two samples.
-            cuts.add(int(np.ceil(event.onset_s * rate_hz - 0.25)))
+            cuts.add(first)
     bounds = np.array(sorted(cut for cut in cuts if 0 <= cut <= n_samples))
     segments = Clock(rate_hz, bounds, bounds[:-1] / rate_hz).segments(
         load, Scale.uniform(n_channels)
@@ -133,4 +176,7 @@ def _epochs(epochs: Any, title: str) -> Recording:
         Event(segment.start_s - float(epochs.tmin), 0.0, names[code])
         for segment, code in zip(segments, epochs.events[:, 2], strict=True)
     )
-    return Recording(_channels(epochs.info), rate_hz, segments, events, format=title)
+    recording = Recording(_channels(epochs.info, title), rate_hz, segments, events, format=title)
+    return marked_bad(
+        replace(recording, start_time=epochs.info["meas_date"]), epochs.info["bads"], "the file"
+    )

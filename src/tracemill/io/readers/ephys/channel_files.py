@@ -1,37 +1,39 @@
 """Formats that keep a file for each channel, in time-stamped records of samples."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tracemill.errors import InputError
 from tracemill.io.lazy_arrays import FileArray, file_array, time_major
+from tracemill.io.read_errors import Notes, common_length, incomplete_copy, whole_records
 
 RECORDS_AT_ONCE = 2048
+STRAGGLING_RECORDS = 64
+"""Files are flushed and closed one by one, so they may differ by a buffer of so many records."""
 
 
-def open_records(path: Path, dtype: np.dtype, header_bytes: int) -> FileArray:
-    count, spare = divmod(path.stat().st_size - header_bytes, dtype.itemsize)
-    if spare or count < 0:
-        raise InputError(f"{path} is truncated: it ends inside a record. Copy it again.")
-    return file_array(path, dtype, (count,), header_bytes)
+def open_records(path: Path, dtype: np.dtype, header_bytes: int) -> tuple[FileArray, Notes]:
+    """The whole records, and a note if the last one is cut."""
+    size = path.stat().st_size
+    if size < header_bytes:
+        raise incomplete_copy(path, "it ends inside its header")
+    count, notes = whole_records(path, size - header_bytes, dtype.itemsize)
+    return file_array(path, dtype, (count,), header_bytes), notes
 
 
 def shared_fields(
     files: Sequence[Path], records: Sequence[FileArray], *fields: str
-) -> NDArray[np.int64]:
-    """These fields of every record, shaped (field, record). They come from the first file."""
-    count = records[0].shape[0]
-    for file, array in zip(files, records, strict=True):
-        if array.shape[0] != count:
-            raise InputError(
-                f"{file} and {files[0].name} differ in length. If one is truncated, "
-                "copy it again; otherwise move it out of the folder."
-            )
-    blocks = (records[0][at : at + RECORDS_AT_ONCE] for at in range(0, count, RECORDS_AT_ONCE))
-    return np.hstack([np.array([block[name] for name in fields], np.int64) for block in blocks])
+) -> tuple[NDArray[np.int64], Notes]:
+    """These fields of the records that all files have, shaped (field, record), from the first."""
+    lengths = [array.shape[0] for array in records]
+    count, notes = common_length(files, lengths, STRAGGLING_RECORDS)
+    ends = [*range(0, count, RECORDS_AT_ONCE), count]
+    blocks = (records[0][first:last] for first, last in pairwise(ends))
+    values = [np.array([block[name] for name in fields], np.int64) for block in blocks]
+    return np.hstack([np.empty((len(fields), 0), np.int64), *values]), notes
 
 
 def load_records(

@@ -7,10 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
-from tracemill.core.recording import Channel, Recording
+import numpy as np
+
+from tracemill.core.recording import Channel, Recording, Scale
 from tracemill.errors import InputError
+from tracemill.io.assemble.channel_roles import marked_bad
+from tracemill.io.assemble.timestamps import steady_clock, written_date
 from tracemill.io.discovery.formats import Streams
-from tracemill.io.readers.generic import binary
+from tracemill.io.lazy_arrays import file_array, rows_of, type_limits
+from tracemill.io.limits import MAX_CHANNELS, refuse_past
+from tracemill.io.read_errors import whole_records
 from tracemill.settings.sheet import Row
 
 
@@ -34,14 +40,23 @@ def _stream(path: Path, root: ElementTree.Element) -> Recording:
     rate_hz = number(
         "acquisitionSystem/samplingRate" if is_fast else "fieldPotentials/lfpSamplingRate"
     )
-    described = Row(rate_hz=rate_hz, channels=count, dtype="int32" if bits > 16 else "int16")
-    (stream,) = binary.read(path, described).values()
+    refuse_past(MAX_CHANNELS, count, "channels", path, "Correct `nChannels` in its `.xml`.")
+    dtype = np.dtype("<i4" if bits > 16 else "<i2")
+    n_samples, notes = whole_records(path, path.stat().st_size, count * dtype.itemsize)
     volts = number("acquisitionSystem/voltageRange") / number("acquisitionSystem/amplification")
-    (segment,) = stream.segments
-    scale = replace(segment.scale, gain=segment.scale.gain * volts / 2**bits)
-    channels = [Channel(f"ch{index}", unit="V") for index in range(count)]
+    scale = replace(Scale.uniform(count, volts / 2**bits), limits=type_limits(dtype, count))
+    load = rows_of(file_array(path, dtype, (n_samples, count)))
+    channels, skipped = [Channel(f"ch{index}", unit="V") for index in range(count)], []
     for group, listed in enumerate(root.iterfind("anatomicalDescription/channelGroups/group")):
         for site in listed:
             index = int(site.text or "")
             channels[index] = replace(channels[index], group=str(group))
-    return replace(stream, channels=tuple(channels), segments=(replace(segment, scale=scale),))
+            skipped += [channels[index].name] * (site.get("skip") == "1")
+    stream = Recording(
+        tuple(channels),
+        rate_hz,
+        steady_clock(n_samples, rate_hz).segments(load, scale),
+        notes=notes,
+        start_time=written_date(root.findtext("generalInfo/date") or ""),
+    )
+    return marked_bad(stream, skipped, "the `.xml`")

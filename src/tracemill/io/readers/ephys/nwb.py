@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,21 @@ from typing import Any
 import numpy as np
 
 from tracemill.core.recording import Channel, Event, Recording, Scale
+from tracemill.core.spike_trains import SpikeTrains
 from tracemill.errors import InputError
-from tracemill.io.annotations.ttl import paired_edges
-from tracemill.io.assemble.timestamps import stamp_clock, steady_clock
+from tracemill.io.annotations.ports import by_wire, paired_edges
+from tracemill.io.assemble.timestamps import stamp_clock, steady_clock, written_date
 from tracemill.io.discovery.formats import Streams
+from tracemill.io.discovery.hdf5_links import open_hdf5
+from tracemill.io.limits import MAX_CHANNELS, MAX_EVENTS, refuse_past
+from tracemill.io.readers.ephys.nwb_tables import table_events, table_units, text_of
 from tracemill.io.readers.generic.axis_order import Block
-from tracemill.io.readers.generic.containers import NUMERIC_KINDS, hdf5_array, open_hdf5
+from tracemill.io.readers.generic.containers import NUMERIC_KINDS, hdf5_array, member
 from tracemill.settings.sheet import Row
 
 PLACES = ("acquisition", "processing", "stimulus/presentation")
+REFERENCE_TIMES = ("timestamps_reference_time", "session_start_time")
 NOT_TRACES = ("SpikeEventSeries", "AnnotationSeries", "IntervalSeries", "IndexSeries")
-LABEL_COLUMNS = ("trial_type", "label", "condition", "stimulus_name", "stimulus", "type")
 SMALLEST_FACTOR = 1e-3
 """A channel's factor below this that equals the series' own is the same gain, stored twice."""
 
@@ -27,51 +32,89 @@ SMALLEST_FACTOR = 1e-3
 def read(path: Path, row: Row) -> Streams:
     streams: Streams = {}
     with open_hdf5(path) as file:
-        series = [group for place in PLACES if place in file for group in _series(file[place])]
-        events = (*_intervals(file), *(event for group in series for event in _marks(group)))
-        for group in filter(_is_trace, series):
+        events = _events(file)
+        dates = [file[key][()] for key in REFERENCE_TIMES if key in file]
+        zero = written_date(text_of(dates[0])) if dates else None
+        notes = ("Its sorted units are used if `spikes` names this file.",) * ("units" in file)
+        for group in _all_series(file):
             name = group.name.rpartition("/")[2]
             try:
-                stream = replace(_stream(group, path), events=events)
+                if not _is_trace(group):
+                    continue
+                stream = _stream(group, path)
             except InputError:
-                # Behaviour is often stamped unevenly, and must not keep the voltages from opening.
+                # Behaviour and stimuli come in any form, and must not keep the voltages shut.
                 if "electrodes" in group:
                     raise
                 continue
-            streams[group.name.lstrip("/") if name in streams else name] = stream
+            streams[group.name.lstrip("/") if name in streams else name] = replace(
+                stream,
+                events=events,
+                notes=(*stream.notes, *notes),
+                start_time=zero and zero + timedelta(seconds=stream.segments[0].start_s),
+            )
     return streams
 
 
-def _text(value: Any) -> str:
-    return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)
+def read_events(path: Path, selected: str | None) -> tuple[Event, ...]:
+    """All events, or those of the table that `selected` names or has as a column."""
+    with open_hdf5(path) as file:
+        return tuple(table_events(file, selected)) if selected else _events(file)
+
+
+def read_units(path: Path) -> SpikeTrains:
+    with open_hdf5(path) as file:
+        return table_units(file)
+
+
+def _events(file: Any) -> tuple[Event, ...]:
+    series = _all_series(file)
+    edges = {g.name.rpartition("/")[2]: g for g in series if g.name.endswith(".TTL")}
+    # Open Ephys saves a probe's one input with both of its bands.
+    pulses = {
+        name.removesuffix(".TTL"): _marks(group)
+        for name, group in edges.items()
+        if name.replace("-LFP.", "-AP.") not in edges.keys() - {name}
+    }
+    marks = [event for g in series if not g.name.endswith(".TTL") for event in _marks(g)]
+    return (*table_events(file), *marks, *by_wire(pulses))
+
+
+def _all_series(file: Any) -> list[Any]:
+    return [group for place in PLACES if place in file for group in _series(file[place])]
 
 
 def _type(group: Any) -> str:
-    return _text(group.attrs.get("neurodata_type", ""))
+    return text_of(group.attrs.get("neurodata_type", ""))
 
 
 def _series(group: Any) -> Iterator[Any]:
+    """A link to a file that is gone still has its name among the keys."""
     for item in group.values():
         if hasattr(item, "keys"):
-            timed = "timestamps" in item or "starting_time" in item
-            yield from [item] if "data" in item and timed else _series(item)
+            keys = set(item)
+            is_series = "data" in keys and not keys.isdisjoint({"timestamps", "starting_time"})
+            yield from [item] if is_series else _series(item)
 
 
 def _is_trace(group: Any) -> bool:
-    data = group["data"]
+    data = member(group, "data")
     is_signal = _type(group) not in NOT_TRACES and not group.name.endswith(".TTL")
     return is_signal and data.dtype.kind in NUMERIC_KINDS and data.ndim in (1, 2) and len(data) > 1
 
 
 def _stream(group: Any, path: Path) -> Recording:
     data = group["data"]
-    block = Block(hdf5_array(path, data), ("time", "channel")[: data.ndim])
+    block = Block(hdf5_array(data), ("time", "channel")[: data.ndim])
     count, notes = block.size("channel"), []
-    if "timestamps" not in group:
+    refuse_past(MAX_CHANNELS, count, "channels", f"{path}:{group.name}", "Is time its first axis?")
+    if "timestamps" not in set(group):
         start = group["starting_time"]
+        if not 0 < start.attrs.get("rate", 0) < np.inf:
+            raise InputError(f"{path}: {group.name} has no rate. Export it again.")
         clock = steady_clock(len(data), float(start.attrs["rate"]), float(start[()]))
-    elif len(group["timestamps"]) == len(data):
-        clock = stamp_clock(hdf5_array(path, group["timestamps"]), f"{path}:{group.name}")
+    elif len(member(group, "timestamps")) == len(data):
+        clock = stamp_clock(hdf5_array(group["timestamps"]), f"{path}:{group.name}")
     else:
         raise InputError(f"{path}: {group.name} has not one time stamp a sample. Export it again.")
     gain = np.full(count, float(data.attrs.get("conversion", 1.0)))
@@ -87,7 +130,7 @@ def _stream(group: Any, path: Path) -> Recording:
 
 
 def _channels(group: Any, count: int) -> tuple[Channel, ...]:
-    unit = _text(group["data"].attrs.get("unit", ""))
+    unit = text_of(group["data"].attrs.get("unit", ""))
     if "electrodes" not in group:
         name = group.name.rpartition("/")[2]
         names = [name] if count == 1 else [f"{name} {index}" for index in range(count)]
@@ -101,11 +144,12 @@ def _channels(group: Any, count: int) -> tuple[Channel, ...]:
             f"{group.file.filename}: {group.name} has {count} columns for {len(rows)} electrodes. "
             "Export it again with time as the first axis."
         )
-    table = group.file["general/extracellular_ephys/electrodes"]
+    home, reference = group["electrodes"].file, group["electrodes"].attrs.get("table")
+    table = home[reference or "general/extracellular_ephys/electrodes"]
 
     def words(*columns: str) -> list[str]:
         present = [column for column in columns if column in table]
-        return [_text(cell) for cell in table[present[0]][:][rows]] if present else []
+        return [text_of(cell) for cell in table[present[0]][:][rows]] if present else []
 
     names = words("channel_name", "label") or [f"ch{number}" for number in words("id")]
     groups = words("group_name") or ["0"] * count
@@ -126,26 +170,19 @@ def _flattened(places: np.ndarray) -> np.ndarray:
     return places if places.shape[1] == 2 else places[:, np.argsort(np.ptp(places, axis=0))[1:]]
 
 
-def _intervals(file: Any) -> Iterator[Event]:
-    for name, table in file.get("intervals", {}).items():
-        starts, stops = table["start_time"][:], table["stop_time"][:]
-        columns = [
-            c for c in (*LABEL_COLUMNS, "tags") if c in table and len(table[c]) == len(starts)
-        ]
-        labels = map(_text, table[columns[0]][:]) if columns else [name] * len(starts)
-        for start, stop, label in zip(starts.tolist(), stops.tolist(), labels, strict=True):
-            if np.isfinite(start):
-                yield Event(start, stop - start if stop > start else 0.0, label)
-
-
-def _marks(group: Any) -> Iterator[Event]:
+def _marks(group: Any) -> list[Event]:
     """Annotations, and series in which n starts an interval and -n ends it."""
-    name = group.name.rpartition("/")[2]
+    name, kind = group.name.rpartition("/")[2], _type(group)
+    is_edges = kind == "IntervalSeries" or name.endswith(".TTL")
     if "timestamps" not in group or name == "sync_messages":
-        return
-    if _type(group) == "AnnotationSeries":
-        for time_s, label in zip(group["timestamps"][:].tolist(), group["data"][:], strict=True):
-            yield Event(time_s, 0.0, _text(label))
-    elif _type(group) == "IntervalSeries" or name.endswith(".TTL"):
-        times_s, codes = group["timestamps"][:].tolist(), group["data"][:].tolist()
-        yield from paired_edges(times_s, codes, name.rpartition(".")[2])
+        return []
+    if not is_edges and kind != "AnnotationSeries":
+        return []
+    stamps = group["timestamps"]
+    refuse_past(
+        2 * MAX_EVENTS, len(stamps), "events", f"{group.file.filename}:{name}", "Export fewer."
+    )
+    times_s, values = stamps[:].tolist(), group["data"][:].tolist()
+    if is_edges:
+        return paired_edges(times_s, values, name.rpartition(".")[2])
+    return [Event(at, 0.0, text_of(label)) for at, label in zip(times_s, values, strict=True)]

@@ -7,6 +7,7 @@ with zeros and does not tell rising edges from falling ones.
 import re
 from collections import defaultdict
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -16,12 +17,13 @@ from neo.rawio import openephysrawio as legacy
 
 from tracemill.core.recording import Channel, Event, Recording, Scale
 from tracemill.errors import InputError
-from tracemill.io.annotations.ttl import paired_edges
-from tracemill.io.assemble.timestamps import record_clock
-from tracemill.io.discovery.file_sets import files_ending
+from tracemill.io.annotations.ports import by_wire, paired_edges
+from tracemill.io.assemble.timestamps import record_clock, written_date
 from tracemill.io.discovery.formats import Streams
+from tracemill.io.discovery.suffixes import files_ending
+from tracemill.io.lazy_arrays import type_limits
+from tracemill.io.limits import MAX_EVENTS, refuse_past
 from tracemill.io.readers.ephys.channel_files import load_records, open_records, shared_fields
-from tracemill.io.readers.generic.binary import type_limits
 from tracemill.settings.sheet import Row
 
 TTL = 3
@@ -30,6 +32,7 @@ FILE_NAME = re.compile(r"\d+_(?:.*?_)??([A-Za-z]*\d+)(_\d+)?")
 """The processor, perhaps a stream, the channel, and from the second experiment on its number."""
 ENDING = re.compile(r"_\d+$")
 IN_VOLTS = re.compile(r"(ADC|AUX)\d")
+CREATED = re.compile(r"date_created = '(.+?)'")
 MESSAGE = re.compile(r"(?m)^(\d+),? (?!Software time|Processor: |Start Time)(.+)$")
 
 
@@ -64,8 +67,10 @@ def _experiment(folder: Path, names: dict[Path, str], ending: str) -> Recording:
     files = list(names)
     headers = [legacy.read_file_header(file) for file in files]
     layout = np.dtype(legacy.continuous_dtype)
-    records = [open_records(file, layout, legacy.HEADER_SIZE) for file in files]
-    (stamps,) = shared_fields(files, records, "timestamp")
+    records, cuts = zip(*(open_records(f, layout, legacy.HEADER_SIZE) for f in files), strict=True)
+    (stamps,), notes = shared_fields(files, records, "timestamp")
+    if not len(stamps):
+        raise InputError(f"{files[0]} holds no samples. Move it out of the folder.")
     rate_hz, counts = float(headers[0]["sampleRate"]), np.full(len(stamps), legacy.RECORD_SIZE)
     clock = record_clock(stamps / rate_hz, counts, rate_hz, files[0])
     channels = tuple(Channel(n, unit="V" if IN_VOLTS.search(n) else "uV") for n in names.values())
@@ -73,15 +78,36 @@ def _experiment(folder: Path, names: dict[Path, str], ending: str) -> Recording:
     scale = Scale(gain, np.zeros(len(files)), type_limits("int16", len(files)))
     segments = clock.segments(partial(load_records, records, np.cumsum([0, *counts])), scale)
     own = [f for f in files_ending(folder, ".events") if "".join(ENDING.findall(f.stem)) == ending]
-    events = tuple(event for file in own for event in _events(file, rate_hz))
-    return Recording(channels, clock.rate_hz, segments, events, notes=clock.notes)
+    messages = [event for f in own if f.name.startswith("messages") for event in _texts(f, rate_hz)]
+    pulses = {f.stem: _pulses(f, rate_hz) for f in own if not f.name.startswith("messages")}
+    return Recording(
+        channels,
+        clock.rate_hz,
+        segments,
+        (*messages, *by_wire(pulses)),
+        notes=(*max(cuts), *notes, *clock.notes),
+        start_time=_created(files[0]),
+    )
 
 
-def _events(path: Path, rate_hz: float) -> list[Event]:
-    if path.name.startswith("messages"):
-        found = MESSAGE.findall(path.read_text("utf-8", "replace"))
-        return [Event(int(stamp) / rate_hz, 0.0, text.strip(" \0")) for stamp, text in found]
-    marks = open_records(path, np.dtype(legacy.events_dtype), legacy.HEADER_SIZE)[:]
-    edges = marks[marks["event_type"] == TTL]
-    codes = (edges["chan_id"].astype(int) + 1) * np.where(edges["event_id"], 1, -1)
-    return paired_edges((edges["timestamp"] / rate_hz).tolist(), codes.tolist(), "TTL")
+def _created(path: Path) -> datetime | None:
+    with path.open("rb") as file:
+        found = CREATED.search(file.read(legacy.HEADER_SIZE).decode("latin-1"))
+    return written_date(found[1], "%d-%b-%Y %H%M%S", "%d-%b-%Y %H:%M:%S") if found else None
+
+
+def _texts(path: Path, rate_hz: float) -> list[Event]:
+    found = MESSAGE.findall(path.read_text("utf-8", "replace"))
+    return [Event(int(stamp) / rate_hz, 0.0, text.strip(" \0")) for stamp, text in found]
+
+
+def _pulses(path: Path, rate_hz: float) -> list[Event]:
+    marks, _ = open_records(path, np.dtype(legacy.events_dtype), legacy.HEADER_SIZE)
+    refuse_past(2 * MAX_EVENTS, marks.shape[0], "edges", path, "Move it out of the folder.")
+    edges, sources = marks[:], {}
+    edges = edges[edges["event_type"] == TTL]
+    for processor in np.unique(edges["processor_id"]):
+        own = edges[edges["processor_id"] == processor]
+        codes = (own["chan_id"].astype(int) + 1) * np.where(own["event_id"], 1, -1)
+        sources[str(processor)] = paired_edges(own["timestamp"] / rate_hz, codes, "TTL")
+    return by_wire(sources)

@@ -1,57 +1,70 @@
-"""SpikeGLX: gains from neo, geometry from probeinterface, and samples straight from the file."""
+"""SpikeGLX: a probe's bands and the NI or OneBox files saved with it, plain or compressed."""
 
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import probeinterface
-from neo.rawio.spikeglxrawio import extract_stream_info, read_meta_file
-
-from tracemill.core.recording import Channel, Recording, Scale, array_loader
+from tracemill.core.recording import Recording
 from tracemill.errors import InputError
-from tracemill.io.assemble.channel_roles import BITS
-from tracemill.io.assemble.probes import on_neuropixels
-from tracemill.io.assemble.timestamps import steady_clock
-from tracemill.io.discovery.file_sets import spikeglx_streams
+from tracemill.io.assemble.retime import retimed
+from tracemill.io.assemble.timestamps import steady_clock, written_date
+from tracemill.io.discovery.acquisitions import spikeglx_streams
 from tracemill.io.discovery.formats import Streams
-from tracemill.io.lazy_arrays import file_array
+from tracemill.io.lazy_arrays import Stored, file_array, rows_of
+from tracemill.io.read_errors import Notes, reading, whole_records
+from tracemill.io.readers.ephys.spikeglx_meta import Meta, channels_of
+from tracemill.io.readers.generic.cbin import compressed_array
 from tracemill.settings.sheet import Row
-
-NEURAL = ("AP", "LF", "MN")
-DIGITAL = ("SY", "XD")
-"""How the names of such channels begin. The rest are auxiliary inputs."""
 
 
 def read(path: Path, row: Row) -> Streams:
-    return {name: _stream(file) for name, file in spikeglx_streams(path).items()}
+    streams = {name: _stream(file) for name, file in spikeglx_streams(path).items()}
+    (_, first), *others = streams.items()
+    for name, stream in others:
+        if not name.endswith(".lf"):
+            # Each device counts from its own start, but SpikeGLX begins their files together.
+            shift_s = first.segments[0].start_s - stream.segments[0].start_s
+            streams[name] = retimed(stream, shift_s=shift_s)
+            continue
+        # Both bands hold the probe's one digital word, and the faster one times its edges better.
+        channels = (
+            replace(one, role="auxiliary")
+            if one.role == "digital" and one.name in first.names
+            else one
+            for one in stream.channels
+        )
+        streams[name] = replace(stream, channels=tuple(channels))
+    return streams
 
 
 def _stream(path: Path) -> Recording:
-    meta_path = path.with_suffix(".meta")
-    meta = read_meta_file(meta_path)
-    info = extract_stream_info(meta_path, meta)
-    count, rate_hz, size = info["num_chan"], info["sampling_rate"], path.stat().st_size
-    n_samples, spare = divmod(size, 2 * count)
-    declared = int(meta.get("fileSizeBytes", size))
-    if spare or size < declared:
+    with reading(path.with_suffix(".meta")):
+        meta = Meta(path.with_suffix(".meta"))
+        channels, scale, notes = channels_of(meta)
+        rate_hz = meta.number(f"{meta.device}SampRate")
+        start_s = int(meta.get("firstSample") or 0) / rate_hz
+        samples, cut = _samples(path, meta, len(channels))
+    segments = steady_clock(samples.shape[0], rate_hz, start_s).segments(rows_of(samples), scale)
+    created = meta.get("fileCreateTime_original") or meta.get("fileCreateTime", "")
+    return Recording(
+        channels, rate_hz, segments, notes=(*cut, *notes), start_time=written_date(created)
+    )
+
+
+def _samples(path: Path, meta: Meta, count: int) -> tuple[Stored, Notes]:
+    """SpikeGLX writes the size into the `.meta` when it closes the file."""
+    if path.suffix == ".cbin":
+        samples = compressed_array(path)
+        if samples.shape[1] != count:
+            raise InputError(
+                f"{path} has {samples.shape[1]} channels and {meta.path.name} has {count}. "
+                "Use the `.meta` that SpikeGLX wrote."
+            )
+        return samples, ()
+    stated = int(meta.get("fileSizeBytes") or 0)
+    if stated % (2 * count):
         raise InputError(
-            f"{path} is truncated: it has {size:,} bytes, and {meta_path.name} says {declared:,} "
-            f"for {count} channels. Copy it again."
+            f"{meta.path}: its {stated:,} bytes do not fit {count} channels. "
+            "Use the `.meta` that SpikeGLX wrote."
         )
-    channels = tuple(_channel(name, info["units"]) for name in info["channel_names"])
-    digital = np.array([channel.role == "digital" for channel in channels])
-    largest = np.full(count, 2.0**15)
-    if info["device_kind"] == "imec" and not digital.all():
-        probe = probeinterface.read_spikeglx(meta_path)
-        channels = on_neuropixels(channels, probe, meta_path, is_lf=info["stream_kind"] == "lf")
-        largest[~digital] = float(meta.get("imMaxInt", 512))
-    limits = np.array([-largest, largest - 1])
-    scale = Scale(np.where(digital, 1.0, info["channel_gains"]), np.zeros(count), limits)
-    clock = steady_clock(n_samples, rate_hz, float(meta.get("firstSample", 0)) / rate_hz)
-    samples = file_array(path, "<i2", (n_samples, count))
-    return Recording(channels, rate_hz, clock.segments(array_loader(samples), scale))  # type: ignore[arg-type]
-
-
-def _channel(name: str, unit: str) -> Channel:
-    if name.startswith(DIGITAL):
-        return Channel(name, "digital", BITS)
-    return Channel(name, "neural" if name.startswith(NEURAL) else "auxiliary", unit)
+    n_samples, notes = whole_records(path, path.stat().st_size, 2 * count, stated)
+    return file_array(path, "<i2", (n_samples, count)), notes

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tracemill.core.recording import Channel, Recording, Scale
 from tracemill.errors import InputError
-from tracemill.io.assemble.timestamps import Clock
+from tracemill.io.assemble.timestamps import Clock, unix_date
 from tracemill.io.lazy_arrays import Stored, as_vector, is_vector, time_major
 from tracemill.io.limits import MAX_CHANNELS, MAX_SEGMENTS, refuse_past
 from tracemill.io.read_errors import Unstated
@@ -19,6 +19,8 @@ from tracemill.io.readers.generic.containers import shape_text
 
 CHANNELS_AS_ROWS = 200
 """Rows this many times longer than they are numerous are channels. Trials are seldom so long."""
+WIDEST_SAMPLE = 1024
+"""A longer vector is one channel, whichever way it lies and whatever the `layout` says."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,13 @@ def arrange(array: Stored, layout: str | None, source: object, n_times: int = 0)
     shape = array.shape
     if 0 in shape or max(shape) < 2:
         raise InputError(f"{source} holds no run of samples. Is it the right file?")
-    if is_vector(array):
+    axes = tuple(layout.split(",")) if layout else ()
+    is_one_sample = max(shape) <= WIDEST_SAMPLE and ("channel", max(shape)) in zip(
+        axes, shape, strict=False
+    )
+    if is_vector(array) and not (is_one_sample and len(axes) == len(shape)):
         return Block(as_vector(array), ("time",))
-    if layout and len(axes := tuple(layout.split(","))) == len(shape):
+    if len(axes) == len(shape):
         return Block(array, axes)
     if not layout and len(shape) == 2:
         rows, columns = shape
@@ -92,7 +98,8 @@ def array_recording(
     if blocks[0].axes == ("channel", "time"):
         notes += (f"Its {count} rows are read as channels.",)
     named = tuple(channels) or tuple(Channel(f"ch{index}") for index in range(count))
-    return Recording(named, clock.rate_hz, segments, notes=notes)
+    date = unix_date(float(clock.starts_s[0]))
+    return Recording(named, clock.rate_hz, segments, notes=notes, start_time=date)
 
 
 def _load(blocks: Sequence[Block], trial: int, start: int, stop: int) -> NDArray[Any]:

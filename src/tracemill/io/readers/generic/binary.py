@@ -10,7 +10,7 @@ from tracemill.core.recording import Scale
 from tracemill.errors import InputError
 from tracemill.io.assemble.timestamps import steady_clock
 from tracemill.io.discovery.formats import Streams
-from tracemill.io.lazy_arrays import file_array
+from tracemill.io.lazy_arrays import file_array, type_limits
 from tracemill.io.read_errors import Unstated
 from tracemill.io.readers.generic.axis_order import Block, array_recording
 from tracemill.settings.sheet import Row
@@ -36,7 +36,8 @@ def read(path: Path, row: Row) -> Streams:
     if spare:
         raise InputError(
             f"{path} has {size:,} bytes, which does not fit {row.channels} channels of {dtype}. "
-            "Correct `channels` or `dtype`, or copy the file again if it is truncated."
+            "Correct `channels` or `dtype`. If they are right the file is truncated, and a copy "
+            f"without its last {spare} bytes can be read."
         )
     axes = tuple((row.layout or "time,channel").split(","))
     shape = tuple(n_samples if axis == "time" else row.channels for axis in axes)
@@ -44,14 +45,6 @@ def read(path: Path, row: Row) -> Streams:
     recording = array_recording([block], steady_clock(n_samples, row.rate_hz), path)
     scale = replace(Scale.uniform(row.channels), limits=type_limits(dtype, row.channels))
     return {"": replace(recording, segments=(replace(recording.segments[0], scale=scale),))}
-
-
-def type_limits(dtype: Any, n_channels: int) -> np.ndarray | None:
-    """The lowest and highest value of an integer type, as `Scale.limits` holds them."""
-    if np.dtype(dtype).kind not in "iu":
-        return None
-    extremes = np.iinfo(dtype)
-    return np.repeat([[float(extremes.min)], [float(extremes.max)]], n_channels, axis=1)
 
 
 def _sample_type(typed: str, path: Path) -> np.dtype[Any]:

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from tracemill.errors import InputError
 from tracemill.io.assemble.channel_roles import matches
-from tracemill.io.discovery.file_sets import reader_of
+from tracemill.io.discovery.hdf5_links import link_target, open_hdf5, outside_storage
+from tracemill.io.discovery.suffixes import holds_variables as holds_variables
 from tracemill.io.lazy_arrays import Deferred, Reversed, Stored, file_array, keep
-from tracemill.io.read_errors import Unstated, reading
-from tracemill.io.text.table import require_file
+from tracemill.io.limits import MAX_EVENTS, MAX_WHOLE_VALUES, refuse_past
+from tracemill.io.read_errors import Unstated, incomplete_copy, reading, require_file
 from tracemill.messages import suggestion
 
 Variables = dict[str, Stored]
@@ -25,12 +26,9 @@ NUMERIC_KINDS = "biuf"
 MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
 MATLAB_HEADER_BYTES = 512
 """A v7.3 file is HDF5 from here on."""
+DECODED_BYTES = 8 << 20
 SLICED_BYTES = 32 << 20
 """A smaller HDF5 array is decoded once. Slicing it would decompress each chunk again and again."""
-
-
-def holds_variables(path: Path) -> bool:
-    return reader_of(path) in ("numpy", "matlab", "hdf5")
 
 
 def list_variables(path: Path) -> Variables:
@@ -76,21 +74,26 @@ def select_names(names: list[str], wanted: str, path: Path) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
-def read_arrays(path: Path, wanted: str | None) -> list[NDArray[Any]]:
-    """The selected arrays, whole."""
+def read_arrays(path: Path, wanted: str | None, most: int = MAX_EVENTS) -> list[NDArray[Any]]:
+    """The selected arrays, whole. More than `most` values in all are refused unread."""
     variables = list_variables(path)
-    return [whole(variables[name]) for name in choose(variables, wanted, path)]
+    arrays = [variables[name] for name in choose(variables, wanted, path)]
+    count = sum(math.prod(array.shape) for array in arrays)
+    refuse_past(most, count, "values", path, "Is it the right array?")
+    return list(map(whole, arrays))
 
 
 def whole(array: Stored) -> NDArray[Any]:
-    return np.asarray(array[:]) if math.prod(array.shape) else np.empty(array.shape)
+    count = math.prod(array.shape)
+    refuse_past(MAX_WHOLE_VALUES, count, "values", f"An array of {shape_text(array)}", "Split it.")
+    return np.asarray(array[:]) if count else np.empty(array.shape)
 
 
 def shape_text(array: Stored) -> str:
     return " x ".join(map(str, array.shape))
 
 
-def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     npy = np.lib.format
     first = npy.read_magic(file) == (1, 0)
     read_header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
@@ -100,28 +103,35 @@ def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
 
 def _npy(path: Path) -> Stored:
     with path.open("rb") as file:
-        shape, fortran, dtype = _npy_header(file)
+        if not file.peek().startswith(np.lib.format.MAGIC_PREFIX):
+            raise InputError(f"{path} is not a NumPy array. Is it misnamed?")
+        shape, fortran, dtype = npy_header(file)
         offset = file.tell()
     if dtype.kind not in NUMERIC_KINDS:
         raise InputError(f"{path} holds {dtype} values. Save a plain array of real numbers.")
     if path.stat().st_size < offset + math.prod(shape) * dtype.itemsize:
-        raise InputError(f"{path} is truncated: it is too short for its shape. Copy it again.")
+        raise incomplete_copy(path, "it is too short for its shape")
     if fortran:
         return Reversed(file_array(path, dtype, shape[::-1], offset))
     return file_array(path, dtype, shape, offset)
 
 
 def _npz(path: Path) -> Iterator[tuple[str, Stored]]:
-    def decode(name: str) -> list[NDArray[Any]]:
-        with reading(path), np.load(path) as archive:
-            return [np.atleast_1d(archive[name])]
+    def decode(name: str) -> Iterator[NDArray[Any]]:
+        with reading(path), zipfile.ZipFile(path) as archive, archive.open(name) as file:
+            shape, fortran, dtype = npy_header(file)
+            row = shape[::-1][1:] if fortran else shape[1:]
+            row_bytes = dtype.itemsize * math.prod(row)
+            while block := file.read(row_bytes * max(DECODED_BYTES // row_bytes, 1)):
+                yield np.frombuffer(block, dtype).reshape(-1, *row).astype(dtype.newbyteorder("="))
 
     with zipfile.ZipFile(path) as archive:
-        for member in archive.namelist():
-            with archive.open(member) as file:
-                shape, _, dtype = _npy_header(file)
+        for name in archive.namelist():
+            with archive.open(name) as file:
+                shape, fortran, dtype = npy_header(file)
             if dtype.kind in NUMERIC_KINDS:
-                yield member.removesuffix(".npy"), Deferred(shape, partial(decode, member))
+                array = Deferred(shape[::-1] if fortran else shape, partial(decode, name))
+                yield name.removesuffix(".npy"), Reversed(array) if fortran else array
 
 
 def _matlab(path: Path) -> Iterator[tuple[str, Stored]]:
@@ -141,6 +151,22 @@ def _matlab(path: Path) -> Iterator[tuple[str, Stored]]:
             yield from _nested(
                 name, loadmat(path, variable_names=[name], simplify_cells=True)[name]
             )
+
+
+def matlab_value(path: Path, name: str) -> Any:
+    """A variable with its text. From v7.3 on, FieldTrip's large fields are skipped."""
+    from pymatreader import read_mat
+
+    top, *fields = name.split(".")
+    value: Any = read_mat(path, [top], ["trial", "time", "cfg"]).get(top)
+    for field in fields:
+        value = value[int(field) - 1] if field.isdecimal() else value[field]
+    return value
+
+
+def matlab_texts(value: Any) -> list[str]:
+    """The strings of a cell array, or the rows of a matrix of characters."""
+    return [] if value is None else [str(text).strip() for text in np.ravel(value)]
 
 
 def _nested(name: str, value: Any) -> Iterator[tuple[str, Stored]]:
@@ -169,16 +195,28 @@ class Hdf5Array:
             return np.asarray(dataset[index] if dataset.shape else [dataset[()]])
 
 
-def open_hdf5(path: Path) -> Any:
-    """Without a lock, which a read-only or network folder may not grant."""
-    import h5py
+def member(group: Any, name: str) -> Any:
+    """An item of an HDF5 group, which may be a link to another file."""
+    try:
+        return group[name]
+    except (KeyError, OSError) as error:
+        target = getattr(group.get(name, getlink=True), "filename", None)
+        raise _unlinked(group, target or f"its own '{name}'") from error
 
-    return h5py.File(path, "r", locking=False)
+
+def _unlinked(item: Any, target: object) -> InputError:
+    return InputError(
+        f"{item.file.filename}: {item.name} links to {target}, which is missing. Put it back."
+    )
 
 
-def hdf5_array(path: Path, dataset: Any) -> Stored:
-    """An h5py dataset, in a form that outlives its open file."""
-    shape = dataset.shape or (1,)
+def hdf5_array(dataset: Any) -> Stored:
+    """An h5py dataset, in a form that outlives its open file, which may be a linked one."""
+    path, shape = Path(dataset.file.filename), dataset.shape or (1,)
+    for name in outside_storage(dataset):
+        # HDF5 would fill a virtual dataset's missing part with zeros.
+        if not link_target(path, Path(name)).exists():
+            raise _unlinked(dataset, name)
     if not dataset.chunks and (offset := dataset.id.get_offset()) is not None:
         return file_array(path, dataset.dtype, shape, offset)
     array = Hdf5Array(path, dataset.name, shape)
@@ -187,18 +225,18 @@ def hdf5_array(path: Path, dataset: Any) -> Stored:
 
 def _hdf5(path: Path) -> Iterator[tuple[str, Stored]]:
     def walk(name: str, item: Any) -> Iterator[tuple[str, Stored]]:
-        kind = item.attrs.get("MATLAB_class", b"").decode()
+        kind = np.bytes_(item.attrs.get("MATLAB_class", b"")).decode()
         if hasattr(item, "keys"):
             for key in item:
                 if not key.startswith("#"):
-                    yield from walk(f"{name}.{key}".lstrip("."), item[key])
+                    yield from walk(f"{name}.{key}".lstrip("."), member(item, key))
         elif item.attrs.get("MATLAB_empty"):
             yield name, np.empty((0, 0))
         elif kind == "cell":
             for number, reference in enumerate(item[()].ravel(), 1):
                 yield from walk(f"{name}.{number}", item.file[reference])
         elif item.dtype.kind in NUMERIC_KINDS and (not kind or kind.startswith(MATLAB_NUMBERS)):
-            array = hdf5_array(path, item)
+            array = hdf5_array(item)
             yield name, Reversed(array) if kind else array
 
     with open_hdf5(path) as file:

@@ -10,6 +10,8 @@ from tracemill.io.discovery.formats import Streams
 from tracemill.io.lazy_arrays import as_vector, is_vector
 from tracemill.io.readers.generic.axis_order import arrange, array_recording
 from tracemill.io.readers.generic.containers import Variables, choose, list_variables, whole
+from tracemill.io.readers.generic.fieldtrip import read_fieldtrip
+from tracemill.io.readers.generic.labchart import read_labchart
 from tracemill.io.text.numbers import TIME_NAME, seconds_per_unit
 from tracemill.settings.sheet import Row
 
@@ -25,6 +27,9 @@ DOMINANT = 20
 
 def read(path: Path, row: Row) -> Streams:
     variables = list_variables(path)
+    for read_export in (read_fieldtrip, read_labchart) if path.suffix.lower() == ".mat" else ():
+        if streams := read_export(path, variables, row.variable):
+            return streams
     names = trace_names(variables, row.variable, path)
     source = path if len(variables) == 1 else f"{path}:{names[0]}"
     timer = time_name(variables, names[0])

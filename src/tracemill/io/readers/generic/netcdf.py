@@ -1,6 +1,7 @@
 """NetCDF, Tracemill's own `signal.nc` included. Dimensions' names give the layout."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,12 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from tracemill.core.recording import Channel
-from tracemill.io.assemble.timestamps import required_rate, steady_clock, vector_clock
+from tracemill.core.spike_trains import SpikeTrains
+from tracemill.errors import InputError
+from tracemill.io.assemble.timestamps import required_rate, steady_clock, vector_clock, written_date
 from tracemill.io.discovery.formats import Streams
 from tracemill.io.readers.generic.axis_order import Block, arrange, array_recording
-from tracemill.io.readers.generic.containers import NUMERIC_KINDS, Variables
+from tracemill.io.readers.generic.containers import NUMERIC_KINDS, Variables, whole
 from tracemill.io.readers.generic.mat_npy_hdf5 import RATE_NAME, trace_names
 from tracemill.io.text.numbers import TIME_NAME, seconds_per_unit
 from tracemill.settings.sheet import Row
@@ -34,15 +37,36 @@ class _Lazy:
         return self.variable[index].values
 
 
-def read(path: Path, row: Row) -> Streams:
-    with xr.open_dataset(
+def _open(path: Path) -> xr.Dataset:
+    return xr.open_dataset(
         path,
         engine="netcdf4",
         cache=False,
         decode_times=False,
         decode_timedelta=False,
         create_default_indexes=False,
-    ) as dataset:
+    )
+
+
+def read_units(path: Path) -> SpikeTrains:
+    """Those of Tracemill's own `spikes.nc` or `sorting.nc`, with the verdicts that it holds."""
+    with _open(path) as dataset:
+        if not {"spike_time", "spike_unit"} <= set(dataset.variables):
+            raise InputError(f"{path} has no `spike_time` and `spike_unit`. Is it a `spikes.nc`?")
+        time_s, unit = (
+            whole(_Lazy(dataset[name].variable)) for name in ("spike_time", "spike_unit")
+        )
+        if np.isnan(time_s).any():
+            raise InputError(f"{path} was sorted from snippets, so its spikes have no times.")
+        quality = {}
+        if "quality" in dataset:
+            verdicts = dataset["quality"].values.astype(str).tolist()
+            quality = dict(zip(dataset["unit"].values.tolist(), verdicts, strict=True))
+        return SpikeTrains(time_s.astype(np.float64), unit.astype(np.int64), quality)
+
+
+def read(path: Path, row: Row) -> Streams:
+    with _open(path) as dataset:
         variables: Variables = {
             str(name): _Lazy(array.variable)
             for name, array in dataset.data_vars.items()
@@ -54,14 +78,19 @@ def read(path: Path, row: Row) -> Streams:
         stated = [float(value) for name, value in attributes.items() if RATE_NAME.fullmatch(name)]
         known_hz = stated[0] if stated else row.rate_hz
         timer = next((str(dim) for dim in arrays[0].dims if TIME_NAME.fullmatch(str(dim))), "")
+        since = ""
         if timer in dataset.variables:
-            unit_s = seconds_per_unit(dataset[timer].attrs.get("units", timer).split(" since")[0])
+            unit, _, since = dataset[timer].attrs.get("units", timer).partition(" since ")
+            unit_s = seconds_per_unit(unit)
             clock = vector_clock(_Lazy(dataset[timer].variable), timer, unit_s, known_hz, path)
         else:
             clock = steady_clock(blocks[0].size("time"), required_rate(known_hz, path))
         pairs = zip(arrays, blocks, strict=True)
         channels = [channel for array, block in pairs for channel in _channels(array, block)]
-        return {"": array_recording(blocks, clock, path, channels)}
+        recording = array_recording(blocks, clock, path, channels)
+        if zero := written_date(since or str(attributes.get("start_time", ""))):
+            recording = replace(recording, start_time=zero + timedelta(seconds=clock.starts_s[0]))
+        return {"": recording}
 
 
 def _block(array: xr.DataArray, layout: str | None, path: Path) -> Block:
