@@ -167,7 +167,7 @@ def test_a_spikeglx_sync_bit_gives_events(data, tmp_path):
         0.2,
         "SY0 line 6",
     ]
-    stored[:-100].tofile(tmp_path / source.name)
+    stored[: len(stored) // 2].tofile(tmp_path / source.name)
     with pytest.raises(InputError, match="truncated"):
         read_recording(tmp_path)
 

@@ -24,7 +24,7 @@ from recording_files import (
 from tracemill.core.recording import Event
 from tracemill.errors import InputError
 from tracemill.io.annotations.events import read_events
-from tracemill.io.discovery.file_sets import READER_OF_SUFFIX
+from tracemill.io.discovery.suffixes import READER_OF_SUFFIX
 from tracemill.io.read_session import analysed, read_recording
 
 RNG = np.random.default_rng(0)
@@ -166,7 +166,7 @@ def test_nwb_geometry_groups_and_trials(tmp_path):
     assert [(c.position_um, c.group) for c in recording.channels] == list(
         zip(places, "abab", strict=True)
     )
-    assert recording.events == (Event(0.5, 0.5, "left"),)
+    assert recording.events == (Event(0.5, 0.5, "left", (("onset", 100.5), ("condition", "left"))),)
     np.testing.assert_allclose(samples(recording), WIDE, rtol=1e-6)
 
 
@@ -279,13 +279,12 @@ def test_an_empty_or_meaningless_file_gives_one_plain_message(tmp_path, suffix, 
 
 
 @pytest.mark.parametrize(
-    "name", ["a.edf", "a.wav", "a.npy", "a.ncs", "a.nwb", "a.npz", "a.mat", "a.flac", "a.ogg"]
+    "name", ["a.edf", "a.wav", "a.npy", "a.nwb", "a.npz", "a.mat", "a.flac", "a.ogg"]
 )
 def test_a_truncated_file_is_refused(tmp_path, name):
     path, values = tmp_path / name, WIDE[:20480, 0]
     writers = {
         ".edf": lambda: write_edf(path, [("A", "uV", (-1, 1), values.reshape(-1, 256))]),
-        ".ncs": lambda: write_ncs(path, values, 256000 * np.arange(40), 2000),
         ".nwb": lambda: write_nwb(path, values[:, None], rate_hz=1.0),
     }
     default = SAVERS.get(

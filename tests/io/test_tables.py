@@ -118,5 +118,6 @@ def test_an_unclear_table_is_refused_with_its_cause(tmp_path, content, message):
 
 def test_event_headers_in_other_words_and_units(tmp_path):
     (tmp_path / "a.csv").write_text("Start (ms),End (ms),Condition,value\n500,750,go,3\n")
-    assert read_event_table(tmp_path / "a.csv") == (Event(0.5, 0.25, "go"),)
+    (event,) = read_event_table(tmp_path / "a.csv")
+    assert (event.onset_s, event.duration_s, event.label) == (0.5, 0.25, "go")
     assert read_event_table(tmp_path / "a.csv", "value")[0].label == "3"

@@ -27,7 +27,7 @@ def sounds(raw, names):
 
 def sessions_of(raw):
     """What the sheet that `init` would write expands to."""
-    lines = scan_folder(raw)
+    lines = scan_folder(raw).lines
     sheet = raw.parent / "sheet.tsv"
     with sheet.open("w", newline="") as file:
         writer = csv.DictWriter(
@@ -61,7 +61,7 @@ def test_labelled_files_become_one_session(raw, form, groups):
     (rows,) = sessions_of(raw).values()
     assert {str(Path(row.path).relative_to(raw)): row.label for row in rows} == names
     assert {row.group for row in rows} == groups
-    assert len(scan_folder(raw)) == 1 or "[" in form
+    assert len(scan_folder(raw).lines) == 1 or "[" in form
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,8 @@ def test_only_what_a_file_cannot_tell_is_blank(raw):
     (raw / "trials.csv").write_text("onset,duration\n1,2\n")
     (raw / "damaged.edf").write_text("0")
     blanks = {
-        line["session"]: {name for name in line if not line[name]} for line in scan_folder(raw)
+        line["session"]: {name for name in line if not line[name]}
+        for line in scan_folder(raw).lines
     }
     assert blanks == {
         "bare": {"rate_hz", "channels", "dtype"},
@@ -114,6 +115,8 @@ def test_public_sets(data):
         "muse-mental-state": "{group}-{label}-*.csv",
     }
     for name, pattern in patterns.items():
-        assert [line["path"] for line in scan_folder(data / name)] == [str(data / name / pattern)]
-    assert [line["layout"] for line in scan_folder(data / "hydraulic")] == ["trial,time"] * 8
-    assert len(scan_folder(data / "eegmmidb")) == 9
+        assert [line["path"] for line in scan_folder(data / name).lines] == [
+            str(data / name / pattern)
+        ]
+    assert [line["layout"] for line in scan_folder(data / "hydraulic").lines] == ["trial,time"] * 8
+    assert len(scan_folder(data / "eegmmidb").lines) == 9

@@ -1,12 +1,13 @@
 """One file as one recording: its stream chosen, the sheet applied, and its clock starting at 0."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from tracemill.core.recording import Recording, Scale
+from tracemill.core.recording import Event, Recording, Scale
 from tracemill.errors import InputError
 from tracemill.io.annotations.event_tables import read_event_table
 from tracemill.io.assemble.bids_channels import with_channel_table
@@ -19,31 +20,86 @@ from tracemill.io.assemble.channel_roles import (
     standard_unit,
     unique_names,
 )
-from tracemill.io.assemble.retime import at_rate, from_zero
+from tracemill.io.assemble.join_files import Extent
+from tracemill.io.assemble.retime import at_rate, end_of, from_zero
 from tracemill.io.assemble.select_stream import SPIKE_RATE_HZ, choose_stream, stream_notes
-from tracemill.io.discovery.file_sets import event_tables, main_path, reader_of
+from tracemill.io.discovery.file_sets import main_path
 from tracemill.io.discovery.formats import Origin, Streams, format_of, read_streams
+from tracemill.io.discovery.sidecars import event_tables
+from tracemill.io.discovery.suffixes import TABLE_READERS, holds_variables, reader_of
 from tracemill.io.limits import MAX_CHANNELS, MAX_EVENTS, refuse_past
-from tracemill.io.readers.generic.containers import holds_variables
 from tracemill.messages import listed
 from tracemill.settings.channels import ChannelSettings
-from tracemill.settings.sheet import Row
+from tracemill.settings.sheet import Row, split_reference
 from tracemill.settings.vocabulary import MICROVOLT, UNKNOWN_UNIT, Kind
 
 FIELD_RATES_HZ = (100, 2048)
 """Usual rates of EEG and LFP. Bare numbers at these are taken for a field potential."""
+OWN_CLOCKS = ("nwb", "Plexon", "Spike2", "Ced", "Blackrock", "NeuroExplorer", "NIX")
+"""Formats whose events and units are stamped on a clock that began before the first sample."""
 
 
 def selecting(row: Row, path: Path, selected: str | None) -> Row:
     """The row with the name in `file:name` as its variable or its stream, as the format needs."""
-    by_variable = holds_variables(path) or reader_of(path) in ("netcdf", "text", "binary", None)
+    by_variable = holds_variables(path) or reader_of(path) in (
+        *TABLE_READERS,
+        "netcdf",
+        "binary",
+        None,
+    )
     column = "variable" if by_variable else "stream"
     return row.model_copy(update={column: selected}) if selected else row
 
 
 def open_file(path: Path, row: Row, settings: ChannelSettings) -> Recording:
     """Read one recording's header. Voltages are in µV."""
+    return open_with_extent(path, row, settings)[0]
+
+
+def clock_origin_s(row: Row, path: Path) -> float:
+    """What the clock of a file of events or units shows at the row's first sample.
+
+    A file in the trace's own format shares its clock. Any other counts from that sample.
+    """
+    trace, selected = split_reference(row.path or "")
+    if reader_of(path) not in OWN_CLOCKS or not row.path or reader_of(trace) != reader_of(path):
+        return 0.0
+    described = selecting(Row(stream=row.stream, kind=row.kind), trace, selected)
+    return _chosen_stream(trace, described, ChannelSettings()).segments[0].start_s
+
+
+def bad_marks(events: Sequence[Event]) -> tuple[Event, ...]:
+    """The marks of bad time, which stay when a table replaces a file's events."""
+    return tuple(event for event in events if event.label.upper().startswith(("BAD_", "BAD ")))
+
+
+def open_with_extent(path: Path, row: Row, settings: ChannelSettings) -> tuple[Recording, Extent]:
+    """The recording from time 0, and where it lies on the file's own clock."""
     path = main_path(path)
+    stream = _chosen_stream(path, row, settings)
+    end_s = end_of(stream.segments[-1], stream.rate_hz)
+    extent = Extent(path, stream.segments[0].start_s, end_s, stream.rate_hz)
+    opened, notes = from_zero(stream), []
+    if row.rate_hz and not math.isclose(row.rate_hz, opened.rate_hz, rel_tol=1e-9):
+        notes.append(
+            f"The sheet's {row.rate_hz:.10g} Hz overrides the file's {opened.rate_hz:.10g} Hz."
+        )
+        opened = at_rate(opened, row.rate_hz)
+    events = opened.events
+    if tables := [] if row.events else event_tables(path):
+        events = bad_marks(events) + read_event_table(tables[0])
+    opened = replace(
+        opened,
+        segments=tuple(replace(segment, source=path.name) for segment in opened.segments),
+        events=events,
+        kind=row.kind or _kind(opened, format_of(path, row).origin),
+        notes=(*notes, *opened.notes),
+    )
+    return opened, extent
+
+
+def _chosen_stream(path: Path, row: Row, settings: ChannelSettings) -> Recording:
+    """With the channels that are kept, and with the digital channels of all streams."""
     found = format_of(path, row)
     streams = {
         name: _described(stream, path, row, settings, found.origin)
@@ -65,23 +121,14 @@ def open_file(path: Path, row: Row, settings: ChannelSettings) -> Recording:
     names = [channel for other in streams.values() for channel in other.names]
     if unmatched := [entry for entry in given if not any(matches(n, [entry]) for n in names)]:
         notes.append(f"No channel fits {listed(unmatched)} of the `channels` settings.")
-    opened = replace(stream, name=name, triggers=_triggers(streams, settings)).select(kept)
-    opened = from_zero(opened)
-    if row.rate_hz and not math.isclose(row.rate_hz, opened.rate_hz, rel_tol=1e-9):
-        notes.append(
-            f"The sheet's {row.rate_hz:.10g} Hz overrides the file's {opened.rate_hz:.10g} Hz."
-        )
-        opened = at_rate(opened, row.rate_hz)
-    tables = [] if row.events else event_tables(path)
     return replace(
-        opened,
-        segments=tuple(replace(segment, source=path.name) for segment in opened.segments),
-        events=read_event_table(tables[0]) if tables else opened.events,
-        kind=row.kind or _kind(opened, found.origin),
+        stream,
+        name=name,
         format=found.title if stream.format == "array" else stream.format,
-        notes=(*notes, *opened.notes),
+        notes=(*notes, *stream.notes),
+        triggers=_triggers(streams, settings),
         stored_channels=stream.channels,
-    )
+    ).select(kept)
 
 
 def _described(
@@ -165,15 +212,18 @@ def _kind(stream: Recording, origin: Origin) -> Kind:
 
 
 def _triggers(streams: Streams, settings: ChannelSettings) -> tuple[Recording, ...]:
-    lines = [
-        (
-            stream,
-            [
-                i
-                for i, c in enumerate(stream.channels)
-                if c.role == "digital" and is_kept(c, settings)
-            ],
-        )
-        for stream in streams.values()
-    ]
-    return tuple(replace(stream.select(found), events=()) for stream, found in lines if found)
+    """A line whose name an earlier stream has is another wire, and gets its stream's name too."""
+    triggers, taken = [], set[str]()
+    for name, stream in streams.items():
+        digital = [
+            i for i, c in enumerate(stream.channels) if c.role == "digital" and is_kept(c, settings)
+        ]
+        if digital:
+            lines = stream.select(digital)
+            named = (
+                replace(c, name=f"{name} {c.name}") if c.name in taken else c
+                for c in lines.channels
+            )
+            triggers.append(replace(lines, channels=tuple(named), events=()))
+            taken.update(lines.names)
+    return tuple(triggers)

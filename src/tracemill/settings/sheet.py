@@ -10,7 +10,7 @@ from pydantic import PositiveFloat, PositiveInt, field_validator
 from tracemill.settings.base import SettingsModel
 from tracemill.settings.vocabulary import Kind, Layout
 
-Topic = Literal["trace", "events", "stimulus", "spikes"]
+Topic = Literal["trace", "events", "stimulus", "spikes", "truth"]
 TrialLayout = Literal[
     "time,trial", "trial,channel,time", "trial,time,channel", "channel,time,trial"
 ]
@@ -55,23 +55,29 @@ class Row(SettingsModel):
     stimulus_start_s: Annotated[float | None, Feeds("stimulus")] = None
     """When the stimulus starts, counted from the recording's first sample. Blank: 0."""
     spikes: Annotated[str | None, Feeds("spikes", names_file=True)] = None
-    """Spikes in place of detection: a table of `time` and `unit`, a variable, or a Phy folder."""
+    """Spikes in place of detection: a table of `time` and `unit`, a variable, or a Phy folder.
+
+    Also the sorted units of an NWB, Plexon or Spike2 file, or a `spikes.nc`.
+    """
     spike_counts: Annotated[str | None, Feeds("spikes", names_file=True)] = None
     """Spikes as counts in the stimulus's bins."""
-    true_spikes: Annotated[str | None, Feeds("spikes", names_file=True)] = None
+    true_spikes: Annotated[str | None, Feeds("truth", names_file=True)] = None
     """Known spikes to score the sort against, in any form that `spikes` takes."""
     spike_time_unit: Annotated[Literal["s", "ms", "sample"] | None, Feeds("spikes")] = None
     """What `spikes` and `true_spikes` count in, where their header does not say. Blank: seconds."""
-    true_waveforms: Annotated[str | None, Feeds("spikes", names_file=True)] = None
+    true_waveforms: Annotated[str | None, Feeds("truth", names_file=True)] = None
     """Known waveforms to score the sort against."""
     probe: Annotated[str | None, Feeds("trace", names_file=True)] = None
-    """A probeinterface JSON file. Blank: the recording's own geometry, else one group."""
+    """A probeinterface or Kilosort JSON file, a Kilosort channel map or a `.prb`.
+
+    Blank: the recording's own geometry, else one group.
+    """
     rate_hz: Annotated[PositiveFloat | None, Feeds("trace")] = None
     """The sampling rate."""
     channels: Annotated[PositiveInt | None, Feeds("trace")] = None
     """How many channels a headerless file interleaves."""
     dtype: Annotated[str | None, Feeds("trace")] = None
-    """A headerless file's sample type, such as `int16`."""
+    """The sample type of a headerless or Neuroscan file, such as `int16`."""
     gain: Annotated[float | None, Feeds("trace")] = None
     """value = (raw - offset) x gain, in `unit`."""
     offset: Annotated[float | None, Feeds("trace")] = None
@@ -83,7 +89,7 @@ class Row(SettingsModel):
     variable: Annotated[str | None, Feeds("trace")] = None
     """Which arrays or text columns to read, with commas between them. `*` matches any text."""
     stream: Annotated[str | None, Feeds("trace")] = None
-    """Which stream, where a file holds several. Blank: the one with the neural channels."""
+    """Which stream or worksheet, of several. Blank: the one with the neural channels."""
     channel: Annotated[str | None, Feeds("trace")] = None
     """The channel's name, where each channel has its own file. Such rows lie side by side."""
 

@@ -1,62 +1,131 @@
 """From a raw folder to the lines of a sheet, for `tracemill init`."""
 
-import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from natsort import natsorted
 
-from tracemill.errors import InputError
-from tracemill.io.annotations.event_tables import DURATIONS, LABELS, ONSETS
-from tracemill.io.annotations.spike_formats import UNITS
+from tracemill.io.assemble.join_files import pause_s
+from tracemill.io.discovery.acquisitions import acquisition_of, catgt_copies
 from tracemill.io.discovery.file_sets import (
-    BIDS_NAME,
-    SPIKEGLX_NAME,
+    NOT_RECORDINGS,
     as_recordings,
-    reader_of,
+    event_files,
+    is_sorter_output,
     recordings_in,
+    sample_files,
 )
-from tracemill.io.discovery.formats import format_of
-from tracemill.io.read_errors import Unstated, reading
-from tracemill.io.read_file import open_file
-from tracemill.io.readers.generic.containers import holds_variables, list_variables
-from tracemill.io.readers.generic.mat_npy_hdf5 import large_arrays
-from tracemill.io.text.header import NoNumbers, read_head
-from tracemill.io.text.table import column_name
-from tracemill.settings.channels import ChannelSettings
-from tracemill.settings.sheet import Row, split_reference
+from tracemill.io.discovery.sidecars import BIDS_NAME
+from tracemill.io.discovery.suffixes import files_under, reader_of
+from tracemill.io.read_errors import reading
+from tracemill.settings.sheet import split_reference
 from tracemill.study.discover_sessions import FileSet, find_sets
+from tracemill.study.examine import Findings, examine, reasons_against
 from tracemill.study.load_sheet import MAX_NAME_LENGTH, UNSAFE
 from tracemill.study.path_patterns import expand, split_pattern
 
 Line = dict[str, str]
-
-STAND_INS = {"rate_hz": 1000, "channels": 1, "dtype": "int8", "layout": "trial,time"}
-"""Values that let a file open far enough to show what else it leaves unsaid."""
-PROBED_BYTES = 32 << 20
-"""A larger text file is not parsed here; `check` says what it lacks."""
-TIME_IN_NAME = re.compile(r"_\d{6}_\d{6}$")
-"""Intan ends a file's name so, and starts a new file every few minutes."""
+Runner = Callable[[Callable[[list[Any]], list[Any]], list[Any]], list[Any]]
+"""Applies a function to a list. An item on which it crashes may get None for its answer."""
 
 
-def scan_folder(raw: Path) -> list[Line]:
-    """Sheet lines with absolute paths. A column is blank only where the files cannot tell."""
+class Scan(NamedTuple):
+    """Sheet lines with absolute paths, and by reason the files that no line stands for."""
+
+    lines: list[Line]
+    left_out: dict[str, list[Path]]
+
+
+def scan_folder(raw: Path, run: Runner = lambda function, items: function(items)) -> Scan:
+    """A column is blank only where the files cannot tell."""
     with reading(raw):
-        paths = [path for path in recordings_in(raw) if _is_recording(path)]
+        candidates = recordings_in(raw)
+    reasons = dict(zip(candidates, run(reasons_against, candidates), strict=True))
+    paths = [path for path in candidates if not reasons[path]]
     sets = find_sets(paths, raw)
-    in_sets = {path for found in sets for path in found.members}
-    in_sets |= {split_reference(found.columns.get("label_table", ""))[0] for found in sets}
+    tables = {split_reference(found.columns.get("label_table", ""))[0] for found in sets}
+    in_sets = tables.union(*(found.members for found in sets))
+    singles = [path for path in paths if path not in in_sets]
+    asked = [(next(iter(found.members)), found.columns) for found in sets]
+    asked += [(path, {}) for path in singles]
+    findings = {
+        path: found or Findings()
+        for (path, _), found in zip(asked, run(examine, asked), strict=True)
+    }
     sessions: dict[Path, list[Line]] = defaultdict(list)
     for found in sets:
-        sessions[found.folder / found.folder.name] += _set_lines(found)
-    for path in paths:
-        if path not in in_sets:
-            sessions[_session_place(path)].append(
-                {"path": str(path), **_group(path), **_blanks(path)}
-            )
+        blanks = findings[next(iter(found.members))].blanks
+        sessions[found.folder / found.folder.name] += _set_lines(found, blanks)
+    for place, files in _by_session(singles, findings).items():
+        sessions[place] += _lines(files, findings)
     names = _session_names(list(sessions), raw)
     lines = [{"session": names[place], **line} for place in sessions for line in sessions[place]]
-    return natsorted(lines, key=lambda line: line["session"])
+    left_out = _left_out(raw, [*paths, *filter(Path.is_file, tables)], reasons)
+    return Scan(natsorted(lines, key=lambda line: line["session"]), left_out)
+
+
+def _by_session(paths: list[Path], findings: dict[Path, Findings]) -> dict[Path, list[Path]]:
+    """The files of one acquisition are a session. Where Intan's counter restarts, so does that."""
+    sessions: dict[Path, list[Path]] = defaultdict(list)
+    for path in paths:
+        for part in findings[path].folders or [path]:
+            sessions[_session_place(part)].append(part)
+    for place, files in list(sessions.items()):
+        extents = [found.extent for file in files if (found := findings.get(file)) and found.extent]
+        firsts = [
+            after.path for before, after in pairwise(extents) if pause_s(before, after) is None
+        ]
+        if firsts:
+            del sessions[place]
+            for file in files:
+                place = file.with_suffix("") if file in (files[0], *firsts) else place
+                sessions[place].append(file)
+    return sessions
+
+
+def _lines(files: list[Path], findings: dict[Path, Findings]) -> list[Line]:
+    """A folder that holds just one run is named whole, so that its files are one stretch."""
+    if len(files) > 1 and recordings_in(files[0].parent) == files:
+        return [{"path": str(files[0].parent)}]
+    return [
+        {
+            "path": str(file),
+            **_group(file),
+            **dict.fromkeys(findings.get(file, Findings()).blanks, ""),
+        }
+        for file in files
+    ]
+
+
+def _left_out(
+    raw: Path, kept: list[Path], reasons: dict[Path, str | None]
+) -> dict[str, list[Path]]:
+    files = files_under(raw)
+    used = {file for path in kept for file in (*sample_files(path), *event_files(path))}
+    copies = {file for copy in catgt_copies(files) for file in sample_files(copy)}
+    left_out = defaultdict(list)
+    for file in files:
+        if file in used:
+            continue
+        if reasons.get(file):
+            reason = str(reasons[file])
+        elif is_sorter_output(file):
+            reason = "a sorter's output, for the `spikes` column"
+        elif file in copies or file.with_suffix(".bin") in used:
+            reason = "processed or compressed copies of a recording that is listed"
+        elif NOT_RECORDINGS.search(file.name):
+            reason = "descriptions and side files"
+        elif not reader_of(file):
+            reason = "in no format that Tracemill knows"
+        elif any((folder / "dataset_description.json").exists() for folder in file.parents):
+            reason = "outside the subjects' folders of a BIDS data set"
+        else:
+            reason = "in or beside a recording that is listed, but no part of its samples"
+        left_out[reason].append(file)
+    return dict(left_out)
 
 
 def with_patterns(lines: list[Line]) -> list[Line]:
@@ -74,70 +143,15 @@ def with_patterns(lines: list[Line]) -> list[Line]:
     return merged
 
 
-def _is_recording(path: Path) -> bool:
-    """Not prose, events or annotations alone. A damaged file stays, so that it is reported."""
-    reader = reader_of(path)
-    if reader == "edf":
-        from tracemill.io.readers.eeg.edf import ANNOTATION_LABELS, read_header
-
-        try:
-            with reading(path):
-                return not set(read_header(path).fields["label"]) <= set(ANNOTATION_LABELS)
-        except InputError:
-            return True
-    if reader != "text" or not path.stat().st_size:
-        return True
-    try:
-        with reading(path):
-            head = read_head(path, 1)
-    except NoNumbers:
-        return False
-    except InputError:
-        return True
-    names = {column_name(name) for name in head.names}
-    described = names & {*DURATIONS, *UNITS, *LABELS, *ONSETS}
-    is_listing = bool(names) and (described == names or "onset" in names or "path" in names)
-    return not is_listing and head.kinds.count("number") >= head.kinds.count("text")
-
-
-def _set_lines(found: FileSet) -> list[Line]:
+def _set_lines(found: FileSet, blanks: list[str]) -> list[Line]:
     """One line if a pattern gives exactly these files and values; otherwise one for each file."""
-    first = next(iter(found.members))
-    shared = {**_blanks(first, found.columns), **found.columns}
+    shared = {**dict.fromkeys(blanks, ""), **found.columns}
     if found.pattern:
         folder, parts = split_pattern(found.folder / found.pattern)
         matches = dict(expand(folder, parts, {}, found.folder / "results"))
         if {path: matches.get(path) for path in as_recordings(list(matches))} == found.members:
             return [{"path": str(found.folder / found.pattern), **shared}]
     return [{"path": str(path), **values, **shared} for path, values in found.members.items()]
-
-
-def _blanks(path: Path, known: Line | None = None) -> Line:
-    """The columns that a file needs and does not give."""
-    blanks: Line = {}
-    values: dict[str, object] = dict(known or {})
-    try:
-        found = format_of(path, Row())
-        if found.origin != "unknown" or (
-            found.title == "text" and path.stat().st_size > PROBED_BYTES
-        ):
-            return blanks
-        for _ in range(len(STAND_INS) + 1):
-            try:
-                open_file(path, Row.model_validate(values), ChannelSettings())
-                break
-            except Unstated as unstated:
-                blanks |= dict.fromkeys(unstated.columns, "")
-                values |= {name: _stand_in(name, path) for name in unstated.columns}
-    except InputError:
-        pass  # `check` reports it, with its fix
-    return blanks
-
-
-def _stand_in(column: str, path: Path) -> object:
-    if column == "variable" and holds_variables(path):
-        return large_arrays(list_variables(path))[0]
-    return STAND_INS.get(column, "*")
 
 
 def _group(path: Path) -> Line:
@@ -149,13 +163,10 @@ def _session_place(path: Path) -> Path:
     """A folder and a name, which the consecutive files of one acquisition share."""
     if path.is_dir():
         return path
-    if named := SPIKEGLX_NAME.fullmatch(path.name):
-        run = re.sub(r"_t(\d+|cat)$", "", named["run"])
-        return path.parent / f"{run}_{named['stream'].removesuffix('.ap')}"
+    if run := acquisition_of(path):
+        return run
     if named := BIDS_NAME.fullmatch(path.stem):
         return path.parent / named["entities"] / path.suffix
-    if reader_of(path) == "Intan":
-        return path.parent / TIME_IN_NAME.sub("", path.stem)
     return path.parent / path.stem / path.suffix
 
 

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tracemill.io.discovery.file_sets import BIDS_NAME, reader_of
 from tracemill.io.discovery.formats import FORMATS
+from tracemill.io.discovery.sidecars import BIDS_NAME
+from tracemill.io.discovery.suffixes import reader_of
 
 FEWEST_EXAMPLES = 4
 """Files in each class, below which a shared word in their names could be chance."""

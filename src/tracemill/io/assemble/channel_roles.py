@@ -1,12 +1,14 @@
 """What each channel is, from its header, its name and the settings; and its unit."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from tracemill.core.recording import Channel
+from tracemill.core.recording import Channel, Recording
+from tracemill.messages import listed
 from tracemill.settings.channels import ChannelSettings
 from tracemill.settings.vocabulary import MICROVOLT, UNKNOWN_UNIT, Role
 
@@ -25,6 +27,7 @@ MICROVOLTS_IN = {
     for prefix in prefixes
     for volt in ("v", "vol", "volt", "volts")
 }
+MICRONS_IN = {"um": 1.0, "µm": 1.0, "mm": 1e3, "cm": 1e4, "dm": 1e5, "m": 1e6}
 NO_UNIT = frozenset({"", "?", "-", "n/a", "na", "none", "unknown", "dimensionless"})
 
 
@@ -46,6 +49,9 @@ BODY_SENSOR = _words(
     r"temp(?! ?\d)|temperature|resp(iration)?",
     "x?air(flow)?|flow|s[ap]o2|pulse ?rate|pleth|ppg|gsr|eda|snore|thor(ax)?|abd(o|omen)?|chin",
     "photic|photo(diode)?|battery|impedance",
+    # What headsets save beside their electrodes: counters, contact quality and band powers.
+    r"^counter|^interpolated|^(raw_)?cq|^eq(?=[._])|^(pow|mot|pm)(?=\.)|^(or_)?time_?stamp",
+    "^hsi|^headbandon|^(delta|theta|alpha|beta|gamma)_(tp9|af7|af8|tp10)|^marker[a-z]+",
 )
 """Beside electrodes these are auxiliary. In a `generic` recording they are the signal.
 
@@ -100,6 +106,25 @@ def _role_of_name(name: str, electrodes: bool) -> Role:
     return "auxiliary" if electrodes and BODY_SENSOR.search(name) else "neural"
 
 
+def marked_bad(stream: Recording, names: Iterable[str], source: str) -> Recording:
+    """The stream with these channels bad, and so not analysed, and a note that says why."""
+    bad = set(names)
+    if not (found := [name for name in stream.names if name in bad]):
+        return stream
+    channels = tuple(
+        replace(channel, role="auxiliary", bad=True) if channel.name in bad else channel
+        for channel in stream.channels
+    )
+    note = f"Left out, since {source} marks them bad: {listed(found, 32)}."
+    return replace(stream, channels=channels, notes=(*stream.notes, note))
+
+
+def site_position(place: Iterable[float], unit: str) -> tuple[float, ...] | None:
+    """A position in µm. Files fill an unknown one with NaN or with zeros."""
+    position = tuple(float(value) * MICRONS_IN.get(unit, math.nan) for value in place)
+    return position if all(map(math.isfinite, position)) and any(position) else None
+
+
 def matches(name: str, patterns: Iterable[str]) -> bool:
     """Whether a name is one of these, or fits one as a glob, in any letter case."""
     name = name.casefold()
@@ -110,9 +135,9 @@ def set_role(channel: Channel, settings: ChannelSettings) -> Channel:
     """The channel with the role that the settings give it. Picking one makes it analysed."""
     for role in ("auxiliary", "digital", "stimulus", "ecg", "eog", "neural"):
         if matches(channel.name, getattr(settings, role)):
-            return replace(channel, role=role)
+            return replace(channel, role=role, bad=False)
     if channel.role not in ANALYSED and matches(channel.name, settings.pick):
-        return channel if "*" in settings.pick else replace(channel, role="neural")
+        return channel if "*" in settings.pick else replace(channel, role="neural", bad=False)
     return channel
 
 

@@ -1,19 +1,14 @@
-"""Probe geometry, from a probeinterface file or from a recording's own metadata."""
+"""Probe geometry, from a probe's file or from a recording's own metadata."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tracemill.core.recording import Channel, Recording
 from tracemill.errors import InputError
-from tracemill.io.read_errors import reading
-from tracemill.io.text.table import require_file
+from tracemill.io.assemble.probe_files import Site, read_sites, sites_of
 from tracemill.settings.sheet import Row
-
-MICRONS_IN = {"um": 1.0, "mm": 1e3, "m": 1e6}
 
 
 def with_probe(recording: Recording, rows: Sequence[Row]) -> Recording:
@@ -27,19 +22,16 @@ def with_probe(recording: Recording, rows: Sequence[Row]) -> Recording:
         return recording
     if len(paths) > 1:
         raise InputError(f"One session has the probes {' and '.join(paths)}. Keep one.")
-    import probeinterface
-
-    path = Path(paths[0])
-    require_file(path)
-    with reading(path):
-        probes = probeinterface.read_probeinterface(path).probes
     stored = recording.stored_channels or recording.channels
-    placed = {channel.name: channel for channel in place_channels(stored, probes, path)}
+    wired = _wired(stored, read_sites(Path(paths[0])), paths[0])
+    sites = {stored[index].name: site for index, site in wired.items()}
     channels = []
     for channel in recording.channels:
-        site = placed[channel.name]
-        role = "auxiliary" if channel.role == "neural" and not site.position_um else channel.role
-        channels.append(replace(channel, role=role, position_um=site.position_um, group=site.group))
+        if site := sites.get(channel.name):
+            channels.append(replace(channel, position_um=site.position_um, group=site.group))
+        else:
+            role = "auxiliary" if channel.role == "neural" else channel.role
+            channels.append(replace(channel, role=role, position_um=None))
     return replace(recording, channels=tuple(channels))
 
 
@@ -48,28 +40,24 @@ def place_channels(
 ) -> tuple[Channel, ...]:
     """Give channels the positions (µm) and shanks of probeinterface probes' contacts."""
     result = [replace(channel, position_um=None) for channel in channels]
-    neural = [index for index, channel in enumerate(channels) if channel.role == "neural"]
-    n_contacts = sum(probe.get_contact_count() for probe in probes)
-    is_wired = all(probe.device_channel_indices is not None for probe in probes)
-    if is_wired:
-        wiring = np.concatenate([probe.device_channel_indices for probe in probes]).tolist()
-    else:
-        wiring = neural if n_contacts == len(neural) else list(range(n_contacts))
-    if max(wiring) >= len(channels) or not (is_wired or n_contacts in (len(neural), len(channels))):
-        raise InputError(
-            f"{source} has {n_contacts} contacts, which do not fit the recording's "
-            f"{len(channels)} channels. Check its `device_channel_indices`."
-        )
-    wired = iter(wiring)
-    for number, probe in enumerate(probes):
-        positions = probe.contact_positions * MICRONS_IN[probe.si_units]
-        shanks = [""] * len(positions) if probe.shank_ids is None else probe.shank_ids
-        for position, shank, index in zip(positions.tolist(), shanks, wired, strict=False):
-            parts = [str(number)] * (len(probes) > 1) + [str(shank)] * bool(shank)
-            if index >= 0:
-                group = "-".join(parts) or "0"
-                result[index] = replace(result[index], position_um=tuple(position), group=group)
+    for index, site in _wired(channels, sites_of(probes), source).items():
+        result[index] = replace(result[index], position_um=site.position_um, group=site.group)
     return tuple(result)
+
+
+def _wired(channels: Sequence[Channel], sites: list[Site], source: object) -> dict[int, Site]:
+    """Each site by the index of its channel. Channels that are marked bad have sites too."""
+    neural = [index for index, one in enumerate(channels) if one.role == "neural" or one.bad]
+    wiring = [site.channel for site in sites if site.channel is not None]
+    fits = len(wiring) == len(sites) or len(sites) in (len(neural), len(channels))
+    if len(wiring) < len(sites):
+        wiring = neural if len(sites) == len(neural) else list(range(len(sites)))
+    if not fits or max(wiring) >= len(channels):
+        raise InputError(
+            f"{source} has {len(sites)} contacts, which do not fit the recording's "
+            f"{len(channels)} channels. Check the channels that it wires them to, counted from 0."
+        )
+    return {index: site for index, site in zip(wiring, sites, strict=True) if index >= 0}
 
 
 def on_neuropixels(

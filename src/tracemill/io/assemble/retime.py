@@ -1,8 +1,14 @@
 """The ways to move a recording along a session's clock."""
 
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import accumulate
 
+import numpy as np
+
+from tracemill.core.arrays import Array
 from tracemill.core.recording import Event, Recording, Segment
 
 
@@ -57,6 +63,39 @@ def clipped(events: Iterable[Event], start_s: float, end_s: float) -> list[Event
         if (first := max(event.onset_s, start_s)) < end_s
         and event.onset_s + event.duration_s >= start_s
     ]
+
+
+def unbroken(segments: Sequence[Segment], rate_hz: float) -> tuple[Segment, ...]:
+    """Join the segments of a take that go on from one another, in the same scale, with no gap."""
+    runs: list[list[Segment]] = []
+    for segment in segments:
+        last = runs[-1][-1] if runs else None
+        if (
+            last
+            and last.take == segment.take
+            and abs(segment.start_s - end_of(last, rate_hz)) < 0.5 / rate_hz
+            and np.array_equal(last.scale.gain, segment.scale.gain)
+            and np.array_equal(last.scale.offset, segment.scale.offset)
+        ):
+            runs[-1].append(segment)
+        else:
+            runs.append([segment])
+    return tuple(run[0] if len(run) == 1 else _as_one(run) for run in runs)
+
+
+def _as_one(run: list[Segment]) -> Segment:
+    firsts = [0, *accumulate(segment.n_samples for segment in run)]
+    return replace(run[0], n_samples=firsts[-1], load=partial(_load_across, run, firsts))
+
+
+def _load_across(run: list[Segment], firsts: list[int], start: int, stop: int) -> Array:
+    first = min(bisect_right(firsts, start), len(run)) - 1
+    last = max(min(bisect_right(firsts, stop - 1), len(run)), first + 1)
+    parts = [
+        run[at].load(max(start - firsts[at], 0), min(stop, firsts[at + 1]) - firsts[at])
+        for at in range(first, last)
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def end_of(segment: Segment, rate_hz: float) -> float:

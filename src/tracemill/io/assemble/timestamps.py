@@ -1,7 +1,9 @@
 """From time stamps to a true rate and gap-free segments."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -143,6 +145,19 @@ def epoch_unit(stamp: float) -> float | None:
     """Seconds in a unit of this stamp, if it has the size of a Unix time."""
     earliest, latest = EPOCH_YEARS_S
     return next((unit for unit in (1, 1e-3, 1e-6, 1e-9) if earliest < stamp * unit < latest), None)
+
+
+def unix_date(time_s: float) -> datetime | None:
+    """The date of a time in seconds, if it has the size of a Unix time."""
+    return datetime.fromtimestamp(time_s, UTC) if epoch_unit(time_s) == 1 else None
+
+
+def written_date(text: str, *forms: str) -> datetime | None:
+    """A date in ISO 8601 or in one of these forms. A header with none can still be read."""
+    for form in ("", *forms):
+        with suppress(ValueError):
+            return datetime.strptime(text, form) if form else datetime.fromisoformat(text)
+    return None
 
 
 def typical_step(times: Times, source: object) -> float:
