@@ -51,7 +51,7 @@ def test_each_artifact_opens_in_plain_xarray_with_units_and_provenance(demo, ste
     assert json.loads(dataset.attrs["settings"])
     assert {"tracemill", "numpy"} <= json.loads(dataset.attrs["versions"]).keys()
     assert dataset.attrs["key"]
-    assert dataset.attrs["format_version"] == 1
+    assert dataset.attrs["format_version"] == 2
     assert {"wall_s", "cpu_s", "peak_mb"} <= metrics(demo, "rat1_day1")[step].keys()
 
 

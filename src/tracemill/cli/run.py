@@ -1,12 +1,12 @@
 """Starting Snakemake on the study in the working folder."""
 
-import multiprocessing.forkserver
 import os
 from pathlib import Path
 
 import platformdirs
 import psutil
 
+from tracemill.pipeline.workers.forkserver import start_server
 from tracemill.pipeline.workers.preload import preload_steps
 from tracemill.study import paths
 
@@ -26,7 +26,7 @@ def launch(arguments: list[str]) -> None:
         os.environ.setdefault("XDG_CACHE_HOME", str(paths.SCRATCH.absolute()))
     if _work_is_likely() and not {*OWN_OUTPUT, "-n", "--dry-run"}.intersection(arguments):
         preload_steps()
-        multiprocessing.forkserver.ensure_running()  # it loads while Snakemake does
+        start_server()  # it loads while Snakemake does
 
     from snakemake.cli import main
 

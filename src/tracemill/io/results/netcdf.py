@@ -1,30 +1,58 @@
 """Saving and opening artifacts: NetCDF files that plain `xarray.open_dataset` reads."""
 
+import mmap
+from contextlib import suppress
 from pathlib import Path
 
+import h5py
+import numpy as np
 import xarray as xr
 
 from tracemill.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 held text as strings of variable length, with which netCDF4 can crash a process that has
+a file open more than once. Format 2 holds it as arrays of characters."""
 
 
 def save_artifact(dataset: xr.Dataset, path: Path, *, append: bool = False) -> None:
     """Write a Dataset. With `append` it joins the variables already streamed into `path`."""
     stamped = dataset.assign_attrs(format_version=FORMAT_VERSION)
-    stamped.to_netcdf(path, mode="a" if append else "w", engine="netcdf4")
+    characters = {name: {"dtype": "S1"} for name in _text_variables(dataset)}
+    stamped.to_netcdf(path, mode="a" if append else "w", engine="netcdf4", encoding=characters)
 
 
 def open_artifact(path: str | Path, *, indexed: bool = True) -> xr.Dataset:
-    """Open an artifact lazily. Without `indexed`, long coordinates are left unread too."""
+    """Open an artifact of any format lazily. Without `indexed`, long coordinates stay unread."""
+    path = Path(path).expanduser()
+    version = _format_version(path)
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a later release. Upgrade Tracemill to open it.")
     dataset = xr.open_dataset(
-        path,
+        _mapped(path) if version == 1 else path,
         engine="netcdf4",
         decode_times=False,
         decode_timedelta=False,
         create_default_indexes=indexed,
     )
-    if dataset.attrs.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
-        dataset.close()
-        raise InputError(f"{path} was written by a later release. Upgrade Tracemill to open it.")
+    for name in _text_variables(dataset):
+        stored = dataset.variables[name]
+        dataset[name] = xr.Variable(stored.dims, stored.values.astype(str), stored.attrs)
     return dataset
+
+
+def _text_variables(dataset: xr.Dataset) -> list[str]:
+    return [str(name) for name, item in dataset.variables.items() if item.dtype.kind in "OUT"]
+
+
+def _format_version(path: Path) -> int:
+    """Through a handle of its own, so that HDF5 shares no state with another opening."""
+    with suppress(OSError), path.open("rb") as handle, h5py.File(handle) as file:
+        return int(np.ravel(file.attrs.get("format_version", FORMAT_VERSION))[0])
+    return FORMAT_VERSION  # it is for xarray to open it, or to say why not
+
+
+def _mapped(path: Path) -> memoryview:
+    """To netCDF4 each mapping is another file, so that two openings share nothing."""
+    with path.open("rb") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))

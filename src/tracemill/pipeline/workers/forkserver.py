@@ -7,9 +7,11 @@ memory.
 import gc
 import multiprocessing
 import multiprocessing.connection
+import multiprocessing.forkserver
 import os
 import signal
 import sys
+import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Iterable
@@ -29,6 +31,9 @@ CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload([ENVIRONMENT])
 BOOKKEEPING = threading.Lock()
 """`Process.start` polls every other child, which races with `join` on another thread."""
+LONGEST_SOCKET_FOLDER = 64
+"""A socket's path may have 103 bytes on macOS and 107 on Linux, and its own part takes 32."""
+SHORT_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 
 
 class WorkerFailed(Exception):
@@ -48,12 +53,24 @@ def preload(modules: Iterable[str]) -> None:
     CONTEXT.set_forkserver_preload([ENVIRONMENT, *launcher, *modules])
 
 
+def start_server() -> None:
+    """Its socket lies in the temporary folder, or in a usual one where that path is too long."""
+    usual = tempfile.gettempdir()
+    if len(os.fsencode(usual)) > LONGEST_SOCKET_FOLDER:
+        tempfile.tempdir = next((name for name in SHORT_FOLDERS if os.access(name, os.W_OK)), usual)
+    try:
+        multiprocessing.forkserver.ensure_running()
+    finally:
+        tempfile.tempdir = usual
+
+
 def call(function: str, *arguments: Any, log: Path | None = None) -> Any:
     """The result of `module:function` in a worker, whose output goes to `log`."""
     receiver, sender = CONTEXT.Pipe(duplex=False)
     process = CONTEXT.Process(target=_serve, args=(function, arguments, log, sender))
     with receiver:
         with sender, BOOKKEEPING:
+            start_server()
             process.start()
         try:
             answer = receiver.recv()
