@@ -1,4 +1,4 @@
-"""Downsample, filter and re-reference, and judge each channel's quality."""
+"""Downsample, filter and re-reference, within valid time."""
 
 from tracemill.pipeline.job import Job
 from tracemill.pipeline.step import Step, needs_trace
@@ -16,4 +16,10 @@ def main(job: Job) -> object:
     recording = read_session(job.rows, job.settings.channels).recording
     assert recording is not None  # the step is planned only for a trace
     target = partial_path(job.outputs[0])
-    return write_signal(analysed(recording), job.settings.preprocess, target, threads=job.threads)
+    return write_signal(
+        analysed(recording),
+        job.settings.preprocess,
+        target,
+        job.require("quality"),
+        threads=job.threads,
+    )

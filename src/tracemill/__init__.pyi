@@ -17,9 +17,11 @@ from .io.read_session import read_recording as read_recording
 from .io.results.netcdf import open_artifact as open_artifact
 from .io.results.signal_file import open_signal as open_signal
 from .numerics.pca import fit_pca as fit_pca
+from .quality.assess import assess_quality as assess_quality
 from .report.registry import figure_names as figure_names
 from .report.registry import plot as plot
 from .responses.compute import compute_encoding as compute_encoding
+from .settings.artefacts import ArtefactsSettings as ArtefactsSettings
 from .settings.epochs import EpochsSettings as EpochsSettings
 from .settings.preprocess import PreprocessSettings as PreprocessSettings
 from .settings.steps.classify import ClassifySettings as ClassifySettings

@@ -1,5 +1,24 @@
+rule quality:
+    input:
+        key=study.trigger("quality"),
+    output:
+        "results/sessions/{session}/quality.nc",
+        "results/sessions/{session}/bad_intervals.tsv",
+    log:
+        "results/sessions/{session}/logs/quality.log",
+    priority: 1
+    group:
+        study.group("quality")
+    threads: study.threads("quality")
+    resources:
+        **study.resources("quality"),
+    run:
+        study.run("quality", wildcards, threads)
+
+
 rule signal:
     input:
+        quality=rules.quality.output,
         key=study.trigger("signal"),
     output:
         "results/sessions/{session}/signal.nc",

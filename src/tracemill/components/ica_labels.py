@@ -13,7 +13,7 @@ from tracemill.core.recording import Recording, Samples
 from tracemill.core.variables import metric, quantity, text
 from tracemill.dsp.periodogram import hann, welch_sum
 from tracemill.numerics.subsample import run_means
-from tracemill.signal.quality.line_noise import LINE_HZ, MAINS_HZ
+from tracemill.signal.line_noise import LINE_HZ, MAINS_HZ
 
 OTHER = "other"
 

@@ -150,6 +150,8 @@ class Recording:
     """Channels, a true rate, events and segments in time order. Samples are read on demand.
 
     Missing samples are NaN, as are those in `excluded`, the time that is left out of every channel.
+    `bridged` holds the brief faults of all channels for which a straight line stands in.
+    `exclusion` is the `artefacts.exclude` under which these were decided, or "" if they were not.
 
     `notes` tell the user what the reader chose or saw: the other streams,
     a value that the sheet overrode, the timing error. `start_time` is the date of time 0, where
@@ -165,6 +167,8 @@ class Recording:
     format: str = "array"
     notes: tuple[str, ...] = ()
     excluded: Intervals = field(default_factory=Intervals)
+    bridged: Intervals = field(default_factory=Intervals)
+    exclusion: str = ""
     name: str = ""
     start_time: datetime | None = None
     triggers: tuple["Recording", ...] = ()

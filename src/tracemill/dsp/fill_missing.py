@@ -5,13 +5,16 @@ import numpy as np
 from tracemill.core.arrays import Mask
 from tracemill.core.recording import Samples
 
+LONE_SAMPLES = 3
+"""A run of missing samples up to this long is bridged for good, and counts as valid."""
 
-def bridge_missing(values: Samples) -> Mask | None:
+
+def bridge_missing(values: Samples, spared: int = 0) -> Mask | None:
     """Draw a straight line over each run of NaN or infinite samples, in place, along time.
 
     A line adds no step for a filter to ring on. A run at either end takes its one neighbour's
-    value, and a channel with no valid sample becomes 0. Returns where the runs were, shaped
-    (time, channel), or None if there were none.
+    value, and a channel with no valid sample becomes 0. Returns where the runs of over `spared`
+    samples were, shaped (time, channel), or None if no sample was missing.
     """
     valid = np.isfinite(values)
     if valid.all():
@@ -19,4 +22,7 @@ def bridge_missing(values: Samples) -> Mask | None:
     for channel in np.flatnonzero(~valid.all(axis=0)):
         known, lost = np.flatnonzero(valid[:, channel]), np.flatnonzero(~valid[:, channel])
         values[lost, channel] = np.interp(lost, known, values[known, channel]) if len(known) else 0
+        if spared and len(known):
+            run = np.searchsorted(known, lost)
+            valid[lost[np.bincount(run)[run] <= spared], channel] = True
     return ~valid

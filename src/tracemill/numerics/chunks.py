@@ -66,6 +66,19 @@ def iter_chunks(
             yield Chunk(Span(index, start, stop), lead, trail, stored, segment.scale)
 
 
+def batched(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
+    """Consecutive chunks, with small ones gathered so that they share the cost of each call."""
+    batch, size = [], 0
+    for chunk in chunks:
+        batch.append(chunk)
+        size += chunk.stored.size
+        if size >= CHUNK_VALUES // 4:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 def subsample_chunks(spans: Sequence[Span], length: int, count: int) -> list[Span]:
     """At most `count` pieces of up to `length` samples, spread evenly over `spans`."""
     firsts = np.cumsum([0, *(-((span.start - span.stop) // length) for span in spans)])

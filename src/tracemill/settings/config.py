@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import Field, NonNegativeInt, create_model
 from pydantic.alias_generators import to_pascal
 
+from tracemill.settings.artefacts import ArtefactsSettings
 from tracemill.settings.base import SettingsModel, modules_in
 from tracemill.settings.channels import ChannelSettings
 from tracemill.settings.epochs import EpochsSettings
@@ -19,6 +20,7 @@ class SharedSettings(SettingsModel):
     """Seeds every random choice, so that a run can be repeated exactly."""
     channels: ChannelSettings = Field(default_factory=ChannelSettings)
     preprocess: PreprocessSettings = Field(default_factory=PreprocessSettings)
+    artefacts: ArtefactsSettings = Field(default_factory=ArtefactsSettings)
     epochs: EpochsSettings = Field(default_factory=EpochsSettings)
 
 

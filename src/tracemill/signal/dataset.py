@@ -11,6 +11,7 @@ from tracemill.core.arrays import Array
 from tracemill.core.recording import Channel, Recording, Samples, Scale, Segment
 from tracemill.core.variables import metric, quantity, text
 from tracemill.numerics.chunks import CHUNK_VALUES
+from tracemill.signal.valid_rows import restore_valid_time
 
 SEGMENT_COLUMNS = {
     "segment_start": ("start_s", "s", "time of the first sample"),
@@ -143,9 +144,10 @@ def restore_recording(dataset: xr.Dataset, store: Store) -> Recording:
         segments.append(Segment(load=load, scale=physical, **fields))
         first += fields["n_samples"]
     notes = tuple(attrs.get("notes", "").splitlines())
-    return Recording(
+    recording = Recording(
         channels, rate_hz, tuple(segments), kind=attrs["kind"], format=attrs["format"], notes=notes
     )
+    return restore_valid_time(recording, variables, attrs.get("exclude", ""))
 
 
 def _restore_channels(variables: Mapping[Any, xr.Variable]) -> tuple[Channel, ...]:

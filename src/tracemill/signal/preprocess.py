@@ -11,7 +11,12 @@ from tracemill.dsp.filter_design import Filter, design_filter
 from tracemill.dsp.resample import FLAT_SHARE, Resampler, resampled, resampler
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
-from tracemill.numerics.chunks import SpanCollector, iter_chunks
+from tracemill.numerics.chunks import iter_chunks
+from tracemill.quality.apply import for_filtering
+from tracemill.quality.assess import assess_quality
+from tracemill.quality.bad_channels import sample_pieces
+from tracemill.quality.bad_intervals import ALL_CHANNELS
+from tracemill.quality.dataset import stored_rows
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal import previews
 from tracemill.signal.dataset import (
@@ -24,10 +29,12 @@ from tracemill.signal.dataset import (
     segment_type,
 )
 from tracemill.signal.frequency_response import describe_response
-from tracemill.signal.quality.assess import assess_quality
-from tracemill.signal.quality.bad_channels import PIECE_SAMPLES, screening_spans
 from tracemill.signal.rereference import choose_reference
 from tracemill.signal.streaming import filter_in_place, read_raw
+from tracemill.signal.valid_rows import describe_rows, erase, resampled_rows
+
+NOTCH_RINGING = 1 / 5
+"""Beside a gap in the hum a notch rings. This share of its margin takes that down to 6%."""
 
 FIELD_RATE_HZ = 1000.0
 """Field potentials hold little above 400 Hz, up to which this rate keeps them unchanged."""
@@ -46,11 +53,16 @@ class PreprocessPlan:
 
 @one_blas_thread()
 def preprocess(
-    recording: Recording, settings: PreprocessSettings | None = None, *, threads: int = 1
+    recording: Recording,
+    settings: PreprocessSettings | None = None,
+    quality: xr.Dataset | None = None,
+    *,
+    threads: int = 1,
 ) -> xr.Dataset:
-    """Resample, filter and re-reference a recording in memory, and assess its quality.
+    """Resample, filter and re-reference a recording in memory, within its valid time.
 
-    Gives `signal(time, channel)` with the same variables as `signal.nc`.
+    Gives `signal(time, channel)` with the same variables as `signal.nc`. `quality` is the result
+    of `assess_quality`, which by default runs here with its own defaults.
     """
     plan = plan_preprocessing(recording, settings)
     count = plan.shape.n_samples
@@ -58,7 +70,7 @@ def preprocess(
     time, segment = np.empty(count), np.empty(count, segment_type(recording))
     for rows, *axes in iter_axes(plan.shape):
         time[rows], segment[rows] = axes
-    described = run_plan(plan, signal, threads)
+    described = run_plan(plan, signal, quality, threads)
     return described.assign(long_variables(plan.shape, signal, time, segment)).set_coords("segment")
 
 
@@ -97,31 +109,43 @@ def plan_preprocessing(
     return PreprocessPlan(raw, settings, resampler(raw.rate_hz, shape.rate_hz), filter_, shape)
 
 
-def run_plan(plan: PreprocessPlan, store: Store, threads: int = 1) -> xr.Dataset:
+def run_plan(
+    plan: PreprocessPlan, store: Store, quality: xr.Dataset | None = None, threads: int = 1
+) -> xr.Dataset:
     """Fill `store` with the processed signal, and return every variable that describes it."""
-    raw = plan.raw
-    screened = SpanCollector(screening_spans(raw), np.arange(len(raw.channels)))
+    if quality is None:
+        named = {name: getattr(plan.settings, name) for name in ("bad_channels", "good_channels")}
+        quality = assess_quality(plan.raw, **named, threads=threads)
+    raw = for_filtering(plan.raw, quality)
     excerpt, windows = previews.excerpt_tap(raw), previews.spectrum_tap(raw)
-    taps = (screened, excerpt, windows)
-    survey = read_raw(raw, plan.change, store, plan.shape.first_samples, taps, threads)
-    quality = assess_quality(raw, survey, screened.pieces, plan.settings)
-    marked = zip(plan.shape.channels, quality["channel_bad"].values, strict=True)
-    channels = tuple(replace(channel, bad=bool(bad)) for channel, bad in marked)
+    for chunk in iter_chunks(plan.raw, spans=excerpt.spans):
+        excerpt.offer(chunk)
+    read_raw(raw, plan.change, store, plan.shape.first_samples, windows, threads)
+    marked = zip(plan.shape.channels, raw.channels, strict=True)
+    channels = tuple(replace(channel, bad=judged.bad) for channel, judged in marked)
     processed = on_store(replace(plan.shape, channels=channels), store)
     if plan.filter:
         filter_in_place(processed, store, plan.filter.apply, plan.filter.margin, threads)
-    reference = _rereference(plan, processed, store, quality["channel_status"], threads)
+    notches = plan.filter and plan.filter.notches
+    rows, bridged = stored_rows(quality)
+    ringing = round(NOTCH_RINGING * notches.margin) if notches else 0
+    rows = resampled_rows(rows, bridged, raw.rate_hz, processed, ringing)
+    if isinstance(plan.settings.reference, tuple):
+        sources = raw.indices_of(plan.settings.reference, "preprocess.reference")
+        rows["channel"][np.isin(rows["channel"], sources) & ~bridged] = ALL_CHANNELS
+    erase(store, processed, rows[~bridged])
+    reference = _rereference(plan, processed, store, quality["channel_status"].variable, threads)
     spectra, skipped = previews.describe_spectra(windows, raw, processed)
     edges = sum(min(2 * segment.edge, segment.n_samples) for segment in processed.segments)
     variables = {
         **describe_recording(processed),
         "raw_rate_hz": metric(raw.rate_hz, "Hz", "rate of the raw signal"),
         "edge_share": metric(edges / processed.n_samples, "1", "share of samples in transients"),
-        **quality,
+        **{str(name): variable for name, variable in quality.variables.items()},
+        **describe_rows(rows, bridged),
         **describe_response(plan.change, plan.filter),
         **spectra,
         **previews.describe_excerpt(excerpt, raw, processed),
-        **previews.describe_overview(survey, raw.unit),
     }
     attrs = {
         "rate_hz": processed.rate_hz,
@@ -131,7 +155,10 @@ def run_plan(plan: PreprocessPlan, store: Store, threads: int = 1) -> xr.Dataset
         "resampling": _describe_resampling(plan.change),
         "filter": plan.filter.description if plan.filter else "none",
         "reference": reference,
-        "notes": "\n".join([*raw.notes, *_notes(plan, processed)]),
+        "exclude": quality.attrs["exclude"],
+        "notes": "\n".join(
+            [*raw.notes, *quality.attrs.get("notes", "").splitlines(), *_notes(plan, processed)]
+        ),
     }
     result = xr.Dataset(variables, attrs=attrs | skipped)
     return result.set_coords("channel_unit") if raw.unit == "mixed" else result
@@ -143,8 +170,7 @@ def _rereference(
     """Apply the reference, and say what it was."""
     if plan.settings.reference == "none":
         return "none"
-    chunks = iter_chunks(processed, PIECE_SAMPLES, spans=screening_spans(processed))
-    sample = np.concatenate([chunk.stored for chunk in chunks])
+    sample = np.concatenate(sample_pieces(processed))
     reference = choose_reference(
         processed, plan.settings.reference, status.values == "flat", sample
     )

@@ -14,12 +14,10 @@ from tracemill.dsp.periodogram import hann, welch_sum
 from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import SpanCollector, subsample_chunks
 from tracemill.numerics.subsample import run_means, subsample_linspace, usual_length
-from tracemill.signal.quality.line_noise import describe_mains, measure_line
-from tracemill.signal.quality.window_stats import WindowStats
+from tracemill.signal.line_noise import describe_mains, measure_line
 
 SHOWN_CHANNELS = 16
 EXCERPT_S, FEWEST_EXCERPT_SAMPLES, MOST_EXCERPT_SAMPLES = 10.0, 256, 16384
-OVERVIEW_BINS = 600
 
 SPECTRUM_WINDOW_S, FEWEST_WINDOW_SAMPLES = 2.0, 256
 """Two seconds resolve the mains. Slow sensors need more than that to have a spectrum at all."""
@@ -82,21 +80,6 @@ def describe_excerpt(
             (f"{name}_time", "excerpt_channel"), values, raw.unit, f"{name} signal"
         )
     return variables
-
-
-def describe_overview(survey: WindowStats, unit: str) -> dict[str, xr.Variable]:
-    """The raw extremes over time. Bins span a segment's end only when segments are very many."""
-    count = len(survey.segment)
-    firsts = np.arange(0, count, math.ceil(count / OVERVIEW_BINS))
-    if len(joints := np.flatnonzero(np.diff(survey.segment)) + 1) < OVERVIEW_BINS:
-        firsts = np.union1d(firsts, joints)
-    stops, dims = np.maximum.reduceat(survey.stop_s, firsts), ("overview", "channel")
-    return {
-        "overview_start": quantity("overview", survey.start_s[firsts], "s", "start of the bin"),
-        "overview_stop": quantity("overview", stops, "s", "end of the bin"),
-        "overview_min": quantity(dims, np.fmin.reduceat(survey.low, firsts), unit, "raw minimum"),
-        "overview_max": quantity(dims, np.fmax.reduceat(survey.high, firsts), unit, "raw maximum"),
-    }
 
 
 def describe_spectra(

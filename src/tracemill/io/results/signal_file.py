@@ -24,7 +24,12 @@ TILE_VALUES = 1 << 15
 
 
 def write_signal(
-    recording: Recording, settings: PreprocessSettings | None, path: Path, *, threads: int = 1
+    recording: Recording,
+    settings: PreprocessSettings | None,
+    path: Path,
+    quality: xr.Dataset | None = None,
+    *,
+    threads: int = 1,
 ) -> xr.Dataset:
     """Stream `signal`, `time` and `segment` into a new file, and return the other variables.
 
@@ -36,7 +41,7 @@ def write_signal(
         times, segments = file["time"], file["segment"]
         for rows, *axes in iter_axes(plan.shape):
             times[rows], segments[rows] = axes
-        return run_plan(plan, file["signal"], threads)
+        return run_plan(plan, file["signal"], quality, threads)
 
 
 def _lay_out(plan: PreprocessPlan, path: Path) -> None:

@@ -1,5 +1,7 @@
 """Figures of `signal.nc`."""
 
+from itertools import groupby
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -16,6 +18,7 @@ from tracemill.report.plotting.decimate import (
     log_thinned,
     mean_of_finite,
     median_of_finite,
+    stride,
     value_range,
 )
 from tracemill.report.plotting.panels import (
@@ -33,8 +36,14 @@ from tracemill.report.plotting.style import BLACK, BLUE, GREY, INK, OLIVE, ORANG
 from tracemill.report.plotting.ticks import log_scale, name_ticks
 from tracemill.report.plotting.time_axis import FEWEST_BINS, TimeAxis
 
-STRETCH_COLOURS = {"missing": BLACK, "clipped": WINE, "flat": OLIVE, "noisy": RED}
+STRETCH_COLOURS = {
+    **dict.fromkeys(("missing", "marked", "blank"), BLACK),
+    "clipped": WINE,
+    "flat": OLIVE,
+    **dict.fromkeys(("glitch", "step", "noisy", "burst", "pulse"), RED),
+}
 """None of them is the colour of one of the first three labels."""
+MOST_MARKS = 4000
 MOST_ENVELOPES = 8
 """With more channels, the overview is an image."""
 
@@ -73,9 +82,9 @@ def traces(signal: xr.Dataset) -> Figure:
 
 
 @figure(
-    "The whole recording, with its gaps and bad stretches",
+    "The whole recording, with its gaps and bad intervals",
     "The range of the raw signal over time. An even texture is a steady recording; coloured marks "
-    "are stretches that the quality check flagged, and grey columns are gaps.",
+    "are bad intervals, of one channel or of all, and grey columns are gaps.",
     needs=["overview_min", "overview_max"],
     uses=["events"],
 )
@@ -123,13 +132,22 @@ def _ranges(axes: Axes, clock: TimeAxis, ranges: Array) -> None:
 
 
 def _mark_stretches(axes: Axes, clock: TimeAxis, signal: xr.Dataset) -> list[Entry]:
-    kinds, row = signal["stretch_kind"].values, -signal["stretch_channel"].values
+    """One channel's interval is marked in its row, and one of all channels is a column."""
+    kinds, channel = signal["stretch_kind"].values, signal["stretch_channel"].values
     across = clock.place(signal["stretch_start"].values), clock.place(signal["stretch_stop"].values)
-    colours = [STRETCH_COLOURS[kind] for kind in kinds]
-    below = 0.38 if signal.sizes["channel"] <= MOST_ENVELOPES else -0.5
-    style = {"edgecolors": colours, "linewidths": 0.8, "zorder": 4}
-    artists.boxes(axes, across, (row - 0.5, row - below), colours, **style)
-    return [(kind, colour) for kind, colour in STRETCH_COLOURS.items() if kind in kinds]
+    colours, count = np.array([STRETCH_COLOURS[kind] for kind in kinds]), signal.sizes["channel"]
+    below = 0.38 if count <= MOST_ENVELOPES else -0.5
+    for rows, low, high, alpha in (
+        (channel >= 0, -channel - 0.5, -channel - below, 1),
+        (channel < 0, np.full(len(kinds), 0.5 - count), np.full(len(kinds), 0.5), 0.3),
+    ):
+        shown = np.flatnonzero(rows)[stride(int(rows.sum()), MOST_MARKS)]
+        style = {"edgecolors": colours[shown], "linewidths": 0.8, "zorder": 4, "alpha": alpha}
+        ends = across[0][shown], across[1][shown]
+        artists.boxes(axes, ends, (low[shown], high[shown]), colours[shown], **style)
+    present = [kind for kind in STRETCH_COLOURS if kind in kinds]
+    by_colour = groupby(present, STRETCH_COLOURS.__getitem__)
+    return [(", ".join(names), colour) for colour, names in by_colour]
 
 
 @figure(

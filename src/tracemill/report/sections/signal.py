@@ -24,10 +24,11 @@ from tracemill.report.formatting import (
     percent,
     pluralize,
 )
+from tracemill.report.sections import bad_intervals
 from tracemill.settings.vocabulary import UNKNOWN_UNIT
 
 REVIEW_LOST, FAIL_LOST = 0.1, 0.5
-"""Shares of channels, or of samples, lost. Large arrays always have a few bad channels."""
+"""Shares of channels lost. Large arrays always have a few bad channels."""
 REVIEW_GAPS = 0.01
 """The share of the time in gaps. Less is a dropped packet now and then."""
 REVIEW_MAINS_DB = 10.0
@@ -40,7 +41,9 @@ COLUMNS = {
     "amplitude": ("Robust SD", number),
     "noise": ("Noise floor", number),
     "channel_bits": ("Range used", "{:.1f}".format),
-    **{f"{fault}_share": (fault.capitalize(), percent) for fault in plots.STRETCH_COLOURS},
+    "agreement": ("Agreement", "{:.2f}".format),
+    **{f"{name}_share": (name.capitalize(), percent) for name in ("missing", "clipped", "flat")},
+    "excluded_share": ("Left out", percent),
 }
 
 
@@ -50,6 +53,9 @@ def _channels(signal: xr.Dataset) -> Verdict:
     flagged = [f"{names[row]} ({status[row]})" for row in np.flatnonzero(status != "good")]
     evidence = f"{np.sum(~bad)} of {len(bad)} can be used."
     doubtful = bad.mean() > REVIEW_LOST or (status == "clipped").any()
+    if "channel_doubt" in signal and (louder := names[signal["channel_doubt"].values > 0]).size:
+        evidence += f" Far louder than the others, and kept: {listed(louder, 5)}."
+        doubtful = True
     return Verdict(
         graded(bad.mean() > FAIL_LOST, doubtful),
         "Channels",
@@ -58,10 +64,7 @@ def _channels(signal: xr.Dataset) -> Verdict:
 
 
 def _samples(signal: xr.Dataset) -> Iterator[Verdict]:
-    if good := float(np.mean(signal["channel_bad"].values == 0)):
-        lost = max(round(1 - float(signal["usable_share"]) / good, 9), 0)
-        evidence = f"{percent(1 - lost)} of the usable channels' samples are clean."
-        yield Verdict(graded(lost > FAIL_LOST, lost > REVIEW_LOST), "Samples", evidence)
+    yield from bad_intervals.verdicts(signal)
     if len(gaps := signal["gap_stop"].values - signal["gap_start"].values):
         share = gaps.sum() / (gaps.sum() + float(signal["duration_s"]))
         evidence = f"{pluralize(len(gaps), 'gap')} in the files, {duration(gaps.sum())} in all."
@@ -113,6 +116,7 @@ def tables(signal: xr.Dataset) -> Iterator[Table]:
     yield Table(
         "Channels", "Flagged channels come first. Those in red are left out.", headings, rows
     )
+    yield from bad_intervals.tables(signal)
 
 
 def notes(signal: xr.Dataset) -> Iterator[str]:
@@ -131,8 +135,9 @@ def methods(signal: xr.Dataset) -> Iterator[str]:
         f"{exact(attrs['raw_rate_hz'])} Hz, and lasted {duration(float(signal['duration_s']))}"
         f" in {pluralize(signal['n_segments'], 'gap-free segment')}."
     )
+    yield from bad_intervals.methods(signal)
     if attrs["resampling"] != "none":
-        yield f"It was resampled {attrs['resampling']}."
+        yield f"The signal was resampled {attrs['resampling']}."
     if attrs["filter"] != "none":
         yield f"It was filtered with no phase shift ({attrs['filter']})."
     if attrs["reference"] != "none":
@@ -142,7 +147,7 @@ def methods(signal: xr.Dataset) -> Iterator[str]:
             f"It was not {'otherwise ' * (attrs['resampling'] != 'none')}filtered or re-referenced."
         )
     if bad:
-        yield f"{pluralize(bad, 'channel was', 'channels were')} marked as bad."
+        yield f"{pluralize(bad, 'channel was', 'channels were')} judged bad and left out."
 
 
 SECTION = Section(

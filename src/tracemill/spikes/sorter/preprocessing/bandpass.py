@@ -13,8 +13,8 @@ from tracemill.dsp.sosfiltfilt import Sections, settling_samples, zero_phase
 from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import Chunk, iter_chunks, subsample_chunks
 from tracemill.numerics.robust_stats import MAD_PER_SD
+from tracemill.quality.bad_channels import sample_pieces, screen_pieces
 from tracemill.settings.steps.sorter import SorterSettings
-from tracemill.signal.quality.bad_channels import screen_channels
 
 LOWEST_RATE_HZ = 5000.0
 """Below this a spike's trough falls between two samples."""
@@ -91,12 +91,12 @@ def spike_band(recording: Recording, settings: SorterSettings | None = None) -> 
         raise NotApplicable(f"A rate of {rate:g} Hz is too low to show spikes above {low:g} Hz.")
     if not recording.n_samples:
         raise NotApplicable("The recording has no samples.")
-    screening = screen_channels(recording)
+    screening = screen_pieces(recording, sample_pieces(recording))
     wanted = np.array([one.role == "neural" and not one.bad for one in recording.channels])
     sos = np.array([_butterworth(low / rate, highpass=True), _butterworth(high / rate)])
     band = SpikeBand(recording, (low, high), sos, wanted, screening.noise.astype(np.float32))
     noise = _noise(band)
-    return replace(band, used=wanted & ~screening.bad & (noise > 0), noise=noise)
+    return replace(band, used=wanted & ~screening.bad_in_spike_band & (noise > 0), noise=noise)
 
 
 def sinc_weights(offset: NDArray[np.floating], half_width: float) -> Floats:

@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 
 from tracemill.core.arrays import Array, Indices, Mask
 from tracemill.core.recording import Recording, Samples, Scale
+from tracemill.core.variables import quantity
 from tracemill.numerics.chunks import Chunk
 
 WINDOW_S = 0.25
@@ -24,9 +26,7 @@ FOLD = 32
 FEWEST_JUDGED = 16
 """Fewer samples than this, at a segment's end, may well be equal by chance."""
 
-SPREAD_SAMPLES = 32
-"""A window's spread is estimated from about this many of its samples, evenly spaced."""
-
+OVERVIEW_BINS = 600
 MOST_BINS = 2048
 """Bins grow with the recording, so there are at most this many, plus one for each segment."""
 
@@ -51,7 +51,6 @@ class MeasuredWindows:
     length: int
     low: Samples
     high: Samples
-    spread: Samples
     flat: NDArray[np.int64]
     missing: NDArray[np.int64]
     railed: NDArray[np.int64]
@@ -73,9 +72,7 @@ class WindowStats:
         self.start_s = recording.time_s(self.segment, offsets)
         self.stop_s = self.start_s + self.n_samples / recording.rate_hz
         shape = (len(self.segment), len(recording.channels))
-        self.low, self.high, self.least_spread, self.most_spread = np.full(
-            (4, *shape), np.nan, np.float32
-        )
+        self.low, self.high = np.full((2, *shape), np.nan, np.float32)
         self.flat, self.missing, self.railed = np.zeros((3, *shape), np.int32)
         self.piled = np.zeros((2, *shape), np.int32)
         self.extremes = np.full((2, shape[1]), np.nan, np.float32)
@@ -137,10 +134,7 @@ class WindowStats:
                 railed[suspect] += count * at_limit[suspect]
                 physical_side = (scale.gain[channel] < 0) ^ side
                 piled[physical_side, window, channel] = count * (heaped & ~at_limit[suspect])
-        spread = np.where(constant, np.nan, _spread(windows, scale))
-        return MeasuredWindows(
-            segment, start, length, low, high, spread, flat, missing, railed, piled
-        )
+        return MeasuredWindows(segment, start, length, low, high, flat, missing, railed, piled)
 
     def add(self, windows: MeasuredWindows) -> None:
         bins = self._first_bin[windows.segment] + windows.start // self._bin
@@ -152,8 +146,6 @@ class WindowStats:
 
         merge(np.fmin, self.low, windows.low)
         merge(np.fmax, self.high, windows.high)
-        merge(np.fmin, self.least_spread, windows.spread)
-        merge(np.fmax, self.most_spread, windows.spread)
         merge(np.add, self.flat, windows.flat)
         merge(np.add, self.missing, windows.missing)
         merge(np.add, self.railed, windows.railed)
@@ -166,6 +158,22 @@ class WindowStats:
                 self.piled[side, :, passed] = 0
             merge(np.add, self.piled[side], windows.piled[side] * (reached == extremes[side]))
         self.extremes = np.array(extremes)
+
+    def describe_overview(self, unit: str) -> dict[str, xr.Variable]:
+        """The raw extremes over time. Bins span a segment's end only if those are very many."""
+        count = len(self.segment)
+        firsts = np.arange(0, count, math.ceil(count / OVERVIEW_BINS))
+        if len(joints := np.flatnonzero(np.diff(self.segment)) + 1) < OVERVIEW_BINS:
+            firsts = np.union1d(firsts, joints)
+        stops, dims = np.maximum.reduceat(self.stop_s, firsts), ("overview", "channel")
+        return {
+            "overview_start": quantity("overview", self.start_s[firsts], "s", "start of the bin"),
+            "overview_stop": quantity("overview", stops, "s", "end of the bin"),
+            "overview_min": quantity(dims, np.fmin.reduceat(self.low, firsts), unit, "raw minimum"),
+            "overview_max": quantity(
+                dims, np.fmax.reduceat(self.high, firsts), unit, "raw maximum"
+            ),
+        }
 
 
 def _reduce(how: np.ufunc, windows: Array) -> Array:
@@ -195,11 +203,3 @@ def _count_extreme(rows: Array, extreme: Array, side: int) -> tuple[NDArray[np.i
         following = inward.reduce(np.where(on_it, np.nan, rows), axis=1)
         heaped[count > 0] = count[heaped] >= PILE_UP * (following == rows.T).sum(axis=0)
     return count, heaped
-
-
-def _spread(windows: Array, scale: Scale) -> Samples:
-    """The mean absolute deviation of each window, which spikes move less than they do the RMS."""
-    sample = scale.apply(windows[:, :: max(windows.shape[1] // SPREAD_SAMPLES, 1)])
-    weights = np.full(sample.shape[1], 1 / sample.shape[1], np.float32)
-    sample -= (weights @ sample)[:, None]
-    return weights @ np.abs(sample, out=sample)

@@ -7,7 +7,6 @@ from tracemill.core.recording import Recording, Scale
 from tracemill.io.read_session import analysed, read_recording
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal.preprocess import preprocess
-from tracemill.signal.quality.bad_channels import screen_channels
 
 
 def assess(values, rate_hz=1000, kind="field", scale=None, **settings):
@@ -71,8 +70,9 @@ def test_large_frequent_spikes_are_no_fault(seed):
     values = noise(150_000, 8, seed=seed)
     train = np.random.default_rng(seed).random(150_000) < 100 / 30_000
     values[:, 3] += np.convolve(train, -60 * np.sin(np.linspace(0, 2 * np.pi, 45)), "same")
-    assert not screen_channels(Recording.from_arrays(values, 30_000, kind="spikes")).bad.any()
-    assert (assess(values, 30_000, "spikes").channel_status == "good").all()
+    result = assess(values, 30_000, "spikes")
+    assert (result.channel_status == "good").all()
+    assert result.n_stretches == 0
 
 
 def test_a_loud_channel_that_shares_its_signal_is_good():
@@ -149,7 +149,7 @@ def test_no_mains_is_found_in_noise(seed):
     [
         ("eegmmidb/S001/S001R06.edf", {}),
         ("eegmmidb/S002/S002R01.edf", {}),
-        ("eegmmidb/S003/S003R01.edf", {}),
+        ("eegmmidb/S003/S003R02.edf", {}),
         ("eeglab-sample/eeglab_data.set", {}),
         ("daisy-foetal-ecg/foetal_ecg.dat", {"kind": "field"}),
         ("muse-mental-state/subjectb-relaxed-2.csv", {}),
@@ -164,3 +164,9 @@ def test_ordinary_real_recordings_keep_every_channel(data, name, columns):
     result = preprocess(analysed(read_recording(data / name, **columns)))
     assert (result.channel_status == "good").all()
     assert result.usable_share > 0.95
+
+
+def test_a_real_loose_electrode_is_found(data):
+    """In this run Cp6 swings by 500 µV, five times as much as its neighbours and unlike them."""
+    result = preprocess(analysed(read_recording(data / "eegmmidb/S003/S003R01.edf")))
+    assert result.channel[result.channel_status != "good"].values.tolist() == ["Cp6."]

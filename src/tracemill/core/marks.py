@@ -1,0 +1,24 @@
+"""The annotations by which a user or a file marks time as bad."""
+
+import re
+
+import numpy as np
+
+from tracemill.core.arrays import Array, Mask
+
+BAD = re.compile(r"(?s)(?i:bad)([\W\d_].*)?|([bB]ad[A-Z]|BAD[a-z]).*")
+"""`BAD_movement`, `bad boundary` and `BadBlink`, but not `badger`."""
+
+JOINT = re.compile(r"(?i)(edge )?boundary")
+"""Where a program joined two parts. Its duration is the time that was cut out, not bad time."""
+
+
+def marks_bad(types: Array) -> Mask:
+    """Which events mark bad time. Beside events called `good`, a plain `bad` is a condition."""
+    names, owner = np.unique(np.asarray(types, str), return_inverse=True)
+    plain = "bad" if "good" in map(str.lower, names) else None
+    return np.array([name.lower() != plain and BAD.fullmatch(name) for name in names], bool)[owner]
+
+
+def marks_joint(types: Array) -> Mask:
+    return np.array([JOINT.fullmatch(name) for name in np.asarray(types, str)], bool)

@@ -1,0 +1,87 @@
+"""Bad intervals as variables of `quality.nc`, back again, and as `bad_intervals.tsv`."""
+
+import numpy as np
+import xarray as xr
+
+from tracemill.core.arrays import Array, Floats, Mask
+from tracemill.core.recording import Recording
+from tracemill.core.variables import metric, quantity, text
+from tracemill.quality.bad_intervals import ALL_CHANNELS, Cause, Rows, as_intervals, make_rows
+from tracemill.quality.detect.extents import OFFSET
+
+TABLE_COLUMNS = ("onset", "duration", "channel", "cause", "excluded", "bridged")
+CAUSES = np.array([cause.name for cause in Cause])
+
+
+def describe_intervals(
+    recording: Recording, rows: Rows, excluded: Mask, bridged: Mask, offsets: Array
+) -> dict[str, xr.Variable]:
+    """Every row in order of time, and the offsets that are taken out."""
+    order = np.lexsort((rows["channel"], rows["start"], rows["segment"]))
+    rows, offsets = rows[order], np.sort(offsets)
+    start_s, stop_s = (recording.time_s(rows["segment"], rows[end]) for end in ("start", "stop"))
+    columns = {
+        "start": (start_s, "s", "start"),
+        "stop": (stop_s, "s", "end"),
+        "channel": (rows["channel"], "1", "index of the channel, or -1 for all"),
+        "evidence": (rows["evidence"], "1", "size over what is usual there, if it has one"),
+        "excluded": (excluded[order].astype("i1"), "1", "1 if its samples reach no result"),
+        "bridged": (bridged[order].astype("i1"), "1", "1 if a straight line stands for it"),
+        "segment": (rows["segment"], "1", "index of the segment"),
+        "first": (rows["start"], "1", "first raw sample, within the segment"),
+        "samples": (rows["stop"] - rows["start"], "1", "number of raw samples"),
+    }
+    return {
+        **{f"stretch_{name}": quantity("stretch", *column) for name, column in columns.items()},
+        "stretch_kind": text("stretch", CAUSES[rows["cause"]], "cause"),
+        "n_stretches": metric(len(rows), "1", "bad intervals"),
+        "n_stretches_kept": metric(int(np.sum(~excluded)), "1", "bad intervals that are analysed"),
+        "offset_segment": quantity("offset", offsets["segment"], "1", "index of the segment"),
+        "offset_sample": quantity(
+            "offset", offsets["sample"], "1", "raw sample from which it holds"
+        ),
+        "offset_channel": quantity("offset", offsets["channel"], "1", "index of the channel"),
+        "offset_size": quantity("offset", offsets["size"], recording.unit, "level taken out"),
+    }
+
+
+def time_shares(recording: Recording, rows: Rows) -> Floats:
+    """The share of each channel's time that the rows cover."""
+    shared = as_intervals(rows[rows["channel"] == ALL_CHANNELS], recording)
+    seconds = np.full(len(recording.channels), shared.duration_s)
+    for channel in np.unique(rows["channel"][rows["channel"] != ALL_CHANNELS]):
+        own = as_intervals(rows[rows["channel"] == channel], recording)
+        seconds[channel] += (own - shared).duration_s
+    return np.minimum(seconds / recording.duration_s, 1)
+
+
+def stored_rows(quality: xr.Dataset) -> tuple[Rows, Mask]:
+    """The excluded rows in order of time, and which of them are bridged."""
+    names = ("segment", "first", "samples", "channel", "kind", "excluded", "bridged")
+    segment, first, count, channel, kind, excluded, bridged = (
+        quality[f"stretch_{name}"].values for name in names
+    )
+    causes = [Cause[name] for name in kind.tolist()]
+    rows = make_rows(segment, first, first + count, channel, causes)
+    return rows[excluded > 0], bridged[excluded > 0] > 0
+
+
+def stored_offsets(quality: xr.Dataset) -> Array:
+    offsets = np.empty(quality.sizes["offset"], OFFSET)
+    for name in OFFSET.names or ():
+        offsets[name] = quality[f"offset_{name}"].values
+    return offsets
+
+
+def bad_intervals_table(quality: xr.Dataset) -> list[dict[str, object]]:
+    """The rows of `bad_intervals.tsv`. A blank `channel` stands for all."""
+    start_s, stop_s = quality["stretch_start"].values, quality["stretch_stop"].values
+    columns = (
+        start_s.round(7),
+        (stop_s - start_s).round(7),
+        np.append(quality["channel"].values, "")[quality["stretch_channel"].values],
+        quality["stretch_kind"].values,
+        *(np.where(quality[f"stretch_{name}"], "true", "false") for name in TABLE_COLUMNS[4:]),
+    )
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return [dict(zip(TABLE_COLUMNS, row, strict=True)) for row in rows]

@@ -1,0 +1,1 @@
+"""Finding what cannot be signal, by its shape and never by its size alone."""

@@ -1,0 +1,202 @@
+"""Jumps that no band-limited signal makes: the edges of glitches, steps, pops and square pulses.
+
+Each is judged against the samples beside it alone, so size never decides: a seizure or a large
+spike rises over several samples, and has steep samples beside its steepest.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from tracemill.core.arrays import Array, Floats32, Indices
+from tracemill.core.recording import Samples
+
+FRAME = 32
+"""Samples are summed up in frames of this many."""
+
+NEAR = 16
+"""An edge is compared with this many samples on each side."""
+
+SUSPECT = 6.0
+"""An edge is at least this many mean differences high, which noise reaches once in 600,000."""
+
+ISOLATED = 4.0
+"""Up to three edges that alternate are isolated if this many times any other difference near."""
+
+PERSISTENT = 1.5
+"""A step leaves the samples before and after it this many times their range apart."""
+
+
+NOTABLE, GLARING = 4.0, 40.0
+"""An edge matters if it spans the first number of the channel's standard deviations, or the second
+of the mean differences beside it. Smooth noise makes smaller ones by chance."""
+
+
+class Frames(NamedTuple):
+    """Shaped (frame, channel): the mean and the largest size of the differences between samples,
+    and the most differences of zero in a row. The mean is NaN where a sample is missing."""
+
+    mean: Floats32
+    largest: Floats32
+    held: Floats32
+
+
+def frame_differences(values: Samples) -> Frames:
+    stats = np.zeros((3, -(-len(values) // FRAME), values.shape[1]), np.float32)
+    _sum_up(values, stats[0], stats[1], stats[2])
+    return Frames(*stats)
+
+
+def find_edges(
+    values: Samples, frames: Frames, amplitude: Floats32, abruptness: float, ramp: int
+) -> tuple[Indices, Indices, Indices, Floats32]:
+    """Each disturbance's channel, first sample, the sample after it, and its size over the usual.
+
+    A lone jump counts as one sample. An onset `abruptness` times anything before it is an edge
+    whatever follows, and a step may take `ramp` samples.
+    """
+    found = np.empty((frames.mean.size // 16 + 64, 4), np.float32)
+    while (count := _search(values, frames.mean, frames.largest, abruptness, ramp, found)) < 0:
+        found = np.empty((4 * len(found), 4), np.float32)
+    channel, start, stop = found[:count, :3].astype(np.intp).T
+    size = found[:count, 3]
+    ends = (start, np.minimum(stop, len(values) - 1))
+    height = np.fmax(*(np.abs(values[end, channel] - values[start - 1, channel]) for end in ends))
+    kept = (height > NOTABLE * amplitude[channel]) | (size > GLARING)
+    return channel[kept], start[kept], stop[kept], size[kept]
+
+
+@njit(cache=True, nogil=True)
+def _sum_up(values: Samples, mean: Floats32, largest: Floats32, held: Floats32) -> None:
+    zero, one = np.float32(0), np.float32(1)
+    run = np.zeros(values.shape[1], np.float32)
+    for frame in range(len(mean)):
+        total, peak, longest = mean[frame], largest[frame], held[frame]
+        first, last = max(frame * FRAME, 1), min((frame + 1) * FRAME, len(values))
+        for time in range(first, last):
+            now, before = values[time], values[time - 1]
+            for channel in range(len(run)):
+                size = abs(now[channel] - before[channel])
+                total[channel] += size
+                peak[channel] = size if size > peak[channel] else peak[channel]
+                length = run[channel] + one if size == zero else zero
+                run[channel] = length
+                longest[channel] = length if length > longest[channel] else longest[channel]
+        for channel in range(len(run)):
+            total[channel] /= max(last - first, 1)
+
+
+@njit(cache=True, nogil=True)
+def _search(
+    values: Samples, mean: Floats32, largest: Floats32, abruptness: float, ramp: int, found: Array
+) -> int:
+    """Fills `found` and returns its number of rows, or -1 if it is too small."""
+    count, trace = 0, np.empty(6 * FRAME, np.float64)
+    for frame in range(len(mean)):
+        earlier, later = mean[max(frame - 1, 0)], mean[min(frame + 1, len(mean) - 1)]
+        for channel in range(values.shape[1]):
+            usual = mean[frame, channel]
+            for other in (earlier[channel], later[channel]):
+                usual = other if 0 < other < usual or np.isnan(usual) else usual
+            if not largest[frame, channel] > SUSPECT * usual:
+                continue
+            first, last = max((frame - 2) * FRAME, 0), min((frame + 4) * FRAME, len(values))
+            peak = -1
+            for time in range(first, last):
+                trace[time - first] = values[time, channel]
+                if time >= max(frame * FRAME, 1) and peak < 0:
+                    size = abs(values[time, channel] - values[time - 1, channel])
+                    peak = time - first if size == largest[frame, channel] else -1
+            start, stop = _disturbance(trace[: last - first], peak, abruptness, ramp)
+            if stop > start:
+                if count == len(found):
+                    return -1
+                found[count, 0], found[count, 1] = channel, first + start
+                found[count, 2], found[count, 3] = first + stop, largest[frame, channel] / usual
+                count += 1
+    return count
+
+
+@njit(cache=True, nogil=True)
+def _disturbance(trace: Array, peak: int, abruptness: float, ramp: int) -> tuple[int, int]:
+    """The samples that the edge into sample `peak` spoils, or none if it is no edge."""
+    low, high = max(peak - NEAR, 1), min(peak + NEAR + 1, len(trace))
+    if max(_moves(trace, low, peak), _moves(trace, peak + 1, high)) < NEAR // 2:
+        return 0, 0  # with no noise to compare with, coarse quantisation would be all edges
+    start, stop = _isolated(trace, peak, low, high)
+    if stop:
+        return start, max(stop, start + 1)
+    for start in range(max(low, NEAR // 2), peak + 1):
+        jump = trace[start] - trace[start - 1]
+        quiet = _largest(trace, max(start - NEAR, 1), start)
+        if quiet > 0 and abs(jump) > abruptness * quiet and start + 1 < len(trace):
+            rises_on = (trace[start + 1] - trace[start]) / jump > 0.5
+            if not rises_on or abs(jump) > 4 * abruptness * quiet:
+                return start, _calm_again(trace, start, 3 * quiet)
+    for width in range(1, ramp + 1):
+        for start in range(peak - width + 1, peak + 1):
+            if _persists(trace, start, start + width - 1):
+                return start, start + width
+    return 0, 0
+
+
+@njit(cache=True, nogil=True)
+def _moves(trace: Array, low: int, high: int) -> int:
+    count = 0
+    for time in range(low, high):
+        count += abs(trace[time] - trace[time - 1]) > 0
+    return count
+
+
+@njit(cache=True, nogil=True)
+def _largest(trace: Array, low: int, high: int) -> float:
+    largest = 0.0
+    for time in range(low, high):
+        size = abs(trace[time] - trace[time - 1])
+        largest = size if size > largest else largest
+    return largest
+
+
+@njit(cache=True, nogil=True)
+def _isolated(trace: Array, peak: int, low: int, high: int) -> tuple[int, int]:
+    """The first and the last of a few large differences that stand far above all others."""
+    limit = abs(trace[peak] - trace[peak - 1]) / 3
+    count, first, last, smallest, rest, before = 0, 0, 0, np.inf, 0.0, 0.0
+    for time in range(low, high):
+        jump = trace[time] - trace[time - 1]
+        if abs(jump) >= limit:
+            if last == time - 1 and jump * before > 0:
+                return 0, 0
+            count, first, last = count + 1, first if count else time, time
+            smallest, before = min(smallest, abs(jump)), jump
+        elif abs(jump) > rest:
+            rest = abs(jump)
+    return (first, last) if count <= 3 and smallest > ISOLATED * rest else (0, 0)
+
+
+@njit(cache=True, nogil=True)
+def _calm_again(trace: Array, start: int, limit: float) -> int:
+    """The last of the differences over `limit` that follow closely on the one into `start`."""
+    last = start + 1
+    for time in range(start + 1, len(trace)):
+        if time - last > NEAR // 2:
+            break
+        if abs(trace[time] - trace[time - 1]) > limit:
+            last = time
+    return last
+
+
+@njit(cache=True, nogil=True)
+def _persists(trace: Array, start: int, stop: int) -> bool:
+    """Whether the samples before `start` and those from `stop` on lie well apart."""
+    if start < NEAR or stop + NEAR > len(trace):
+        return False
+    lowest, highest = trace[start - 1], trace[start - 1]
+    floor, ceiling = trace[stop], trace[stop]
+    for lag in range(NEAR):
+        before, after = trace[start - 1 - lag], trace[stop + lag]
+        lowest, highest = min(lowest, before), max(highest, before)
+        floor, ceiling = min(floor, after), max(ceiling, after)
+    apart = max(floor - highest, lowest - ceiling)
+    return apart > PERSISTENT * max(highest - lowest, ceiling - floor)

@@ -1,0 +1,56 @@
+"""Time in which a channel shows nothing: missing samples, a held value, saturation."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tracemill.core.arrays import Array, Floats32, Indices
+from tracemill.core.recording import Samples
+from tracemill.quality.bad_intervals import runs
+from tracemill.quality.detect.discontinuities import FRAME, NEAR, Frames
+
+FEWEST_HELD, SHORTEST_HELD_S = 8, 0.001
+"""The clipped tip of a large spike is shorter than both."""
+
+SURELY_HELD_S = 0.25
+"""A live electrode never holds one value for this long, however coarse its converter."""
+
+CHANCE = 1e-9
+"""A shorter run is a fault if it is this unlikely, given how often the samples beside it repeat."""
+
+QUIET = 1 / 15
+"""Differences this far below the usual are an amplifier that is blocked, with its own noise."""
+
+
+def missing_runs(values: Samples, frames: Frames) -> tuple[Indices, Indices, Indices]:
+    """The channel, start and stop of each run of NaN."""
+    channels = np.flatnonzero(np.isnan(frames.mean).any(axis=0) | np.isnan(values[0]))
+    column, start, stop = runs(np.isnan(values[:, channels]))
+    return channels[column], start, stop
+
+
+def held_runs(
+    values: Samples, frames: Frames, rate_hz: float
+) -> Iterator[tuple[int, Indices, Indices]]:
+    """Each channel that holds a value longer than its noise allows, with the starts and stops."""
+    fewest = max(FEWEST_HELD, round(SHORTEST_HELD_S * rate_hz))
+    for channel in np.flatnonzero(frames.held.max(axis=0) >= fewest - 1).tolist():
+        same = np.diff(values[:, channel]) == 0
+        _, start, stop = runs(same[:, None])
+        start, stop = (ends[stop - start >= fewest - 1] for ends in (start, stop))
+        repeats = np.r_[0, np.cumsum(same)]
+        before, after = np.maximum(start - NEAR, 0), np.minimum(stop + NEAR, len(same))
+        beside = repeats[start] - repeats[before] + repeats[after] - repeats[stop]
+        chance = (beside + 1) / (start - before + after - stop + 2)
+        unlikely = (stop - start) * np.log(chance) < np.log(CHANCE)
+        held = (unlikely & (chance < 0.5)) | (stop + 1 - start >= SURELY_HELD_S * rate_hz)
+        yield channel, start[held], stop[held] + 1
+
+
+def quiet_runs(frames: Frames, usual: Floats32, rate_hz: float) -> tuple[Array, ...]:
+    """The channel, start and stop of each long run of frames that barely move."""
+    quiet = frames.mean < QUIET * usual
+    channels = np.flatnonzero(quiet.any(axis=0))
+    column, start, stop = runs(quiet[:, channels])
+    long = (stop - start) * FRAME >= max(SURELY_HELD_S / 2 * rate_hz, 2 * FRAME)
+    return channels[column[long]], start[long] * FRAME, stop[long] * FRAME

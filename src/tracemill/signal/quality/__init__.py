@@ -1,1 +1,0 @@
-"""The quality of channels and of stretches of time."""
