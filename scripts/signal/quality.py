@@ -16,9 +16,9 @@ STEP = Step(
 def main(job: Job) -> object:
     from tracemill.io.annotations.marks import with_pulses
     from tracemill.io.read_session import analysed, read_session
+    from tracemill.io.results.tsv import write_spreadsheet
     from tracemill.quality.assess import assess_quality
     from tracemill.quality.dataset import TABLE_COLUMNS, bad_intervals_table
-    from tracemill.report.metrics_tsv import write_spreadsheet
 
     settings = job.settings
     recording = read_session(job.rows, settings.channels).recording

@@ -10,6 +10,8 @@ from pydantic import ValidationError
 
 from tracemill.core.recording import Recording
 from tracemill.errors import InputError, NotApplicable
+from tracemill.quality.assess import assess_quality
+from tracemill.quality.bad_channels import PIECES
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal import streaming
 from tracemill.signal.preprocess import as_recording, preprocess
@@ -329,7 +331,7 @@ def test_a_cut_dataset_is_not_taken_for_the_whole():
         as_recording(run(noise(100, 2)).isel(time=slice(50)))
 
 
-def test_raw_samples_are_read_once_and_in_order():
+def test_raw_samples_are_read_in_order_once_to_judge_and_once_to_filter():
     values, reads = noise(900_000, 4), []
     recording = Recording.from_arrays(values, 30_000, kind="spikes")
 
@@ -338,7 +340,12 @@ def test_raw_samples_are_read_once_and_in_order():
         return values[start:stop]
 
     counted = replace(recording, segments=(replace(recording.segments[0], load=load),))
-    preprocess(counted, PreprocessSettings(highpass_hz=1, reference="median"))
+    quality = assess_quality(counted)
+    sample, whole = reads[:PIECES], reads[PIECES:]
+    assert (sample, whole) == (sorted(sample), sorted(whole))
+    assert sum(stop - start for start, stop in whole) < 1.01 * len(values)
+    reads.clear()
+    preprocess(counted, PreprocessSettings(highpass_hz=1, reference="median"), quality)
     assert reads == sorted(reads)
     assert sum(stop - start for start, stop in reads) < 1.01 * len(values)
 

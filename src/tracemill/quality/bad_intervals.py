@@ -40,11 +40,9 @@ def make_rows(
     cause: ArrayLike,
     evidence: ArrayLike = np.nan,
 ) -> Rows:
-    rows = np.empty(np.size(start), ROW)  # type: ignore[arg-type]
-    for name, column in zip(
-        ROW.fields, (segment, start, stop, channel, cause, evidence), strict=True
-    ):  # type: ignore[arg-type]
-        rows[name] = column
+    rows = np.empty(np.shape(start), ROW)  # type: ignore[arg-type]
+    rows["segment"], rows["start"], rows["stop"] = segment, start, stop
+    rows["channel"], rows["cause"], rows["evidence"] = channel, cause, evidence
     return rows
 
 

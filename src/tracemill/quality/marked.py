@@ -55,16 +55,19 @@ def marked_rows(recording: Recording, marks: Sequence[Mark], settings: Artefacts
         # Where two files meet there is a joint already.
         new = ~joint | (recording.locate(onset_s)[1] > 0)
         ends_s = onset_s - sample_s * joint, onset_s + np.maximum(duration_s, sample_s)
-        parts = recording.spans_within(*(ends[new] for ends in ends_s))[1]
+        segment, start, stop = recording.spans_within(ends_s[0][new], ends_s[1][new])[1].T
         found += [
-            make_rows(*parts.T, channel, Cause.marked) for channel in _channels(recording, cell)
+            make_rows(segment, start, stop, channel, Cause.marked)
+            for channel in _channels(recording, cell)
         ]
     if settings.blank:
         onset_s = np.array([mark.onset_s for mark in marks if mark.label != MARKED])
         first_s, last_s = (onset_s + ms / 1000 for ms in settings.blank.window_ms)
         # The window is widened to whole samples, or at a low rate it could miss the pulse.
-        parts = recording.spans_within(first_s - sample_s / 2, last_s + sample_s)[1]
-        found.append(make_rows(*parts.T, ALL_CHANNELS, Cause.blank))
+        segment, start, stop = recording.spans_within(first_s - sample_s / 2, last_s + sample_s)[
+            1
+        ].T
+        found.append(make_rows(segment, start, stop, ALL_CHANNELS, Cause.blank))
     return stacked(found)
 
 

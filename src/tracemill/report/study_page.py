@@ -10,12 +10,12 @@ import numpy as np
 import xarray as xr
 from natsort import natsorted
 
+from tracemill.io.results.tsv import write_spreadsheet
 from tracemill.report.elements import Cell, Section, Table
 from tracemill.report.figures import study
 from tracemill.report.fill_section import figure_jobs, fill_section
 from tracemill.report.formatting import MISSING, labelled, spoken
 from tracemill.report.html import write_page
-from tracemill.report.metrics_tsv import write_spreadsheet
 from tracemill.report.plotting.decimate import finite
 from tracemill.report.plotting.style import LABEL_ORDER
 from tracemill.report.registry import SECTIONS

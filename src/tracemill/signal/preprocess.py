@@ -118,9 +118,10 @@ def run_plan(
         quality = assess_quality(plan.raw, **named, threads=threads)
     raw = for_filtering(plan.raw, quality)
     excerpt, windows = previews.excerpt_tap(raw), previews.spectrum_tap(raw)
-    for chunk in iter_chunks(plan.raw, spans=excerpt.spans):
-        excerpt.offer(chunk)
-    read_raw(raw, plan.change, store, plan.shape.first_samples, windows, threads)
+    read_raw(raw, plan.change, store, plan.shape.first_samples, (excerpt, windows), threads)
+    if quality["n_stretches"]:  # the raw excerpt shows the artefacts too
+        for chunk in iter_chunks(plan.raw, spans=excerpt.spans):
+            excerpt.offer(chunk)
     marked = zip(plan.shape.channels, raw.channels, strict=True)
     channels = tuple(replace(channel, bad=judged.bad) for channel, judged in marked)
     processed = on_store(replace(plan.shape, channels=channels), store)

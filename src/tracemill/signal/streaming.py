@@ -1,8 +1,10 @@
 """The passes that fill a store and then work on it in place, in memory that stays flat."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import product
 
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 
 from tracemill.core.arrays import Indices
 from tracemill.core.recording import Recording, Samples
@@ -22,8 +24,8 @@ MARGINS_PER_CHUNK = 4
 LARGEST_BLOCK, NARROWEST_BLOCK = 12 * CHUNK_VALUES, 4
 """Where margins are long, a block takes only the channels that fit in this many values."""
 
-ROUNDING = 4e-6
-"""The relative error that float32 sums leave on a constant."""
+ROUNDING, HELD_OUTPUTS = 4e-6, 8
+"""The relative error that float32 sums leave on a constant, and the outputs that show one."""
 
 
 def read_raw(
@@ -31,16 +33,16 @@ def read_raw(
     change: Resampler | None,
     store: Store,
     rows: Indices,
-    tap: SpanCollector,
+    taps: Sequence[SpanCollector],
     threads: int,
 ) -> None:
-    """Resample the raw samples into `store`, and feed the tap on the way.
+    """Resample the raw samples into `store`, and feed the taps on the way.
 
     `rows` holds the row of the store at which each segment starts.
     """
 
     def work(chunks: list[Chunk]) -> tuple[int, Samples]:
-        for chunk in chunks:
+        for tap, chunk in product(taps, chunks):
             tap.offer(chunk)
         segment, start, _ = chunks[0].span
         if change is None:
@@ -67,8 +69,12 @@ def _resample(chunk: Chunk, change: Resampler) -> Samples:
     values = change.apply(chunk.stored, chunk.scale, first, *outputs)
     nearest = np.minimum(np.arange(*outputs) * change.step - first, len(chunk.stored) - 1)
     levels = chunk.scale.apply(chunk.stored[nearest.astype(int)])
-    offset = np.abs(chunk.scale.offset * chunk.scale.gain).astype(np.float32)
-    return np.where(np.abs(values - levels) <= ROUNDING * (np.abs(levels) + offset), levels, values)
+    held = minimum_filter1d(np.diff(levels, axis=0, prepend=levels[:1]) == 0, HELD_OUTPUTS, axis=0)
+    if held.any():
+        offset = np.abs(chunk.scale.offset * chunk.scale.gain).astype(np.float32)
+        close = np.abs(values - levels) <= ROUNDING * (np.abs(levels) + offset)
+        np.copyto(values, levels, where=held & close)
+    return values
 
 
 def block_width(recording: Recording, margin: int) -> int:

@@ -33,6 +33,8 @@ def with_pulses(
     marks: Sequence[Any], recording: Recording, settings: ArtefactsSettings
 ) -> xr.Dataset:
     """The marks as events, with those of the trigger lines if any are to be blanked."""
-    events = [Event(*mark[:3], (("channel", mark[3]),)) for mark in marks]
+    events = [
+        Event(onset, length, label, (("channel", name),)) for onset, length, label, name in marks
+    ]
     pulses = digital_events(recording.triggers) if settings.blank else []
     return timeline(None, events=[*events, *pulses])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -116,7 +117,7 @@ class _Follower:
                 row["stop"] = lane["stop"][index]
             yield row
 
-    def _extend(self, row: Array, behind: int, ahead: int, joins: bool) -> bool:
+    def _extend(self, row: Any, behind: int, ahead: int, joins: bool) -> bool:
         """Extend `row` in place, with so many clean samples on each side. False if it reaches the
         next row, and that `joins` it."""
         rate_hz, segment = self.recording.rate_hz, self.recording.segments[row["segment"]]
@@ -151,7 +152,7 @@ class _Follower:
         ]
         return True
 
-    def _jump(self, row: Array, channels: Indices, behind: int, ahead: int) -> Floats:
+    def _jump(self, row: Any, channels: Indices, behind: int, ahead: int) -> Floats:
         """Each channel's change of level across the row, or 0 where that is natural."""
         part = self.recording.segments[row["segment"]].select(channels)
         start, stop = int(row["start"]), int(row["stop"])
@@ -172,7 +173,7 @@ class _Follower:
         )
         return np.where((np.abs(jump) > limit) & (natural > 0), jump, 0)
 
-    def _swing(self, row: Array, channels: Indices, reach: int) -> int:
+    def _swing(self, row: Any, channels: Indices, reach: int) -> int:
         """The samples before saturation in which some channel is already on its way there."""
         segment = self.recording.segments[row["segment"]]
         lags, means = log_means(segment, channels, row["start"], -reach)

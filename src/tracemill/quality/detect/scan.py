@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,8 +43,7 @@ NOISE_PER_LEVEL = 1.25
 """The noise's standard deviation over the mean size of the spike band, roughly."""
 
 
-@dataclass(frozen=True, eq=False)
-class Baseline:
+class Baseline(NamedTuple):
     """Each channel's usual standard deviation, difference between samples, and spike band."""
 
     amplitude: Floats32
@@ -55,7 +54,7 @@ class Baseline:
     def of(cls, pieces: Sequence[Samples], rate_hz: float) -> "Baseline":
         joined = np.concatenate(pieces)
         measures = (
-            np.array([piece[:PIECE_SAMPLES].std(axis=0) for piece in pieces]),
+            np.array([(piece[:PIECE_SAMPLES] - piece[0]).std(axis=0) for piece in pieces]),
             frame_differences(joined).mean,
             bursts.spike_band_levels(joined, rate_hz),
         )
@@ -119,6 +118,9 @@ def _baselines(recording: Recording, pieces: Sequence[Samples]) -> list[Baseline
             own = Baseline.of(
                 sample_pieces(recording, spans, OWN_BASELINE_PIECES), recording.rate_hz
             )
+            own = Baseline(
+                *(np.where(mine > 0, mine, other) for mine, other in zip(own, common, strict=True))
+            )
         result += [own] * len(spans)
     return result
 
@@ -139,7 +141,8 @@ def _on_electrodes(
     neural = np.array([channel.role == "neural" for channel in recording.channels])
     yield rows[neural[rows["channel"]] | (rows["evidence"] > GROSS_GLITCH)]
     for channel, start, stop in dropouts.held_runs(values, frames, rate_hz):
-        yield make_rows(0, start, stop, channel, Cause.flat, values[start, channel])
+        if baseline.amplitude[channel] > 0:  # or else it is a constant, and has lost nothing
+            yield make_rows(0, start, stop, channel, Cause.flat, values[start, channel])
     yield make_rows(0, *_last_first(dropouts.quiet_runs(frames, usual, rate_hz)), Cause.flat)
     noise = bursts.white_bursts(values, frames, usual * neural, rate_hz)
     yield make_rows(0, *_last_first(noise), Cause.noisy, noise[3])
@@ -155,9 +158,9 @@ def _on_sensors(values: Samples, frames: Frames, chunk: Chunk, rate_hz: float) -
         size = np.abs(values[start, channel] - after) / np.where(around > 0, around, np.inf)
         yield make_rows(0, start, stop, channel, Cause.glitch, size)[size > GROSS_GLITCH]
     if chunk.scale.limits is not None and (frames.held >= FRAME).any():
-        for channel, start, stop in dropouts.held_runs(values, frames, rate_hz):
-            railed = np.isin(chunk.stored[start, channel], chunk.scale.limits[:, channel])
-            rows = make_rows(0, start, stop, channel, Cause.clipped)
+        for column, start, stop in dropouts.held_runs(values, frames, rate_hz):
+            railed = np.isin(chunk.stored[start, column], chunk.scale.limits[:, column])
+            rows = make_rows(0, start, stop, column, Cause.clipped)
             yield rows[railed & (stop - start >= SHORTEST_RAILED_S * rate_hz)]
 
 

@@ -1,4 +1,4 @@
-"""`metrics.tsv`: one row for each session, safe to open in a spreadsheet."""
+"""Tables of results as tab-separated text that is safe to open in a spreadsheet."""
 
 import csv
 import io
