@@ -1,7 +1,7 @@
 """The filter that the `preprocess` settings ask for: its design, its use and its response."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -20,6 +20,10 @@ from tracemill.settings.preprocess import PreprocessSettings
 EDGE_RESIDUE = 0.01
 """An edge ends where the impulse response beyond it sums to no more than this."""
 
+RESOLVED_HZ, RESOLVED_CYCLES = 0.5, 1 / 50
+"""Default windows last 2 s or 50 samples, and resolve nothing slower. The transient of a high-pass
+below that is as slow as its cut-off, so it lies in no band and needs no edge."""
+
 LOWEST_CYCLES = 1e-7
 """Below this many cycles a sample, float64 no longer places a filter's poles accurately."""
 
@@ -29,6 +33,7 @@ class Filter:
     """Notches, then symmetric FIR `taps` or second-order sections run both ways: the phase is zero.
 
     Any part may be empty. `landmarks_hz` are the frequencies at which the response turns.
+    `fast_part` is the filter without its high-pass, where that is too slow to need an edge.
     """
 
     rate_hz: float
@@ -37,6 +42,7 @@ class Filter:
     sos: Sections
     landmarks_hz: tuple[float, ...]
     description: str
+    fast_part: "Filter | None" = None
 
     @cached_property
     def margin(self) -> int:
@@ -46,6 +52,8 @@ class Filter:
 
     def edge(self, longest: int) -> int:
         """The samples at each end of a segment that hold a transient, up to `longest`."""
+        if self.fast_part:
+            return self.fast_part.edge(longest)
         reach = min(self.margin, 4 * longest)
         impulse = np.zeros((2 * reach + 2, 1), np.float32)
         impulse[reach] = 1
@@ -90,9 +98,17 @@ def _convolve(values: Samples, taps: Floats) -> None:
 def design_filter(settings: PreprocessSettings, rate_hz: float, raw_hz: float) -> Filter | None:
     """The filter for a signal resampled from `raw_hz` to `rate_hz`, or None if none is asked."""
     _check_frequencies(settings, rate_hz, raw_hz)
-    bands, notches = _bands(settings), _notches(settings, rate_hz)
-    if not bands and not notches:
+    if not _bands(settings) and not _notches(settings, rate_hz):
         return None
+    whole = _design(settings, rate_hz)
+    if (settings.highpass_hz or math.inf) >= min(RESOLVED_HZ, RESOLVED_CYCLES * rate_hz):
+        return whole
+    rest = settings.model_copy(update={"highpass_hz": None})
+    return replace(whole, fast_part=_design(rest, rate_hz))
+
+
+def _design(settings: PreprocessSettings, rate_hz: float) -> Filter:
+    bands, notches = _bands(settings), _notches(settings, rate_hz)
     taps, sections = np.empty(0), [np.empty((0, 6))]
     if settings.design == "butterworth":
         sections += [
