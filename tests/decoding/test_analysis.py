@@ -127,7 +127,7 @@ def test_flat_and_missing_data_give_chance_and_no_crash():
     arrays[3][:] = np.nan
     result = classified(arrays, ClassifySettings(folds=2), labels="ab" * 6)
     assert (result["model_accuracy"] == 0.5).all()
-    assert result["predicted"][3] == ""
+    assert result["trial"].values.tolist() == [trial for trial in range(12) if trial != 3]
 
 
 def test_a_stray_class_is_left_out_with_a_note():

@@ -85,9 +85,9 @@ def test_missing_flat_and_bad_channels_leave_the_others_alone():
     recording = Recording.from_arrays(values, RATE_HZ)
     channels = (*recording.channels[:3], replace(recording.channels[3], bad=True))
     features = compute_features(replace(recording, channels=channels))
-    assert list(features["channel"].values) == ["ch0", "ch1", "ch2"]
+    assert list(features["channel"].values) == ["ch0", "ch2"]
     measured = np.isfinite(features["band_power"]).all("fine_band").values
-    assert measured.tolist() == [[True, False, False], *[[True, True, False]] * 3]
+    assert measured.tolist() == [[True, False]] * 4
     np.testing.assert_allclose(features["entropy"][:, 0], features_of(clean)["entropy"][:, 0], 1e-5)
 
 

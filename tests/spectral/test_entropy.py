@@ -71,7 +71,7 @@ def test_white_noise_is_not_corrected(bins, expected):
 def test_flat_and_missing_windows_are_nan_and_a_sine_is_zero():
     values = noise((8000, 2))
     values[:2000, 0] = 0.1
-    values[2500, 0] = np.nan
+    values[2500:2504, 0] = np.nan
     values[4000:6000, 0] = np.sin(2 * np.pi * 20 * np.arange(2000) / RATE)
     result = entropy_of(values)
     assert result.entropy[:2, 0].isnull().all() and result.total_entropy[:2, 0].isnull().all()
@@ -165,3 +165,41 @@ def test_batching_and_threads_change_nothing(monkeypatch):
     whole = compute_entropy(recording)
     monkeypatch.setattr("tracemill.spectral.windows.CHUNK_VALUES", 1)
     xr.testing.assert_allclose(compute_entropy(recording, threads=2), whole, atol=1e-5)
+
+
+@pytest.mark.parametrize("averages", [1, 4])
+@pytest.mark.parametrize(
+    ("size", "hertz", "seconds"),
+    [(2000, 0.02, 120), (2000, 0.02, 20), (20, 0.02, 200), (200, 0.1, 200)],
+)
+def test_slow_drift_changes_neither_power_nor_entropy(size, hertz, seconds, averages):
+    values = 10 * noise((seconds * RATE, 2))
+    drift = size * np.sin(2 * np.pi * hertz * np.arange(len(values)) / RATE)
+    clean = entropy_of(values, averages=averages).mean("window")
+    drifted = entropy_of(values + np.outer(drift, [1, 0]), averages=averages).mean("window")
+    np.testing.assert_allclose(drifted.band_power[:, 1:], clean.band_power[:, 1:], rtol=0.05)
+    np.testing.assert_allclose(drifted.band_power, clean.band_power, rtol=0.2)
+    np.testing.assert_allclose(drifted.entropy[:, 1:], clean.entropy[:, 1:], atol=0.03)
+    np.testing.assert_allclose(drifted.total_entropy, clean.total_entropy, atol=0.005)
+
+
+@pytest.mark.parametrize("hertz", [0, 1, 1.3, 4, 6.1, 50.2])
+def test_noise_and_rhythms_are_not_taken_for_drift(hertz):
+    values = noise(200_000) + 5 * np.sin(2 * np.pi * hertz * np.arange(200_000) / RATE)
+    xr.testing.assert_equal(entropy_of(values), entropy_of(values, detrend=False))
+
+
+@pytest.mark.parametrize("rate", [1, 173.61, 8000])
+def test_a_take_too_short_for_any_band_does_not_set_the_window(rate):
+    result = entropy_of([noise(count) for count in (9, 30, 39)], rate)
+    assert set(result.segment.values) == {1, 2} and result.entropy.notnull().all()
+
+
+def test_a_strong_line_does_not_leak_into_weak_bands():
+    values = noise((120_000, 2))
+    hum = 100 * np.sin(2 * np.pi * 50.13 * np.arange(len(values)) / RATE)
+    clean, hummed = entropy_of(values), entropy_of(values + np.outer(hum, [1, 0]))
+    ratio = hummed.band_power.mean("window") / clean.band_power.mean("window")
+    np.testing.assert_allclose(ratio.drop_sel(band="32-64 Hz"), 1, atol=0.25)
+    assert not clean.tapered.any() and not hummed.tapered[1].any()
+    assert not entropy_of(values + hum[:, None], taper="none").tapered.any()

@@ -116,7 +116,7 @@ def evoked_and_induced():
 
 def test_event_locked_amplitude_and_phase_coherence():
     values, events = evoked_and_induced()
-    values[3500] = np.nan
+    values[3500:3504] = np.nan
     result = scalogram_of(values, events).sel(frequency=32).isel(event_channel=0)
     during = result.sel(lag=slice(0.35, 0.65)).mean("lag")
     np.testing.assert_allclose(during.event_amplitude, 4, rtol=0.03)

@@ -10,6 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from tracemill.core.arrays import Array, Floats, Mask
+from tracemill.core.marks import marks_bad, marks_joint
 from tracemill.errors import InputError
 from tracemill.messages import suggestion
 from tracemill.settings.epochs import EpochsSettings
@@ -17,8 +18,8 @@ from tracemill.settings.epochs import EpochsSettings
 MARKER_TRIAL_S = 1.0
 """An event with no duration starts a trial this long, which holds an evoked response."""
 
-HOUSEKEEPING = re.compile(r"(?is)bad([\W_].*)?|(edge )?boundary|new segment.*")
-"""Annotations that acquisition and cleaning software writes. They start no trial unless named."""
+HOUSEKEEPING = re.compile(r"(?is)new segment.*")
+"""Like marks of bad time and of joints, these annotations start no trial unless named."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,10 +135,11 @@ def _trials(events: xr.Dataset, settings: EpochsSettings) -> tuple[Mask, Floats,
     types, onset_s = events["trial_type"].values.astype(str), events["onset"].values
     names, owner = np.unique(types, return_inverse=True)
     wanted = {name.strip().lower() for name in settings.events}
-    kept = np.array(
-        [name.lower() in wanted if wanted else not HOUSEKEEPING.fullmatch(name) for name in names],
-        bool,
-    )[owner]
+    if wanted:
+        kept = np.array([name.lower() in wanted for name in names], bool)[owner]
+    else:
+        software = np.array([HOUSEKEEPING.fullmatch(name) for name in names], bool)
+        kept = ~(software | marks_bad(names) | marks_joint(names))[owner]
     condition = np.where(types == "", "event", types)
     if kept.any() and column_variable(settings.align) != "onset":
         onset_s = _aligned(events, settings.align, kept)

@@ -7,6 +7,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from tracemill.core.arrays import Array, Indices
+from tracemill.core.epochs import Epochs
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import NotApplicable
 
@@ -20,7 +22,7 @@ def too_little_left(why: str) -> NotApplicable:
 
 def time_used(offered_s: float, used_s: ArrayLike) -> dict[str, xr.Variable]:
     """`share_time_used`. `used_s` is one number, or one for each channel or unit."""
-    share = min(float(np.mean(used_s)) / offered_s, 1.0) if offered_s else 1.0
+    share = min(float(np.mean(np.asarray(used_s))) / offered_s, 1.0) if offered_s else 1.0
     return {"share_time_used": metric(round(share, 6), "1", "share of the time that was used")}
 
 
@@ -49,3 +51,18 @@ def trials_used(
         "condition_trials_used": quantity(dim, kept / counts, "1", "share of its trials used"),
         "condition_time_used": quantity(dim, time.round(6), "1", "share of its time used"),
     }
+
+
+def epochs_used(
+    epochs: Epochs, offered: tuple[Indices, Array], used: tuple[Indices, Array]
+) -> dict[str, xr.Variable]:
+    """`trials_used` from windows or examples, given as the row of `epochs` and the length of each.
+
+    The lengths that were `used` may have a row for each channel.
+    """
+    _, first, trial = np.unique(epochs.trial, return_index=True, return_inverse=True)
+    offered_s, used_s = (
+        np.stack([np.bincount(trial[rows], each, len(first)) for each in np.atleast_2d(lengths)])
+        for rows, lengths in (offered, used)
+    )
+    return trials_used(epochs.condition[first], offered_s[0], used_s)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tracemill.core.arrays import Floats32, Mask
 from tracemill.core.recording import Recording, Span
-from tracemill.dsp.fill_missing import bridge_missing
+from tracemill.dsp.fill_gaps import fill_gaps
 from tracemill.dsp.padding import mirrored
 from tracemill.numerics.chunks import Chunk, iter_chunks
 
@@ -57,8 +57,8 @@ class Stack:
     def rows(self) -> tuple[Floats32, Mask | None]:
         """Values shaped (channel, piece, margin + core + margin), and which of the core's are NaN.
 
-        Beyond its ends a span is mirrored, which unlike zeros adds no step. Missing samples are
-        bridged by straight lines. With none missing, the second result is None.
+        Beyond its ends a span is mirrored, which unlike zeros adds no step. So is each side of
+        a gap. With none missing, the second result is None.
         """
         width = self.core + 2 * self.margin
         columns = np.arange(self.channels.start, self.channels.stop)
@@ -68,10 +68,10 @@ class Stack:
             lead = chunk.span.start - (piece.start - self.margin)
             whole = values if len(values) == width else mirrored(values, -lead, width - lead)
             rows[:, number] = whole.T
-        missing = bridge_missing(rows.reshape(-1, width).T)
+        missing = fill_gaps(rows.reshape(-1, width))
         if missing is None:
             return rows, None
-        return rows, missing.T.reshape(rows.shape)[..., self.margin : self.margin + self.core]
+        return rows, missing.reshape(rows.shape)[..., self.margin : self.margin + self.core]
 
     def lengths(self) -> NDArray[np.int64]:
         """How many samples of each piece's core are real."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tracemill.core.arrays import Mask
 from tracemill.core.epochs import Epochs
 from tracemill.core.recording import Recording, as_spans
 from tracemill.errors import InputError
@@ -14,9 +15,14 @@ LONGEST_STORED_TRIAL_S = 10.0
 
 def accepted(epochs: Epochs, recording: Recording | None) -> Epochs:
     """The epochs in which no good channel spans more than the limit, if there is one."""
+    return epochs[acceptable(epochs, recording)]
+
+
+def acceptable(epochs: Epochs, recording: Recording | None) -> Mask:
+    """Which epochs `accepted` keeps."""
     limit = epochs.settings.reject_uv
     if limit is None or recording is None:
-        return epochs
+        return np.ones(len(epochs), bool)
     if recording.unit != MICROVOLT:
         raise InputError(
             f"epochs.reject_uv needs a signal in µV, and this one's unit is {recording.unit}. "
@@ -33,4 +39,4 @@ def accepted(epochs: Epochs, recording: Recording | None) -> Epochs:
             values = chunk.values()
             low[row] = np.fmin(low[row], np.fmin.reduce(values))
             high[row] = np.fmax(high[row], np.fmax.reduce(values))
-    return epochs[np.flatnonzero(~(high - low > limit).any(axis=1))]
+    return ~np.any(high - low > limit, axis=1)

@@ -1,35 +1,39 @@
 """Spectral entropy and band power of fixed windows, for each channel and band."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.fft
 import xarray as xr
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-from tracemill.core.arrays import Floats32, Indices
+from tracemill.core.arrays import Floats32, Mask
+from tracemill.core.epochs import Epochs
 from tracemill.core.recording import Recording
+from tracemill.core.usage import epochs_used, time_used, too_little_left
 from tracemill.core.variables import metric, quantity, squared, text
-from tracemill.dsp.periodogram import density_scale, hann, squared_modulus, tapered_fft
 from tracemill.errors import InputError, NotApplicable
+from tracemill.messages import listed
 from tracemill.numerics.blas_threads import one_blas_thread
-from tracemill.numerics.chunks import parallel_map
 from tracemill.settings.steps.entropy import EntropySettings
-from tracemill.spectral.bands import Bands, BandSums, beyond_nyquist, resolve_bands
+from tracemill.signal.reject_epochs import acceptable
+from tracemill.signal.valid_time import with_valid_time
+from tracemill.spectral.bands import Bands, beyond_nyquist, resolve_bands
 from tracemill.spectral.channel_picks import channel_coordinates
-from tracemill.spectral.psd_estimators import cache_blocks
+from tracemill.spectral.window_measure import WindowMeasure, taper_leaking_bands
 from tracemill.spectral.windows import (
     MIN_SAMPLES,
-    Batch,
     Windows,
     given_window,
-    iter_batches,
     longest_window,
     part_length,
     round_window,
     settled_windows,
-    window_labels,
+    window_epochs,
 )
+
+BAND_SAMPLES = 10
+"""The shortest window that has two bins in an octave, wherever the octaves' edges fall."""
 
 
 @one_blas_thread()
@@ -42,82 +46,63 @@ def compute_entropy(
 ) -> xr.Dataset:
     """Entropy (0 to 1) and power (unit²) shaped (window, channel, band), and of the whole spectrum.
 
-    Both are NaN in a window with a missing sample, and entropy also in a flat one.
+    Both are NaN in a window that the channel lacks a part of, and entropy also in a flat one.
     """
-    settings = settings or EntropySettings()
+    settings, recording = settings or EntropySettings(), with_valid_time(recording, events)
     rate_hz = recording.rate_hz
     if settings.window_s:
         length = given_window(settings.window_s, rate_hz, "entropy.window_s")
     else:
-        length = round_window(rate_hz, longest_window(recording))
+        length = max(round_window(rate_hz, longest_window(recording, BAND_SAMPLES)), BAND_SAMPLES)
     n_fft = _checked_part(length, settings.averages, rate_hz)
     bands = resolve_bands(settings.bands, rate_hz, n_fft, "entropy", window=length)
     if not len(bands):
         raise NotApplicable(f"Periodograms of {n_fft} samples are too short for any band.")
-    windows = settled_windows(recording, length, settings.overlap)
+    windows, offered = settled_windows(recording, length, settings.overlap)
     taper_name = settings.taper or ("hann" if settings.averages > 1 else "none")
     bins = np.vstack([bands.bins(rate_hz, n_fft), [0, n_fft // 2 + 1]])
-    measure = _Measure(n_fft, settings.averages, taper_name == "hann", bins)
-
-    shape = (len(windows), len(recording.channels))
-    in_bands, in_total = (
-        np.empty((2, *shape, len(bands)), np.float32),
-        np.empty((2, *shape), np.float32),
+    measure = partial(WindowMeasure, n_fft, settings.averages, bins, settings.detrend)
+    in_bands, in_total, drifting = measure(taper_name == "hann").everywhere(
+        recording, windows, threads
     )
-    for rows, measured in parallel_map(measure, iter_batches(recording, windows), threads):
-        in_bands[:, rows], in_total[:, rows] = measured[..., :-1], measured[..., -1]
+    tapered = np.full(len(drifting), taper_name == "hann")
+    if taper_name == "none" and not settings.taper:
+        tapered = taper_leaking_bands(recording, windows, measure(True), in_bands, threads)
+    used = np.isfinite(in_total[1].T[recording.primary])
+    if not np.isfinite(in_total[1]).any():
+        raise too_little_left("every window has missing samples. Shorten entropy.window_s")
+    labels, usage, unheld = _labels(recording, events, windows, offered, used)
 
     attrs: dict[str, Any] = {"window_s": length / rate_hz, "rate_hz": rate_hz, "taper": taper_name}
-    if any(notes := [beyond_nyquist(settings.bands, rate_hz), windows.left_out(recording)]):
+    attrs["detrend"] = int(settings.detrend)
+    if any(notes := [beyond_nyquist(settings.bands, rate_hz), offered.left_out(recording), unheld]):
         attrs["notes"] = "\n".join(filter(None, notes))
     variables = _variables(recording, in_bands, in_total) | {
         "n_bins": quantity("band", bands.counts(rate_hz, n_fft), "1", "frequency bins in the band"),
         "n_total_bins": metric(n_fft // 2 + 1, "1", "frequency bins in the whole spectrum"),
         "n_averages": metric(settings.averages, "1", "periodograms averaged in each window"),
+        "drifting": quantity("channel", drifting, "1", "every window was detrended"),
+        "tapered": quantity("channel", tapered, "1", "its bands had a Hann taper"),
+        **time_used(len(offered), used.sum(axis=1)),
+        **usage,
     }
-    return xr.Dataset(variables, _coordinates(recording, windows, bands, events), attrs)
+    return xr.Dataset(variables, _coordinates(recording, windows, bands, labels), attrs)
 
 
-class _Measure:
-    """Entropy and power of each window of a batch, within each of `bins`."""
-
-    def __init__(self, n_fft: int, averages: int, tapered: bool, bins: Indices) -> None:
-        self.n_fft, self.averages = n_fft, averages
-        self.taper = hann(n_fft).astype(np.float32) if tapered else None
-        self.sums = BandSums(bins, n_fft // 2 + 1)
-        scale = density_scale(hann(n_fft) if tapered else np.ones(n_fft), n_fft) / averages
-        # Entropy ignores a common factor, so only the bins at 0 Hz and Nyquist are scaled first.
-        self.unpaired = np.flatnonzero(scale < scale[1])
-        self.scale = float(scale[1])
-
-    def __call__(self, batch: Batch) -> tuple[slice, Floats32]:
-        """The batch's rows, and entropy and power shaped (2, window, channel, band)."""
-        samples = batch.samples()
-        shape = (*samples.shape[:2], len(self.sums.counts))
-        power, weighted = np.empty(shape, np.float32), np.empty(shape, np.float32)
-        for block in cache_blocks(*samples.shape):
-            spectra = self._periodograms(samples[block])
-            power[block], weighted[block] = self.sums(spectra), self.sums.of_p_log_p(spectra)
-        entropy = self.sums.entropy(power, weighted)
-        return batch.rows, np.stack([entropy, power * self.scale]).swapaxes(1, 2)
-
-    def _periodograms(self, samples: Floats32) -> Floats32:
-        if self.averages == 1:
-            spectra = self._squared_fft(samples)
-        else:
-            parts = sliding_window_view(samples, self.n_fft, axis=-1)[:, :, :: self.n_fft // 2]
-            spectra = self._squared_fft(parts[:, :, : self.averages]).sum(axis=2)
-        spectra[..., self.unpaired] /= 2
-        return spectra
-
-    def _squared_fft(self, samples: Floats32) -> Floats32:
-        if self.taper is not None:
-            return squared_modulus(tapered_fft(samples, self.taper))
-        # With no taper the mean lies in the first bin alone, which saves three passes. Taking the
-        # first sample off still makes a flat window exactly zero.
-        spectra = squared_modulus(scipy.fft.rfft(samples - samples[..., :1]))
-        spectra[..., 0] *= 0
-        return spectra
+def _labels(
+    recording: Recording, events: xr.Dataset | None, windows: Windows, offered: Windows, used: Mask
+) -> tuple[NDArray[np.str_], dict[str, xr.Variable], str]:
+    """Each window's condition, how much of each is `used` (channel, window), and a note."""
+    if events is None or not len(epochs := Epochs.of(events).labelled()):
+        return np.full(len(windows), ""), {}, ""
+    kept = np.flatnonzero(acceptable(epochs, recording))
+    rows = np.append(kept, -1)[window_epochs(windows, recording, epochs[kept])]
+    possible = window_epochs(offered, recording, epochs)
+    possible, held = possible[possible >= 0], rows >= 0
+    usage = epochs_used(epochs, (possible, np.ones(len(possible))), (rows[held], used[:, held]))
+    unheld = np.setdiff1d(epochs.condition, epochs.condition[possible])
+    note = f"No window lies wholly within an epoch of {listed(unheld)}. Shorten entropy.window_s."
+    return np.where(held, epochs.condition[rows], ""), usage, note * bool(len(unheld))
 
 
 def _checked_part(length: int, averages: int, rate_hz: float) -> int:
@@ -149,14 +134,14 @@ def _variables(
 
 
 def _coordinates(
-    recording: Recording, windows: Windows, bands: Bands, events: xr.Dataset | None
+    recording: Recording, windows: Windows, bands: Bands, labels: NDArray[np.str_]
 ) -> dict[str, xr.Variable]:
     start_s, stop_s = windows.times_s(recording)
     return {
         "window_start": quantity("window", start_s, "s", "time of the first sample"),
         "window_stop": quantity("window", stop_s, "s", "end of the last sample"),
         "segment": quantity("window", windows.segment, "1", "index of the segment"),
-        "label": text("window", window_labels(windows, recording, events), "class"),
+        "label": text("window", labels, "class"),
         **channel_coordinates(recording),
         **bands.coordinates(),
     }

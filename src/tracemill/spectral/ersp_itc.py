@@ -12,6 +12,7 @@ from tracemill.core.arrays import Array, Floats, Floats32, Mask
 from tracemill.core.epochs import Epochs
 from tracemill.core.intervals import overlapping
 from tracemill.core.recording import Recording, Span
+from tracemill.core.usage import trials_used
 from tracemill.core.variables import packed, quantity, text
 from tracemill.dsp.filter_bank import AnalyticFilter, FilterBank
 from tracemill.dsp.overlap_save import Piece, Stack, iter_stacks
@@ -21,7 +22,8 @@ from tracemill.numerics.subsample import subsample_linspace
 from tracemill.numerics.time_bins import mean_of
 from tracemill.settings.epochs import EpochsSettings
 from tracemill.settings.steps.scalogram import ScalogramSettings
-from tracemill.signal.reject_epochs import accepted
+from tracemill.signal.reject_epochs import acceptable
+from tracemill.signal.valid_time import own_touches, touches, unexcluded
 from tracemill.spectral.channel_picks import affordable_channels, chosen_coordinate
 from tracemill.spectral.psd.by_condition import commonest
 from tracemill.spectral.psd_estimators import to_phasors
@@ -62,7 +64,7 @@ def event_locked(
     if epochs is None or not epochs.from_event.any():
         raise NotApplicable("The session has no events.")
     rate_hz = recording.rate_hz
-    onsets = _Onsets.locate(recording, accepted(epochs[epochs.from_event], recording))
+    onsets = _Onsets.locate(recording, epochs[epochs.from_event])
     before, after = _extent(settings, epochs.settings, onsets, rate_hz)
     usable = (onsets.room_before >= before) & (onsets.room_after >= after)
     labels, counts = np.unique(onsets.label[usable], return_counts=True)
@@ -82,13 +84,18 @@ def event_locked(
 
     bank = FilterBank(filters, core, cell, AVERAGED_CELLS)
     at_most = int(np.clip(MAX_COVER * recording.n_samples // core, *MAX_EVENTS))
+    segments, starts = np.array([span.segment for span in onsets.within]), onsets.sample - lead
+    times_s = recording.time_s(segments, starts), recording.time_s(segments, starts + core)
+    offered = usable & np.isin(onsets.label, names)
+    clean = offered & onsets.accepted & ~touches(recording.excluded, *times_s, rate_hz)
     averages = []
     for name in names:
-        which = np.flatnonzero(usable & (onsets.label == name))
+        which = np.flatnonzero(clean & (onsets.label == name))
         which = which[subsample_linspace(len(which), at_most)]
-        pieces = [Piece(int(onsets.sample[index]) - lead, onsets.within[index]) for index in which]
+        pieces = [Piece(int(starts[index]), onsets.within[index]) for index in which]
         averages.append(_average(recording.select(chosen), bank, pieces, threads))
     power, locking, used = map(np.stack, zip(*averages, strict=True))
+    complete = clean & ~own_touches(recording, *times_s)[recording.primary]
 
     dims = ("event_label", "event_channel", "frequency", "lag")
     result = xr.Dataset(
@@ -98,6 +105,7 @@ def event_locked(
                 quantity(dims, locking, "1", "inter-trial phase coherence (ITC)")
             ),
             "event_count": quantity(dims[:2], used, "1", "events averaged"),
+            **trials_used(onsets.label, offered, complete),
         },
         {
             dims[0]: text(dims[0], names, "kind of event"),
@@ -114,6 +122,7 @@ class _Onsets:
     """The events that fall in a settled span, and how many of its samples lie on either side."""
 
     label: NDArray[np.str_]
+    accepted: Mask
     duration_s: Floats
     sample: NDArray[np.int64]
     within: list[Span]
@@ -122,7 +131,7 @@ class _Onsets:
 
     @classmethod
     def locate(cls, recording: Recording, epochs: Epochs) -> "_Onsets":
-        spans = recording.settled_spans(SETTLED_SAMPLES)
+        spans = unexcluded(recording).settled_spans(SETTLED_SAMPLES)
         segment, sample = recording.locate(epochs.onset_s)
         rows, firsts = np.array(spans).reshape(-1, 3), recording.first_samples
         number = firsts[segment] + sample
@@ -132,6 +141,7 @@ class _Onsets:
             raise NotApplicable("No event falls within the signal.")
         return cls(
             epochs.condition[inside],
+            acceptable(epochs, recording)[inside],
             epochs.duration_s[inside],
             sample[inside],
             [spans[index] for index in holder],

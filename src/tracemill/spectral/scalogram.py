@@ -7,9 +7,11 @@ import numpy as np
 import xarray as xr
 
 from tracemill.components.reconstruction import reconstruct_patches
-from tracemill.core.arrays import Array, Floats, Floats32
+from tracemill.core.arrays import Array, Floats, Floats32, Mask
+from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording, Span
 from tracemill.core.results import assemble
+from tracemill.core.usage import time_used, too_little_left
 from tracemill.core.variables import metric, quantity
 from tracemill.dsp.filter_bank import AnalyticFilter, FilterBank, longest_reach
 from tracemill.dsp.overlap_save import STACK_VALUES, Stack, core_length, cut_pieces, iter_stacks
@@ -20,6 +22,7 @@ from tracemill.numerics.chunks import parallel_map
 from tracemill.numerics.subsample import run_means, usual_length
 from tracemill.numerics.time_bins import mean_of
 from tracemill.settings.steps.scalogram import ScalogramSettings
+from tracemill.signal.valid_time import span_times_s, unexcluded, with_valid_time
 from tracemill.spectral.channel_picks import channel_coordinates
 from tracemill.spectral.ersp_itc import event_locked
 from tracemill.spectral.power_bins import CellBins, bin_length, cell_shares
@@ -59,9 +62,10 @@ def compute_scalogram(
 
     A sine of amplitude A reads A at its own frequency.
     """
-    settings = settings or ScalogramSettings()
+    settings, recording = settings or ScalogramSettings(), with_valid_time(recording, events)
     rate_hz = recording.rate_hz
-    spans = [span for span in recording.settled_spans(SETTLED_SAMPLES) if span.stop > span.start]
+    settled = unexcluded(recording).settled_spans(SETTLED_SAMPLES)
+    spans = [span for span in settled if span.stop > span.start]
     if not spans:
         raise NotApplicable("The recording has no samples.")
     wavelet = load_wavelet(settings.wavelet)
@@ -71,11 +75,16 @@ def compute_scalogram(
 
     energy, weight = _binned_energy(recording, filters, spans, grid, threads)
     if not weight.any():
-        raise NotApplicable("Every sample is missing.")
+        raise too_little_left("every sample is missing or excluded")
     e_folding_s = wavelet.e_folding / frequency_hz
     cone = np.stack([grid.near_ends(distance) for distance in e_folding_s * rate_hz])
-    clear = (~cone).astype(np.float32)
-    overall = np.sqrt(mean_of(np.einsum("cft,ft->cf", energy, clear), weight @ clear.T))
+    cone |= _near_gaps(recording.excluded, grid, e_folding_s)
+    overall = _outside_cone(recording, energy, weight, cone, grid, e_folding_s)
+    offered = Intervals.of(*span_times_s(recording, np.array(spans)))
+    valid = offered - recording.excluded
+    used_s = [
+        (valid - recording.channels[index].excluded).duration_s for index in recording.primary
+    ]
     primary = np.isin(np.arange(len(energy)), recording.primary).astype(np.float32)
     mean = np.sqrt(mean_of(np.tensordot(primary, energy, 1), primary @ weight))
     amplitude = np.sqrt(mean_of(energy, weight[:, None]), out=energy)
@@ -87,11 +96,12 @@ def compute_scalogram(
             "mean_amplitude": quantity(dims[1:], mean, unit, "RMS over the primary channels"),
             "global_amplitude": quantity(dims[:2], overall, unit, "RMS outside the cone"),
             "cone_of_influence": quantity(
-                dims[1:], cone, "1", "bin is affected by a segment's end"
+                dims[1:], cone, "1", "bin is affected by a segment's end or by excluded time"
             ),
             "e_folding": quantity("frequency", e_folding_s, "s", "width of the cone of influence"),
             "n_frequencies": metric(len(filters), "1", "number of frequencies"),
             "bin_s": metric(grid.length / rate_hz, "s", "length of a time bin"),
+            **time_used(offered.duration_s, used_s),
         },
         {
             "frequency": quantity("frequency", frequency_hz, "Hz", "centre frequency"),
@@ -185,6 +195,39 @@ def _binned_energy(
         energy[channels, :, bins] += sums
         weight[channels, bins] += cells
     return energy, weight
+
+
+def _near_gaps(gaps: Intervals, grid: CellBins, e_folding_s: Floats) -> Mask:
+    """Which bins (frequency, time) have most of their valid time in the cone of a gap.
+
+    A gap disturbs a wavelet that is much longer very little, so its cone is no wider than itself.
+    """
+    near = np.zeros((len(e_folding_s), len(grid.bins)), bool)
+    if gaps:
+        ends_s = grid.bins.start_s, grid.bins.stop_s
+        lost_s = gaps.overlap_s(*ends_s)
+        for row, distance_s in zip(near, e_folding_s, strict=True):
+            reach_s = np.minimum(gaps.stop_s - gaps.start_s, distance_s)
+            cone = Intervals.of(gaps.start_s - reach_s, gaps.stop_s + reach_s)
+            row[:] = cone.overlap_s(*ends_s) - lost_s > (ends_s[1] - ends_s[0] - lost_s) / 2
+    return near
+
+
+def _outside_cone(
+    recording: Recording,
+    energy: Floats32,
+    weight: Floats32,
+    cone: Mask,
+    grid: CellBins,
+    e_folding_s: Floats,
+) -> Floats32:
+    """The RMS (channel, frequency) outside `cone` and the cones of each channel's own gaps."""
+    shared, overall = (~cone).astype(np.float32), np.empty(energy.shape[:2], np.float32)
+    for index, channel in enumerate(recording.channels):
+        own = channel.excluded
+        clear = shared * ~_near_gaps(own, grid, e_folding_s) if own else shared
+        overall[index] = mean_of(np.vecdot(energy[index], clear), clear @ weight[index])
+    return np.sqrt(overall)
 
 
 def _patches(scalogram: xr.Dataset) -> xr.Dataset:

@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from tracemill.core.arrays import Floats, Indices
 from tracemill.core.recording import Recording
 from tracemill.core.results import assemble
+from tracemill.core.usage import time_used, too_little_left
 from tracemill.core.variables import metric, quantity, squared
 from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.settings.steps.spectra import SpectraSettings
+from tracemill.signal.valid_time import unexcluded, with_valid_time
 from tracemill.spectral.bands import Bands, band_power, beyond_nyquist, resolve_bands
 from tracemill.spectral.channel_picks import (
     affordable_channels,
@@ -22,6 +24,7 @@ from tracemill.spectral.channel_picks import (
 )
 from tracemill.spectral.psd.by_condition import label_spectra
 from tracemill.spectral.psd.coherence import PAIR, CrossSpectra
+from tracemill.spectral.psd.dominant_windows import DominantWindows
 from tracemill.spectral.psd.hilbert_envelopes import band_envelopes, envelope_bands
 from tracemill.spectral.psd.peaks import band_peaks, peak_frequency
 from tracemill.spectral.psd.spectrogram import Spectrogram, WindowSpectra
@@ -54,8 +57,8 @@ def compute_spectra(
     threads: int = 1,
 ) -> xr.Dataset:
     """Everything in `spectra.nc`. `psd(channel, frequency)` is one-sided, in unit²/Hz."""
-    settings = settings or SpectraSettings()
-    windows, estimator = _plan(recording, settings)
+    settings, recording = settings or SpectraSettings(), with_valid_time(recording, events)
+    windows, offered, estimator = _plan(recording, settings)
     bands = _bands(settings, estimator)
     detail = _detail_channels(recording, settings)
     paired = _paired_channels(recording, settings)
@@ -63,8 +66,12 @@ def compute_spectra(
     spectrogram = Spectrogram(recording, windows, estimator, len(detail))
     curves = WindowSpectra(recording, windows, estimator)
     cross = CrossSpectra(len(paired), len(estimator.scale), threads)
+    judged = recording.kind != "generic" and len(bands) > 0
+    dominant = DominantWindows(recording, windows, estimator, bands) if judged else None
 
     def take(details: Details) -> None:
+        if dominant:
+            dominant.add(details.rows, details.band_power)
         spectrogram.add(details.rows, details.density)
         curves.add(details.rows, details.mean[None])
         if len(paired):
@@ -80,9 +87,11 @@ def compute_spectra(
         chosen = envelope_bands(settings.envelope_bands, core, recording.rate_hz)
         return band_envelopes(recording.select(detail), chosen, windows.length, threads)
 
-    listener = Listener(take, recording.primary, detail, paired)
+    listener = Listener(
+        take, recording.primary, detail, paired, dominant.weights if dominant else None
+    )
     psd, used = average_spectra(recording, windows, estimator, threads, listener)
-    core = _describe(recording, settings, windows, estimator, bands, psd, used)
+    core = _describe(recording, settings, windows, offered, estimator, bands, psd, used)
     core.coords["detail_channel"] = chosen_coordinate(recording, "detail_channel", detail)
     parts = {
         "spectrogram": spectrogram.result,
@@ -93,27 +102,28 @@ def compute_spectra(
             recording, events, settings, windows.length, bands, threads
         ),
     }
-    return assemble(core, parts)
+    return assemble(core, parts | ({"outliers": dominant.result} if dominant else {}))
 
 
 def compute_psd(
     recording: Recording, settings: SpectraSettings | None = None, *, threads: int = 1
 ) -> xr.Dataset:
     """The first part of `compute_spectra` alone: density, confidence band, band power and peaks."""
-    settings = settings or SpectraSettings()
-    windows, estimator = _plan(recording, settings)
+    settings, recording = settings or SpectraSettings(), with_valid_time(recording)
+    windows, offered, estimator = _plan(recording, settings)
     bands = _bands(settings, estimator)
     psd, used = average_spectra(recording, windows, estimator, threads)
-    return _describe(recording, settings, windows, estimator, bands, psd, used)
+    return _describe(recording, settings, windows, offered, estimator, bands, psd, used)
 
 
-def _plan(recording: Recording, settings: SpectraSettings) -> tuple[Windows, Estimator]:
+def _plan(recording: Recording, settings: SpectraSettings) -> tuple[Windows, Windows, Estimator]:
+    """The windows, those that there would be with nothing excluded, and the estimator."""
     if settings.window_s:
         length = given_window(settings.window_s, recording.rate_hz, "spectra.window_s")
     else:
-        length = _default_window(recording)
-    windows = settled_windows(recording, length, settings.overlap)
-    return windows, Estimator.from_settings(settings, length, length, recording.rate_hz)
+        length = _default_window(unexcluded(recording))
+    windows, offered = settled_windows(recording, length, settings.overlap)
+    return windows, offered, Estimator.from_settings(settings, length, length, recording.rate_hz)
 
 
 def _default_window(recording: Recording) -> int:
@@ -151,13 +161,14 @@ def _describe(
     recording: Recording,
     settings: SpectraSettings,
     windows: Windows,
+    offered: Windows,
     estimator: Estimator,
     bands: Bands,
     psd: Floats,
     used: NDArray[np.int64],
 ) -> xr.Dataset:
     if not used.any():
-        raise NotApplicable("Every window has missing samples. Shorten spectra.window_s.")
+        raise too_little_left("every window has missing samples. Shorten spectra.window_s")
     width_hz = estimator.rate_hz / estimator.n_fft
     independent = estimator.independent(windows, used)
     density = psd.astype(np.float32)
@@ -173,7 +184,10 @@ def _describe(
         "psd_upper": quantity(dims, upper, unit, "upper confidence limit"),
         "mean_psd": quantity("frequency", mean, unit, "mean density of the primary channels"),
         "degrees_of_freedom": quantity("channel", 2 * independent, "1", "of the estimate"),
-        "share_used": quantity("channel", used / len(windows), "1", "windows with no NaN"),
+        "share_used": quantity(
+            "channel", np.minimum(used / len(offered), 1), "1", "share of the windows that was used"
+        ),
+        **time_used(len(offered), used[recording.primary]),
         "peak_frequency": quantity(
             "channel", peak_frequency(psd, width_hz, independent), "Hz", "highest peak, if any"
         ),
@@ -189,7 +203,7 @@ def _describe(
         **bands.coordinates(),
     }
     return xr.Dataset(
-        variables, coordinates, _attributes(recording, settings, windows, estimator, used)
+        variables, coordinates, _attributes(recording, settings, windows, offered, estimator, used)
     )
 
 
@@ -197,6 +211,7 @@ def _attributes(
     recording: Recording,
     settings: SpectraSettings,
     windows: Windows,
+    offered: Windows,
     estimator: Estimator,
     used: NDArray[np.int64],
 ) -> dict[str, Any]:
@@ -208,10 +223,10 @@ def _attributes(
         "confidence": settings.confidence,
         "rate_hz": recording.rate_hz,
     }
-    notes = [beyond_nyquist(settings.bands, recording.rate_hz), windows.left_out(recording)]
+    notes = [beyond_nyquist(settings.bands, recording.rate_hz), offered.left_out(recording)]
     if used.min() < len(windows):
         notes.append(
-            f"Windows with missing samples are left out: the spectrum of "
+            f"Windows with missing or excluded samples are left out: the spectrum of "
             f"{recording.names[used.argmin()]} uses the fewest, {used.min()} of {len(windows)}."
         )
     if any(notes):

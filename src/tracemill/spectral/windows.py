@@ -1,21 +1,20 @@
 """Fixed windows that never cross a segment's end: their length, places, labels and samples."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.core.epochs import Epochs
-from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording, Span
+from tracemill.core.usage import too_little_left
 from tracemill.dsp.periodogram import strided_windows
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.chunks import CHUNK_VALUES, Chunk, iter_chunks
-from tracemill.signal.reject_epochs import accepted
+from tracemill.signal.valid_time import unexcluded
 
 MIN_SAMPLES = 8
 """A shorter window has too few frequencies to be called a spectrum."""
@@ -36,17 +35,15 @@ STRAY_SHARE = 1 / 8
 """A take shorter than this share of the median is a stray, and does not shorten the window."""
 
 
-def longest_window(recording: Recording) -> int:
+def longest_window(recording: Recording, fewest: int = MIN_SAMPLES) -> int:
     """The most samples that fit into every take, strays aside, clear of edges where possible."""
     longest: dict[int, int] = {}
-    for segment, start, stop in replace(recording, excluded=Intervals()).settled_spans(
-        SETTLED_SAMPLES
-    ):
+    for segment, start, stop in unexcluded(recording).settled_spans(SETTLED_SAMPLES):
         take = recording.segments[segment].take
         longest[take] = max(longest.get(take, 0), stop - start)
-    lengths = np.array([length for length in longest.values() if length >= MIN_SAMPLES])
+    lengths = np.array([length for length in longest.values() if length >= fewest])
     if not len(lengths):
-        raise NotApplicable(f"No segment has the {MIN_SAMPLES} samples that a spectrum needs.")
+        raise NotApplicable(f"No segment has the {fewest} samples that a spectrum needs.")
     return int(lengths[lengths >= STRAY_SHARE * np.median(lengths)].min())
 
 
@@ -101,45 +98,59 @@ class Windows:
         return start_s, start_s + self.length / recording.rate_hz
 
 
-def cut_windows(spans: Sequence[Span], length: int, overlap: float) -> Windows:
+def window_hop(length: int, overlap: float) -> int:
+    return length - int(length * overlap)
+
+
+def window_counts(spans: NDArray[np.int64], length: int, overlap: float) -> NDArray[np.int64]:
+    """How many windows each row of (segment, start, stop) holds."""
+    return np.maximum((spans[:, 2] - spans[:, 1] - length) // window_hop(length, overlap) + 1, 0)
+
+
+def cut_windows(spans: Sequence[Span] | NDArray[np.int64], length: int, overlap: float) -> Windows:
     """Every whole window of `spans`, each repeating the share `overlap` of the one before."""
-    hop = length - int(length * overlap)
-    segment, first, last = np.array(spans, np.int64).reshape(-1, 3).T
-    counts = np.maximum((last - first - length) // hop + 1, 0)
+    rows = np.array(spans, np.int64).reshape(-1, 3)
+    counts = window_counts(rows, length, overlap)
     within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-    return Windows(length, np.repeat(segment, counts), np.repeat(first, counts) + within * hop)
+    start = np.repeat(rows[:, 1], counts) + within * window_hop(length, overlap)
+    return Windows(length, np.repeat(rows[:, 0], counts), start)
 
 
-def settled_windows(recording: Recording, length: int, overlap: float) -> Windows:
-    """Windows clear of the edge transients, in each segment that has room for one."""
-    windows = cut_windows(recording.settled_spans(length), length, overlap)
-    if not len(windows):
+def settled_windows(recording: Recording, length: int, overlap: float) -> tuple[Windows, Windows]:
+    """Windows in valid time and clear of edge transients, and those with nothing excluded.
+
+    The first keep the places of the second, but for a stretch that would then hold none.
+    """
+    whole = np.array(unexcluded(recording).settled_spans(length), np.int64).reshape(-1, 3)
+    offered, window_s = cut_windows(whole, length, overlap), length / recording.rate_hz
+    if not len(offered):
         raise NotApplicable(
-            f"No segment is as long as the window of {length / recording.rate_hz:g} s. "
-            "Shorten window_s."
+            f"No segment is as long as the window of {window_s:g} s. Shorten window_s."
         )
-    return windows
+    if not recording.excluded:
+        return offered, offered
+    spans = np.array(recording.settled_spans(length), np.int64).reshape(-1, 3)
+    placed = spans[:, 1] + (whole[spans[:, 0], 1] - spans[:, 1]) % window_hop(length, overlap)
+    spans[:, 1] = np.where(placed + length <= spans[:, 2], placed, spans[:, 1])
+    if not len(windows := cut_windows(spans, length, overlap)):
+        raise too_little_left(f"no stretch holds a window of {window_s:g} s. Shorten window_s")
+    return windows, offered
 
 
-def window_labels(
-    windows: Windows, recording: Recording, events: xr.Dataset | None
-) -> NDArray[np.str_]:
-    """The label of the epoch that holds each window whole, else "".
+def window_epochs(windows: Windows, recording: Recording, epochs: Epochs) -> Indices:
+    """The row of the epoch that holds each window whole, else -1.
 
     Where several do, the one that began last decides.
     """
-    if events is None:
-        return np.full(len(windows), "")
     start_s, stop_s = windows.times_s(recording)
-    epochs = accepted(Epochs.of(events).labelled(), recording)
-    (onsets, ends), labels = epochs.extents_s(), epochs.condition
+    onsets, ends = epochs.extents_s()
     order = np.argsort(onsets, kind="stable")
     slack_s = 0.5 / recording.rate_hz
     firsts = np.searchsorted(start_s, onsets[order] - slack_s)
     lasts = np.searchsorted(stop_s, ends[order] + slack_s, "right")
-    result = np.zeros(len(windows), labels.dtype)
-    for first, last, label in zip(firsts, lasts, labels[order], strict=True):
-        result[first:last] = label
+    result = np.full(len(windows), -1)
+    for first, last, row in zip(firsts, lasts, order, strict=True):
+        result[first:last] = row
     return result
 
 

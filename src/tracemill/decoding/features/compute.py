@@ -8,7 +8,9 @@ import xarray as xr
 
 from tracemill.core.arrays import Array, Floats32, Indices
 from tracemill.core.events import timeline
+from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording
+from tracemill.core.results import with_notes
 from tracemill.core.variables import metric, quantity, squared, text
 from tracemill.decoding.features.band_features import (
     ENVELOPE_BINS,
@@ -19,15 +21,18 @@ from tracemill.decoding.features.band_features import (
     spectral_measures,
     waveform_measures,
 )
+from tracemill.decoding.features.blank_alike import Blanks, blanks_alike
 from tracemill.decoding.features.definitions import CATALOGUE
 from tracemill.decoding.features.entropy_features import EntropyPlan, entropy_measures, plan_entropy
 from tracemill.decoding.features.examples import Examples, choose_examples
+from tracemill.decoding.features.spike_rates import CountedUnits
 from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.numerics.chunks import parallel_map
 from tracemill.numerics.subsample import subsample_linspace
 from tracemill.settings.steps.classify import ClassifySettings
 from tracemill.settings.steps.features import FeaturesSettings
+from tracemill.signal.valid_time import with_valid_time
 
 MAX_SITES = 64
 """Covariance is taken over this many channels at most. Beyond it, time courses are left out."""
@@ -36,6 +41,9 @@ FEATURE_VALUES = 1 << 24
 """About this many values are stored at most (64 MB), by measuring fewer windows."""
 
 BATCH_VALUES = 1 << 18
+
+SMEARED_SAMPLES = 3
+"""The main lobe of the filter that downsampling needs."""
 
 
 @one_blas_thread()
@@ -56,7 +64,9 @@ def compute_features(
     """
     sets = (settings or FeaturesSettings()).sets
     events = timeline(recording) if events is None else events
-    counted = spikes if "spikes" in sets and spikes is not None and "spike_time" in spikes else None
+    recording = recording and with_valid_time(recording, events)
+    spikes = spikes if "spikes" in sets else None
+    counted = CountedUnits.of(spikes) if spikes is not None and "spike_time" in spikes else None
     traced = recording.select(recording.primary) if recording and sets != ["spikes"] else None
     if traced is None and counted is None:
         raise NotApplicable("The session has no trace or spikes that the feature sets can measure.")
@@ -67,12 +77,21 @@ def compute_features(
         classify or ClassifySettings(),
         _most_windows(traced, entropy),
         entropy.attrs["window_s"] if entropy is not None else 0.0,
+        counted.excluded if counted else None,
     )
+    bridged = recording.bridged if recording else Intervals()
+    extents = [examples.dataset[name].values for name in ("start", "stop", "label")]
     features = examples.dataset.assign_attrs(notes="\n".join(examples.notes))
+    blanks = None
     if traced:
-        features = _with_signal_features(features, traced, examples, entropy, sets, threads)
-    if counted is not None:
-        features = _with_spike_rates(features, counted)
+        blanks = blanks_alike(_with_smear(bridged, traced), *extents)
+        traced = traced.select(examples.channels)
+        features = _with_signal_features(features, traced, examples, blanks, entropy, sets, threads)
+    if counted:
+        unseen = counted.unseen | bridged
+        alike = blanks_alike(unseen, *extents)
+        features = counted.with_rates(features, alike or Blanks.within(unseen, *extents[:2]))
+        blanks = blanks or alike
     width = sum(variable[0].size for variable in features.data_vars.values())
     if not width:
         raise NotApplicable(f"The feature sets {', '.join(sets)} give nothing for this session.")
@@ -80,7 +99,15 @@ def compute_features(
     features["n_features"] = metric(width, "1", "number of features of each example")
     features.attrs["example_s"] = float(np.median(features["stop"] - features["start"]))
     features.attrs["event_types"] = "\n".join(np.unique(events["trial_type"].values)[:50])
-    return features
+    blanked_s = blanks.total_s(len(examples.spans)) if blanks else np.zeros(1)
+    note = "Moments that were blanked in some classes were blanked alike in all." * bool(blanks)
+    return with_notes(features.assign(examples.usage(blanked_s)), [note])
+
+
+def _with_smear(bridged: Intervals, recording: Recording) -> Intervals:
+    """Filters carry the mark of a straight line into the samples beside it."""
+    smear_s = min(recording.segments[0].edge, SMEARED_SAMPLES) / recording.rate_hz
+    return Intervals.of(bridged.start_s - smear_s, bridged.stop_s + smear_s)
 
 
 def _most_windows(recording: Recording | None, entropy: xr.Dataset | None) -> int:
@@ -97,6 +124,7 @@ def _with_signal_features(
     features: xr.Dataset,
     recording: Recording,
     examples: Examples,
+    blanks: Blanks | None,
     entropy: xr.Dataset | None,
     sets: Collection[str],
     threads: int,
@@ -104,10 +132,10 @@ def _with_signal_features(
     rate_hz, n_channels = recording.rate_hz, len(recording.channels)
     sites = subsample_linspace(n_channels, MAX_SITES)
     bank = design_filterbank(rate_hz, int(np.median(examples.lengths)), sites)
-    plan = plan_entropy(entropy, rate_hz, examples.lengths)
+    plan = plan_entropy(entropy, recording, examples.lengths)
     if n_channels > MAX_SITES:
         sets = set(sets) - {"envelope", "waveform"} or sets
-    arrays = _measure(recording, examples, bank, plan, sets, threads)
+    arrays = _measure(recording, examples, blanks, bank, plan, sets, threads)
     unit = recording.unit
     variables = {
         name: quantity(
@@ -133,6 +161,7 @@ def _with_signal_features(
 def _measure(
     recording: Recording,
     examples: Examples,
+    blanks: Blanks | None,
     bank: Filterbank,
     plan: EntropyPlan,
     sets: Collection[str],
@@ -140,7 +169,10 @@ def _measure(
 ) -> dict[str, Floats32]:
     def work(item: tuple[Indices, list[Floats32]]) -> tuple[Any, dict[str, Array]]:
         rows, samples = item
-        batch = centre(np.array([example.T for example in samples], order="C"))
+        values = np.array([example.T for example in samples], order="C")
+        if blanks:
+            blanks.draw(values, rows, recording.rate_hz)
+        batch = centre(values)
         measures = spectral_measures(batch, bank, sets)
         if "waveform" in sets:
             measures |= waveform_measures(batch)
@@ -191,25 +223,3 @@ def _coordinates(
             for dim, count in (("envelope_bin", ENVELOPE_BINS), ("waveform_bin", WAVEFORM_BINS))
         },
     }
-
-
-def _with_spike_rates(features: xr.Dataset, spikes: xr.Dataset) -> xr.Dataset:
-    """Counts over the example's length, since a plain count would give that length away."""
-    units = spikes["unit"].values
-    if "quality" in spikes:
-        units = units[spikes["quality"].values != "noise"]
-    if not len(units):
-        return features
-    start, stop = features["start"].values, features["stop"].values
-    owner, time_s = spikes["spike_unit"].values, spikes["spike_time"].values
-    order = np.lexsort((time_s, owner))
-    owner, time_s = owner[order], time_s[order]
-    rates = np.empty((len(start), len(units)), np.float32)
-    for column, unit in enumerate(units):
-        train = time_s[np.searchsorted(owner, unit) : np.searchsorted(owner, unit, "right")]
-        counts = np.searchsorted(train, stop) - np.searchsorted(train, start)
-        rates[:, column] = counts / (stop - start)
-    feature = CATALOGUE["spike_rate"]
-    return features.assign(
-        spike_rate=quantity(("example", "unit"), rates, feature.units, feature.meaning)
-    ).assign_coords(unit=quantity("unit", units, "1", "sorted unit"))

@@ -12,10 +12,12 @@ import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tracemill.core.arrays import Array, Floats
+from tracemill.core.arrays import Array, Floats, Mask
+from tracemill.core.recording import Recording
 from tracemill.decoding.features.band_features import FLOOR, Centred
-from tracemill.dsp.periodogram import density_scale, hann, squared_modulus, tapered_fft
+from tracemill.dsp.periodogram import density_scale, hann, tapered_fft
 from tracemill.spectral.bands import MIN_BINS, Bands, BandSums, default_bands
+from tracemill.spectral.window_drift import Detrender
 from tracemill.spectral.windows import part_length, round_window
 
 SHORT_SHARE = 0.02
@@ -24,14 +26,22 @@ SHORT_SHARE = 0.02
 
 @dataclass(frozen=True, eq=False)
 class EntropyPlan:
-    """Windows of `length` samples, each `averages` half-overlapping periodograms under `taper`."""
+    """Windows of `length` samples, each `averages` half-overlapping periodograms under a taper.
+
+    `drifting` marks the channels whose every window is detrended.
+    """
 
     rate_hz: float
     length: int
     averages: int
-    taper: Floats
+    detrender: Detrender
+    drifting: Mask
     bands: Bands
     notes: list[str]
+
+    @property
+    def taper(self) -> Floats:
+        return self.detrender.taper
 
     @cached_property
     def sums(self) -> BandSums:
@@ -43,13 +53,15 @@ class EntropyPlan:
 
 
 def plan_entropy(
-    entropy: xr.Dataset | None, rate_hz: float, lengths: NDArray[np.int64]
+    entropy: xr.Dataset | None, recording: Recording, lengths: NDArray[np.int64]
 ) -> EntropyPlan:
     """Follow the entropy step's Dataset, if there is one, for examples of these `lengths`."""
+    rate_hz = recording.rate_hz
     fits = int(np.quantile(lengths, SHORT_SHARE, method="lower"))
     if entropy is None:
         length = round_window(rate_hz, fits)
-        return EntropyPlan(rate_hz, length, 1, np.ones(length), default_bands(rate_hz, length), [])
+        plain, none = Detrender(np.ones(length), True), np.zeros(len(recording.channels), bool)
+        return EntropyPlan(rate_hz, length, 1, plain, none, default_bands(rate_hz, length), [])
     asked, averages = round(entropy.attrs["window_s"] * rate_hz), int(entropy["n_averages"])
     length = min(asked, fits)
     averages = min(averages, length // 2)
@@ -65,7 +77,12 @@ def plan_entropy(
             "bands are wide enough for them."
         )
     taper = hann(part) if entropy.attrs["taper"] == "hann" else np.ones(part)
-    return EntropyPlan(rate_hz, length, averages, taper, bands.select(resolved), notes)
+    detrender = Detrender(taper, bool(entropy.attrs.get("detrend")))
+    drifts = entropy["channel"].values[entropy["drifting"].values] if "drifting" in entropy else []
+    drifting = np.isin(recording.names, drifts)
+    return EntropyPlan(
+        rate_hz, length, averages, detrender, drifting, bands.select(resolved), notes
+    )
 
 
 def entropy_measures(batch: Centred, plan: EntropyPlan) -> dict[str, Array]:
@@ -77,7 +94,8 @@ def entropy_measures(batch: Centred, plan: EntropyPlan) -> dict[str, Array]:
     starts = np.linspace(0, n_samples - plan.length, count).astype(np.intp)
     starts = starts[:, None] + part // 2 * np.arange(plan.averages)
     parts = sliding_window_view(batch.values, part, axis=-1)[:, :, starts]
-    spectra = squared_modulus(tapered_fft(parts, plan.taper)).sum(axis=3)
+    drifting = plan.drifting[:, None, None]
+    spectra = plan.detrender.power(parts, tapered_fft(parts, plan.taper), drifting)[0].sum(axis=3)
     spectra *= (density_scale(plan.taper, part) / plan.averages).astype(np.float32)
     power = plan.sums(spectra)
     each = plan.sums.entropy(power, plan.sums.of_p_log_p(spectra))

@@ -1,24 +1,39 @@
 """Cutting a session's trials or recordings into the examples that are measured and classified."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from tracemill.core.arrays import Floats, Indices
 from tracemill.core.epochs import Epochs
 from tracemill.core.events import timeline
+from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording
-from tracemill.core.variables import quantity, text
+from tracemill.core.usage import too_little_left
 from tracemill.decoding.evaluation.confounds import CERTAIN_SHARE, explained_rank
+from tracemill.decoding.features.clean_examples import (
+    Rows,
+    clean_wholes,
+    clean_windows,
+    in_every_channel,
+)
+from tracemill.decoding.features.example_table import (
+    cleaning_notes,
+    describe_examples,
+    examples_used,
+    file_numbers,
+    lost_trials,
+)
 from tracemill.errors import NotApplicable
 from tracemill.numerics.subsample import stratified_subsample
 from tracemill.settings.steps.classify import ClassifySettings
-from tracemill.signal.reject_epochs import accepted
+from tracemill.signal.reject_epochs import acceptable
+from tracemill.signal.valid_time import unexcluded
 from tracemill.spectral.windows import MIN_SAMPLES
-
-Rows = NDArray[np.int64]
 
 LONG_WINDOWS, LONG_S = 20, 40.0
 """Trials beyond both of these lengths are states that last, so they are cut into windows."""
@@ -41,10 +56,16 @@ SPIKE_CLOCK_HZ = 1000.0
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Rows of `spans` are (segment, start, stop) in samples; `dataset` describes each example."""
+    """Rows of `spans` are (segment, start, stop) in samples; `dataset` describes each example.
+
+    None touches excluded time in `channels`, which index the primary ones. `usage` takes the
+    seconds that are blanked in each, and gives the variables of `core.usage`.
+    """
 
     spans: Rows
     dataset: xr.Dataset
+    channels: Indices
+    usage: Callable[[Floats], dict[str, xr.Variable]]
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -58,14 +79,54 @@ def choose_examples(
     settings: ClassifySettings,
     at_most: int,
     shortest_window_s: float = 0.0,
+    also_excluded: Intervals | None = None,
 ) -> Examples:
     """Trials, recordings or windows. Beyond `at_most`, windows are spread out evenly."""
     epochs = Epochs.of(events, settings.classes, window_s=settings.trial_s)
     stated_s, (trials, rigid) = epochs.settings.window_s, _trials(epochs)
-    trials = accepted(trials, recording)
+    accepted = acceptable(trials, recording)
     if recording is None:
         recording = _endless(trials)
         events = timeline(recording).assign(source_rate_hz=("segment", [np.nan]))
+    good = recording.select(recording.primary)
+    good = replace(good, excluded=good.excluded | (also_excluded or Intervals()))
+    offered, windowed, notes = _cut_trials(
+        unexcluded(good), trials, rigid, stated_s, settings, shortest_window_s
+    )
+    notes += lost_trials(trials, offered)
+    rows = offered[accepted[offered[:, 0]]]
+    if not len(rows):
+        raise too_little_left("every trial exceeds epochs.reject_uv")
+    clean = (clean_windows if windowed else clean_wholes)(good, rows, trials.condition[rows[:, 0]])
+    if not len(rows := clean.rows[clean.kept]):
+        raise too_little_left("every example touches missing or excluded time")
+    notes += cleaning_notes(good, clean)
+    limit = at_most if windowed else TRIAL_ALLOWANCE * at_most
+    if len(rows) > limit:
+        notes.append(f"{limit} of {len(rows)} examples were measured, spread evenly in each class.")
+        rows = rows[stratified_subsample(trials.condition[rows[:, 0]], limit)]
+    idle = _unlabelled_windows(
+        offered, rows, trials, in_every_channel(good, clean.channels), at_most
+    )
+    rows = np.concatenate([rows, idle])
+    rows = rows[np.lexsort((rows[:, 2], rows[:, 1]))]
+    kind = "windows" if windowed else "trials" if trials.from_event.any() else "recordings"
+    dataset = describe_examples(
+        rows, trials, events.assign(file=file_numbers(recording, events)), good.rate_hz
+    )
+    usage = partial(examples_used, trials, offered, clean.rows[clean.kept], good.rate_hz, rows)
+    return Examples(rows[:, 1:], dataset.assign_attrs(examples=kind), clean.channels, usage, notes)
+
+
+def _cut_trials(
+    recording: Recording,
+    trials: Epochs,
+    rigid: bool,
+    stated_s: tuple[float, float] | None,
+    settings: ClassifySettings,
+    shortest_window_s: float,
+) -> tuple[Rows, bool, list[str]]:
+    """Rows of (trial, segment, start, stop), whether they are windows, and notes."""
     rate_hz = recording.rate_hz
     pieces = _recorded_parts(trials, recording, rigid)
     if not len(pieces):
@@ -90,16 +151,7 @@ def choose_examples(
             f"No trial or recording is as long as one window of {window_s:g} s. "
             "Lower classify.window_s."
         )
-    notes += _lost_trials(trials, rows)
-    limit = at_most if windowed else TRIAL_ALLOWANCE * at_most
-    if len(rows) > limit:
-        notes.append(f"{limit} of {len(rows)} examples were measured, spread evenly in each class.")
-        rows = rows[stratified_subsample(trials.condition[rows[:, 0]], limit)]
-    rows = np.concatenate([rows, _unlabelled_windows(rows, trials, recording, at_most)])
-    rows = rows[np.lexsort((rows[:, 2], rows[:, 1]))]
-    kind = "windows" if windowed else "trials" if trials.from_event.any() else "recordings"
-    dataset = _describe(rows, trials, events.assign(file=_files(recording, events)), rate_hz)
-    return Examples(rows[:, 1:], dataset.assign_attrs(examples=kind), notes)
+    return rows, windowed, notes
 
 
 def _default_window_s(rate_hz: float) -> float:
@@ -204,60 +256,15 @@ def _wholes(pieces: Rows, longest: int) -> Rows:
     return _cut(pieces, counts, lengths // counts, lengths // counts)
 
 
-def _unlabelled_windows(rows: Rows, trials: Epochs, recording: Recording, at_most: int) -> Rows:
+def _unlabelled_windows(
+    offered: Rows, rows: Rows, trials: Epochs, recording: Recording, at_most: int
+) -> Rows:
     """Windows as long as the trials, over recordings with no event. Their trial is -1."""
     takes = np.array([segment.take for segment in recording.segments])
-    spans = np.array(recording.valid_spans())
-    idle = spans[~np.isin(takes[spans[:, 0]], takes[rows[:, 1]])]
+    spans = np.array(recording.valid_spans(), np.int64).reshape(-1, 3)
+    idle = spans[~np.isin(takes[spans[:, 0]], takes[offered[:, 1]])]
     if not trials.from_event.any() or not len(idle):
         return rows[:0]
     pieces = np.column_stack([np.full(len(idle), -1), idle])
     windows = _windows(pieces, int(np.median(rows[:, 3] - rows[:, 2])))
     return windows[:: len(windows) // at_most + 1]
-
-
-def _lost_trials(trials: Epochs, rows: Rows) -> list[str]:
-    total, kept = len(set(trials.trial)), len(set(trials.trial[rows[:, 0]]))
-    if kept == total:
-        return []
-    name = "trials" if trials.from_event.any() else "recordings"
-    return [f"{total - kept} of {total} {name} were left out: too short, or not wholly recorded."]
-
-
-def _files(recording: Recording, events: xr.Dataset) -> xr.Variable:
-    """Each segment's file. Takes share one if they are its sweeps or stored trials.
-
-    The names come from `events`, since the processed signal keeps none.
-    """
-    named = zip(recording.segments, events["source"].values, strict=True)
-    keys = [(segment.row, source or segment.take) for segment, source in named]
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    return xr.Variable("segment", [numbers[key] for key in keys])
-
-
-def _describe(rows: Rows, trials: Epochs, events: xr.Dataset, rate_hz: float) -> xr.Dataset:
-    row, segment, start, stop = rows.T
-    of = {name: events[name].values[segment] for name in events if "segment" in events[name].dims}
-    idle, known = row < 0, np.maximum(row, 0)
-    trial = np.where(idle, trials.trial.max() + 1 + of["take"], trials.trial[known])
-    seconds = np.bincount(trials.trial, trials.duration_s)
-    dim = "example"
-    variables = {
-        "start": quantity(dim, of["segment_start"] + start / rate_hz, "s", "start of the example"),
-        "stop": quantity(dim, of["segment_start"] + stop / rate_hz, "s", "end of the example"),
-        "label": text(dim, np.where(idle, "", trials.condition[known]), "class, if known"),
-        "recording_label": text(dim, of["label"], "the sheet's label of the recording"),
-        "group": text(dim, of["group"], "group kept together"),
-        "given_fold": text(dim, of["fold"], "the sheet's fold"),
-        "file": quantity(dim, of["file"], "1", "index of the file"),
-        "take": quantity(dim, of["take"], "1", "file, sweep or stored trial"),
-        "trial": quantity(dim, trial, "1", "trial or recording that the example is part of"),
-        "trial_length": quantity(
-            dim, np.where(idle, np.nan, seconds[trials.trial[known]]), "s", "its full length"
-        ),
-        "source": text(dim, of["source"], "file name"),
-        "source_rate_hz": quantity(dim, of["source_rate_hz"], "Hz", "sampling rate of the file"),
-    }
-    return xr.Dataset(
-        coords=variables, attrs={"labels_from": "events" if trials.from_event.any() else "sheet"}
-    )

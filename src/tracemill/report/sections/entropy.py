@@ -7,6 +7,7 @@ import xarray as xr
 from tracemill.report.elements import Headline, Section
 from tracemill.report.figures.spectral import entropy as plots
 from tracemill.report.formatting import duration, hertz, hundredths, pluralize
+from tracemill.report.usage import with_usage
 
 
 def methods(entropy: xr.Dataset) -> Iterator[str]:
@@ -19,13 +20,19 @@ def methods(entropy: xr.Dataset) -> Iterator[str]:
         f"{hertz(entropy['band_low_hz'].values.min())} and "
         f"{hertz(entropy['band_high_hz'].values.max())} and over the whole spectrum."
     )
+    if taper == "none" and "tapered" in entropy and entropy["tapered"].values.any():
+        yield "Where a strong band would have leaked into a weak one, the bands had a Hann taper."
+    if entropy.attrs.get("detrend"):
+        yield "A cubic trend was first taken out of windows that drifted."
 
 
-SECTION = Section(
-    "entropy",
-    "Entropy",
-    order=50,
-    headlines=(Headline("mean_entropy", "Mean entropy", hundredths, notable=0.15),),
-    plots=(plots.bands, plots.distributions),
-    methods=methods,
+SECTION = with_usage(
+    Section(
+        "entropy",
+        "Entropy",
+        order=50,
+        headlines=(Headline("mean_entropy", "Mean entropy", hundredths, notable=0.15),),
+        plots=(plots.bands, plots.distributions),
+        methods=methods,
+    )
 )

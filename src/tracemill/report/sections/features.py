@@ -7,6 +7,7 @@ import xarray as xr
 from tracemill.messages import listed
 from tracemill.report.elements import Cell, Section, Table, number_cell, used_settings
 from tracemill.report.formatting import pluralize
+from tracemill.report.usage import with_usage
 
 
 def tables(features: xr.Dataset) -> Iterator[Table]:
@@ -30,4 +31,4 @@ def methods(features: xr.Dataset) -> Iterator[str]:
     yield f"Each example was described by {pluralize(features['n_features'], 'feature')}{chosen}."
 
 
-SECTION = Section("features", "Features", order=90, tables=tables, methods=methods)
+SECTION = with_usage(Section("features", "Features", order=90, tables=tables, methods=methods))

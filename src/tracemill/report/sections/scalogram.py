@@ -7,6 +7,7 @@ import xarray as xr
 from tracemill.report.elements import Section
 from tracemill.report.figures.spectral import scalogram as plots
 from tracemill.report.formatting import duration, hertz, number, pluralize
+from tracemill.report.usage import with_usage
 
 
 def methods(scalogram: xr.Dataset) -> Iterator[str]:
@@ -29,10 +30,12 @@ def methods(scalogram: xr.Dataset) -> Iterator[str]:
         )
 
 
-SECTION = Section(
-    "scalogram",
-    "Scalogram",
-    order=40,
-    plots=(plots.amplitude, plots.events, plots.patches),
-    methods=methods,
+SECTION = with_usage(
+    Section(
+        "scalogram",
+        "Scalogram",
+        order=40,
+        plots=(plots.amplitude, plots.events, plots.patches),
+        methods=methods,
+    )
 )

@@ -23,4 +23,7 @@ class EntropySettings(SettingsModel):
     averages: int = Field(default=1, ge=1, le=256)
     """Half-overlapping periodograms averaged within each window, as in Welch's method."""
     taper: Literal["none", "hann"] | None = None
-    """Taper of each periodogram. Default: `none` for one periodogram, `hann` for averages."""
+    """Taper of each periodogram. Default: `hann` for averages; for one periodogram `none`, but
+    `hann` in the bands of a channel whose strong lines would leak."""
+    detrend: bool = True
+    """Take a cubic trend out of windows that drift, since drift would leak into every band."""

@@ -1,21 +1,25 @@
 """The spectrum of each class of segment or event."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
+from tracemill.core.arrays import Indices
 from tracemill.core.epochs import Epochs
-from tracemill.core.recording import Recording, as_spans
+from tracemill.core.recording import Recording
+from tracemill.core.usage import epochs_used
 from tracemill.core.variables import quantity, squared, text
 from tracemill.errors import NotApplicable
 from tracemill.settings.steps.spectra import SpectraSettings
-from tracemill.signal.reject_epochs import accepted
+from tracemill.signal.reject_epochs import acceptable
+from tracemill.signal.valid_time import own_touches, unexcluded
 from tracemill.spectral.bands import Bands, band_power
 from tracemill.spectral.psd.welch import average_spectra
 from tracemill.spectral.psd_estimators import Estimator
-from tracemill.spectral.windows import MIN_SAMPLES, cut_windows
+from tracemill.spectral.windows import MIN_SAMPLES, cut_windows, window_counts
 
 MAX_LABELS = 64
 """More labels than this are free-text annotations rather than classes."""
@@ -47,23 +51,55 @@ def label_spectra(
     """
     if events is None or not len(epochs := Epochs.of(events).labelled()):
         raise NotApplicable("No segment has a label, and no event has a duration or a window.")
-    epochs = accepted(epochs, recording)
     names, note = commonest(epochs.condition, MAX_LABELS)
-    owner, parts = recording.spans_within(*epochs.extents_s(), recording.settled_spans(n_fft))
+    epochs = epochs[np.isin(epochs.condition, names)]
     shortest = max(MIN_SAMPLES, MIN_WINDOW_SHARE * n_fft)
     if settings.method == "multitaper":
         shortest = max(shortest, 2 * settings.time_bandwidth + 1)
-    long = parts[:, 2] - parts[:, 1] >= min(shortest, n_fft)
-    parts, labels = parts[long], epochs.condition[owner[long]]
-    spans = {name: as_spans(parts[labels == name]) for name in names if name in labels}
-    if not spans:
+    owner, parts = _parts(unexcluded(recording), epochs, n_fft, min(shortest, n_fft))
+    if not (names := [name for name in names if name in epochs.condition[owner]]):
         raise NotApplicable("The labelled intervals are too short for a spectrum.")
-    lengths = ([span.stop - span.start for span in within] for within in spans.values())
+    lengths = (np.diff(parts[epochs.condition[owner] == name, 1:]) for name in names)
     length = min(n_fft, *(int(np.quantile(each, 0.25, method="lower")) for each in lengths))
+    offered = owner, window_counts(parts, length, settings.overlap)
+
+    owner, parts = _parts(recording, epochs, n_fft, length)
+    kept = (acceptable(epochs, recording) & np.isin(epochs.condition, names))[owner]
+    owner, parts = owner[kept], parts[kept]
+    times_s = cut_windows(parts, length, settings.overlap).times_s(recording)
+    rows = np.repeat(owner, window_counts(parts, length, settings.overlap))
+    usage = epochs_used(
+        epochs, offered, (rows, ~own_touches(recording, *times_s)[recording.primary])
+    )
+    if not len(parts):
+        return xr.Dataset(usage, attrs={"skipped_labels": "Every labelled interval is left out."})
+    spans = {name: parts[epochs.condition[owner] == name] for name in names}
+    spans = {name: within for name, within in spans.items() if len(within)}
     estimator = Estimator.from_settings(settings, length, n_fft, recording.rate_hz)
-    densities, counts, independent = [], [], []
+    result = _densities(recording, spans, estimator, settings, bands, threads)
+    return result.assign(usage).assign_attrs(label_window_s=length / recording.rate_hz, notes=note)
+
+
+def _parts(
+    recording: Recording, epochs: Epochs, n_fft: int, shortest: float
+) -> tuple[Indices, NDArray[np.int64]]:
+    """The settled parts of the epochs that have `shortest` samples, and whose each is."""
+    owner, parts = recording.spans_within(*epochs.extents_s(), recording.settled_spans(n_fft))
+    long = parts[:, 2] - parts[:, 1] >= shortest
+    return owner[long], parts[long]
+
+
+def _densities(
+    recording: Recording,
+    spans: Mapping[str, NDArray[np.int64]],
+    estimator: Estimator,
+    settings: SpectraSettings,
+    bands: Bands,
+    threads: int,
+) -> xr.Dataset:
+    densities, counts, independent, n_fft = [], [], [], estimator.n_fft
     for within in spans.values():
-        windows = cut_windows(within, length, settings.overlap)
+        windows = cut_windows(within, estimator.tapers.shape[1], settings.overlap)
         density, used = average_spectra(recording, windows, estimator, threads)
         densities.append(density.astype(np.float32))
         counts.append(used)
@@ -81,5 +117,4 @@ def label_spectra(
             "label_windows": quantity(dims[:2], counts, "1", "windows averaged"),
         },
         {"label": text("label", list(spans), "class")},
-        {"label_window_s": length / recording.rate_hz, "notes": note},
     )

@@ -1,12 +1,13 @@
 """Hilbert amplitude and frequency in chosen bands against time, and the envelope's own spectrum."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
 from tracemill.core.arrays import Array, Floats
+from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording, Span
 from tracemill.core.variables import metric, quantity, squared
 from tracemill.dsp.filter_bank import AnalyticFilter, FilterBank, band_pass, longest_reach
@@ -15,10 +16,12 @@ from tracemill.dsp.periodogram import hann, welch_sum
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.chunks import parallel_map
 from tracemill.numerics.time_bins import mean_of
+from tracemill.signal.valid_time import unexcluded
 from tracemill.spectral.bands import Bands, named_bands
 from tracemill.spectral.full_rate import describe_analytic, filter_span
 from tracemill.spectral.power_bins import CellBins, bin_length, cell_shares
 from tracemill.spectral.psd.peaks import peak_frequency
+from tracemill.spectral.windows import MIN_SAMPLES
 
 LOWEST_CENTRE_BIN = 16
 """With no peak, the default band lies high enough for its envelope to have a spectrum."""
@@ -66,7 +69,8 @@ def band_envelopes(recording: Recording, bands: Bands, window: int, threads: int
     rate_hz = recording.rate_hz
     edges = zip(bands.low_hz / rate_hz, bands.high_hz / rate_hz, strict=True)
     filters = [band_pass(low, high) for low, high in edges]
-    spans = [span for span in recording.settled_spans(window) if span.stop - span.start >= window]
+    settled = unexcluded(recording).settled_spans(window)
+    spans = [span for span in settled if span.stop - span.start >= window]
     longest_s = max(span.stop - span.start for span in spans) / rate_hz
     if (narrowest_hz := np.min(bands.high_hz - bands.low_hz)) * longest_s < 1:
         raise NotApplicable(
@@ -176,8 +180,11 @@ def _spectrum(
 def _excerpt(
     recording: Recording, filters: Sequence[AnalyticFilter], spans: Sequence[Span]
 ) -> dict[str, xr.Variable]:
-    """The middle of the longest span, at the full rate."""
-    span = max(spans, key=lambda span: span.stop - span.start)
+    """The middle of the longest stretch that is valid, if possible in every channel."""
+    own = Intervals.union(channel.excluded for channel in recording.channels)
+    shared = replace(recording, excluded=recording.excluded | own).valid_spans(spans)
+    roomy = [span for span in shared if span.stop - span.start >= MIN_SAMPLES]
+    span = max(roomy or spans, key=lambda span: span.stop - span.start)
     slowest = min((each.low + each.high) / 2 for each in filters)
     length = min(round(EXCERPT_CYCLES / slowest), EXCERPT_SAMPLES, span.stop - span.start)
     start = (span.start + span.stop - length) // 2

@@ -43,7 +43,11 @@ class TimeCourse:
     ) -> None:
         self.edges = edges
         self.unit = f"{squared(recording.unit)}/Hz"
-        self.bins = group_in_time(windows.segment, *windows.times_s(recording), at_most)
+        start_s, stop_s = windows.times_s(recording)
+        # A bin ends at excluded time that is as long as one, so that figures show the hole.
+        apart = start_s[1:] - stop_s[:-1] > recording.duration_s / at_most
+        stretch = windows.segment + np.append(0, np.cumsum(apart))
+        self.bins = group_in_time(stretch, start_s, stop_s, at_most)
         self.frequency_hz = self._narrowed(estimator.frequency_hz)
         self.total = np.zeros((n_rows, len(self.bins), len(edges) - 1), np.float32)
         self.count = np.zeros((n_rows, len(self.bins), 1), np.int64)

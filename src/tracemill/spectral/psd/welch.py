@@ -24,23 +24,29 @@ class Details:
 
     `mean` (window, frequency) is the density averaged over the primary channels, `density`
     (channel, window, frequency) that of the detail channels, and `coefficients`
-    (channel, taper, window, frequency) the FFT of the paired channels. Missing windows are NaN.
+    (channel, taper, window, frequency) the FFT of the paired channels. `band_power`
+    (channel, window, band) is in proportion to each band's power. Missing windows are NaN.
     """
 
     rows: slice
     mean: Floats32
     density: Floats32
     coefficients: NDArray[np.complex64]
+    band_power: Floats32
 
 
 @dataclass(frozen=True, eq=False)
 class Listener:
-    """Who takes the `Details` of each batch, in order, and of which channels (by index)."""
+    """Who takes the `Details` of each batch, in order, and of which channels (by index).
+
+    `bands` (frequency, band) weighs the frequencies of each band, if their power is wanted.
+    """
 
     take: Callable[[Details], None]
     primary: Indices
     detail: Indices
     paired: Indices
+    bands: Floats32 | None
 
 
 def average_spectra(
@@ -96,6 +102,7 @@ class _Collector:
 
     def __init__(self, listener: Listener, estimator: Estimator, rows: slice, n_channels: int):
         shape = (rows.stop - rows.start, len(estimator.scale))
+        n_bands = 0 if listener.bands is None else listener.bands.shape[1]
         self.listener = listener
         self.scale = estimator.scale.astype(np.float32)
         self.weights = np.zeros(n_channels, np.float32)
@@ -105,6 +112,7 @@ class _Collector:
             np.zeros(shape, np.float32),
             np.empty((len(listener.detail), *shape), np.float32),
             np.empty((len(listener.paired), len(estimator.tapers), *shape), np.complex64),
+            np.empty((n_channels, shape[0], n_bands), np.float32),
         )
         self.detail_slot = {channel: slot for slot, channel in enumerate(listener.detail.tolist())}
         self.paired_slot = {channel: slot for slot, channel in enumerate(listener.paired.tolist())}
@@ -117,6 +125,8 @@ class _Collector:
                 self.details.coefficients[self.paired_slot[channel], taper, windows] = spectra[row]
 
     def add_power(self, channels: slice, windows: slice, power: Floats32) -> None:
+        if self.listener.bands is not None:
+            self.details.band_power[channels, windows] = power @ self.listener.bands
         summed = np.dot(self.weights[channels], power.reshape(len(power), -1))
         self.details.mean[windows] += summed.reshape(power.shape[1:])
         for row, channel in enumerate(range(channels.start, channels.stop)):
@@ -129,4 +139,5 @@ class _Collector:
         self.details.mean[:] /= np.where(present, present, np.float32(np.nan))[:, None]
         self.details.density[:] *= self.scale
         self.details.density[~clean[self.listener.detail]] = np.nan
+        self.details.band_power[~clean] = np.nan
         return self.details

@@ -1,0 +1,130 @@
+"""A safety net for artefacts that were not excluded: a few windows that rule a band's power."""
+
+import numpy as np
+import xarray as xr
+from scipy.ndimage import maximum_filter1d
+from scipy.special import fdtri
+
+from tracemill.core.arrays import Floats, Floats32, Indices
+from tracemill.core.recording import Recording
+from tracemill.core.variables import metric, quantity
+from tracemill.numerics.time_bins import mean_of, sum_runs
+from tracemill.spectral.bands import Bands, BandSums
+from tracemill.spectral.psd_estimators import Estimator
+from tracemill.spectral.windows import Windows
+
+FEWEST_WINDOWS = 8
+"""Fewer show no usual range, so takes this short are judged together with their neighbours."""
+
+HELD_VALUES, HELD_WINDOWS = 1 << 21, (128, 2048)
+"""A take with more windows than this many values allow is judged by means of neighbours."""
+
+FAR = ((0.9, 2, (1.5, 5.0)), (0.75, 5, (3.0, 50.0)), (0.5, 0, (300.0, 300.0)))
+"""A window is far out beyond any of these quantiles of its take times a factor: the quantile over
+the median, to this power, within these limits. The lower ones find what fills more of the take."""
+
+CHANCE = 0.002
+"""Narrow bands scatter widely, so it must also lie where steady noise would put any window of any
+channel and band only in this share of takes."""
+
+HANN_BINS = 1.94
+"""Under a Hann taper, this many neighbouring bins are worth one independent estimate."""
+
+STOP_BAND = 1e-4
+"""A band under this share of a channel's stronger ones was filtered out, and is not judged."""
+
+
+class DominantWindows:
+    """Sums the power by which windows far outside their take's usual range exceed the median."""
+
+    def __init__(
+        self, recording: Recording, windows: Windows, estimator: Estimator, bands: Bands
+    ) -> None:
+        sums = BandSums(bands.bins(estimator.rate_hz, estimator.n_fft), len(estimator.scale))
+        self.weights = sums.members * (estimator.scale / estimator.scale.max())[:, None].astype(
+            "f4"
+        )
+        self.primary = recording.primary
+        self.freedom = 2 * np.maximum((sums.counts + 0.5) / HANN_BINS, len(estimator.tapers))
+        self.time_s = np.mean(windows.times_s(recording), axis=0)
+        takes = np.array([segment.take for segment in recording.segments])[windows.segment]
+        sizes = np.diff(np.flatnonzero(np.diff(takes, prepend=-1, append=-1)))
+        long = sizes >= FEWEST_WINDOWS
+        self.ends = np.cumsum(sizes)[long | np.append(long[1:], True)].tolist()[::-1]
+        shape = (len(recording.channels), len(bands))
+        self.most = int(np.clip(HELD_VALUES // (shape[0] * shape[1]), *HELD_WINDOWS))
+        self.total, self.excess, self.usual, self.highest, self.at_s = np.zeros((5, *shape))
+        self._open(0)
+
+    def add(self, rows: slice, power: Floats32) -> None:
+        """Take `power` (channel, window, band) of the windows numbered `rows`, NaN if missing."""
+        start = rows.start
+        while start < rows.stop:
+            stop = min(rows.stop, self.ends[-1])
+            part = power[:, start - rows.start : stop - rows.start]
+            slots = (np.arange(start, stop) - self.first) // self.each
+            held, present = slice(slots[0], slots[-1] + 1), np.isfinite(part[..., :1])
+            self.sums[:, held] += sum_runs(np.where(present, part, 0), slots, axis=1)
+            self.counts[:, held] += sum_runs(present.astype(np.float32), slots, axis=1)
+            if stop == self.ends[-1]:
+                self._judge()
+                self._open(self.ends.pop())
+            start = stop
+
+    def result(self) -> xr.Dataset:
+        passed = self.usual >= STOP_BAND * np.quantile(self.usual, 0.75, axis=1, keepdims=True)
+        share = np.where(passed, self.excess / np.where(self.total > 0, self.total, np.inf), 0)
+        at_s, dims = np.where(share > 0, self.at_s, np.nan), ("channel", "band")
+        meaning = "share of the band's power that is due to windows far outside the usual range"
+        return xr.Dataset(
+            {
+                "outlier_share": quantity(dims, share, "1", meaning),
+                "outlier_time": quantity(dims, at_s, "s", "centre of the strongest of them"),
+                "largest_outlier_share": metric(
+                    float(share[self.primary].max()), "1", f"largest {meaning}"
+                ),
+            }
+        )
+
+    def _open(self, first: int) -> None:
+        count = self.ends[-1] - first if self.ends else 1
+        self.first, self.each = first, -(-count // self.most)
+        shape = (len(self.total), -(-count // self.each))
+        self.sums = np.zeros((*shape, self.total.shape[1]), np.float32)
+        self.counts = np.zeros((*shape, 1), np.float32)
+
+    def _judge(self) -> None:
+        self.total += self.sums.sum(axis=1)
+        power = mean_of(self.sums, self.counts)
+        known = np.count_nonzero(self.counts, axis=1)
+        median, limit = self._usual_range(power, known)
+        self.usual += np.nan_to_num(median[:, 0]) * self.counts.sum(axis=1)
+        far = (power > limit) & (known >= FEWEST_WINDOWS)[:, None]
+        if far.any():
+            # The windows that overlap a far one hold the rest of what it caught.
+            far = maximum_filter1d(far, 3, axis=1)
+            excess = np.where(far & (power > median), (power - median) * self.counts, 0)
+            self.excess += excess.sum(axis=1)
+            strongest = self.time_s[self.first + excess.argmax(axis=1) * self.each]
+            self.at_s = np.where(excess.max(axis=1) > self.highest, strongest, self.at_s)
+            self.highest = np.maximum(self.highest, excess.max(axis=1))
+
+    def _usual_range(self, power: Floats32, known: Indices) -> tuple[Floats32, Floats]:
+        """The median and the limit, shaped (channel, 1, band), of the `known` windows."""
+        ordered = np.sort(power, axis=1)
+
+        def quantile(share: float) -> Floats32:
+            rank = (share * np.maximum(known - 1, 0)).astype(np.intp)
+            return np.take_along_axis(ordered, rank[:, None], axis=1)
+
+        median, freedom = quantile(0.5), self.freedom * self.each
+        # A median of overlapping windows is about as certain as a mean of half as many.
+        certainty = freedom * power.shape[1] / 2
+        rare = 1 - CHANCE / power.size
+        chance = fdtri(freedom, certainty, rare) / fdtri(freedom, certainty, 0.5)
+        far = np.full(median.shape, np.inf)
+        for share, exponent, limits in FAR:
+            high = quantile(share).astype(np.float64)
+            spread = high / np.where(median > 0, median, np.nan)
+            far = np.fmin(far, high * np.clip(spread**exponent, *limits))
+        return median, np.maximum(far, chance * median)

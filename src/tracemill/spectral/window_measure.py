@@ -1,0 +1,112 @@
+"""Entropy and power of each window's periodogram, kept clear of leakage."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from tracemill.core.arrays import Floats, Floats32, Indices, Mask
+from tracemill.core.recording import Recording
+from tracemill.dsp.periodogram import density_scale, hann, tapered_fft
+from tracemill.numerics.chunks import parallel_map
+from tracemill.numerics.subsample import subsample_centres
+from tracemill.spectral.bands import BandSums
+from tracemill.spectral.psd_estimators import cache_blocks
+from tracemill.spectral.window_drift import Detrender, drifting_channels
+from tracemill.spectral.windows import (
+    Batch,
+    Windows,
+    iter_batches,
+)
+
+PROBED_WINDOWS, LEAKING = 16, 2.5
+"""A band leaks if, in three quarters of so many windows, it has this many times its power under a
+taper. Noise does that in one band in a million, and with fewer windows the factor is raised."""
+
+
+class WindowMeasure:
+    """Entropy and power of each window of a batch, within each of `bins`."""
+
+    def __init__(
+        self, n_fft: int, averages: int, bins: Indices, detrend: bool, tapered: bool
+    ) -> None:
+        self.n_fft, self.averages = n_fft, averages
+        self.taper = hann(n_fft).astype(np.float32) if tapered else None
+        self.detrender = Detrender(hann(n_fft) if tapered else np.ones(n_fft), detrend)
+        self.sums = BandSums(bins, n_fft // 2 + 1)
+        scale = density_scale(hann(n_fft) if tapered else np.ones(n_fft), n_fft) / averages
+        # Entropy ignores a common factor, so only the bins at 0 Hz and Nyquist are scaled first.
+        self.unpaired = np.flatnonzero(scale < scale[1])
+        self.scale = float(scale[1])
+
+    def everywhere(
+        self, recording: Recording, windows: Windows, threads: int
+    ) -> tuple[Floats32, Floats32, Mask]:
+        """Entropy and power in the bands (2, window, channel, band) and in all, and who drifts."""
+        shape = (len(windows), len(recording.channels))
+        in_bands = np.empty((2, *shape, len(self.sums.counts) - 1), np.float32)
+        in_total, slopes = np.empty((2, *shape), np.float32), np.empty(shape, np.float32)
+
+        def fill(part: Recording, channels: slice | Indices, drifting: bool) -> None:
+            work, batches = partial(self._batch, drifting), iter_batches(part, windows)
+            for rows, measured, slope in parallel_map(work, batches, threads):
+                in_bands[:, rows, channels] = measured[..., :-1]
+                in_total[:, rows, channels], slopes[rows, channels] = measured[..., -1], slope
+
+        fill(recording, slice(None), False)
+        drifting = drifting_channels(slopes, windows)
+        if len(again := np.flatnonzero(drifting)):
+            fill(recording.select(again), again, True)
+        return in_bands, in_total, drifting
+
+    def _batch(self, drifting: bool, batch: Batch) -> tuple[slice, Floats32, Floats]:
+        """The batch's rows, entropy and power (2, window, channel, band), and the slopes."""
+        samples = batch.samples()
+        shape = (*samples.shape[:2], len(self.sums.counts))
+        power, weighted = np.empty(shape, np.float32), np.empty(shape, np.float32)
+        slopes = np.empty(shape[:2])
+        for block in cache_blocks(*samples.shape):
+            spectra, slopes[block] = self._periodograms(samples[block], drifting)
+            power[block], weighted[block] = self.sums(spectra), self.sums.of_p_log_p(spectra)
+        entropy = self.sums.entropy(power, weighted)
+        return batch.rows, np.stack([entropy, power * self.scale]).swapaxes(1, 2), slopes.T
+
+    def _periodograms(self, samples: Floats32, drifting: bool) -> tuple[Floats32, Floats]:
+        if self.averages == 1:
+            spectra, slopes = self.detrender.power(samples, self._fft(samples), drifting)
+        else:
+            parts = sliding_window_view(samples, self.n_fft, axis=-1)[:, :, :: self.n_fft // 2]
+            parts = parts[:, :, : self.averages]
+            spectra, slopes = self.detrender.power(parts, self._fft(parts), drifting)
+            spectra, slopes = spectra.sum(axis=2), slopes.mean(axis=2)
+        spectra[..., self.unpaired] /= 2
+        return spectra, slopes
+
+    def _fft(self, samples: Floats32) -> NDArray[np.complex64]:
+        if self.taper is not None:
+            return tapered_fft(samples, self.taper)
+        # With no taper the mean lies in the first bin alone, which saves three passes. Taking the
+        # first sample off still makes a flat window exactly zero.
+        spectra = scipy.fft.rfft(samples - samples[..., :1])
+        spectra[..., 0] *= 0
+        return spectra
+
+
+def taper_leaking_bands(
+    recording: Recording, windows: Windows, tapered: WindowMeasure, in_bands: Floats32, threads: int
+) -> Mask:
+    """Measure the untapered `in_bands` anew where a strong line or band leaks into a weak one.
+
+    Returns the channels whose bands were replaced.
+    """
+    rows = subsample_centres(len(windows), PROBED_WINDOWS)
+    probes = replace(windows, segment=windows.segment[rows], start=windows.start[rows])
+    factor = LEAKING * PROBED_WINDOWS / len(rows)
+    above = in_bands[1, rows] > factor * tapered.everywhere(recording, probes, threads)[0][1]
+    leaking = (above.mean(axis=0) >= 0.75).any(axis=1) & (len(rows) > 2)
+    if len(again := np.flatnonzero(leaking)):
+        in_bands[:, :, again] = tapered.everywhere(recording.select(again), windows, threads)[0]
+    return leaking
