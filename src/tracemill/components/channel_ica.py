@@ -6,12 +6,14 @@ import numpy as np
 import scipy.signal
 import xarray as xr
 
-from tracemill.components.covariance import Covariance
+from tracemill.components.covariance import SCREENED_VALUES, Covariance
 from tracemill.components.ica_labels import Sources, label_variables
+from tracemill.components.missing_channels import completable, fill_in, fit_incomplete
 from tracemill.components.picard import Rotation, picard_o
 from tracemill.core.arrays import Floats
 from tracemill.core.recording import Recording, Samples
 from tracemill.core.variables import metric, quantity
+from tracemill.dsp.fill_gaps import fill_gaps
 from tracemill.dsp.sosfiltfilt import settling_samples, zero_phase
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.chunks import Chunk, iter_chunks, parallel_map
@@ -63,9 +65,9 @@ def independent_variables(
         for index, channel in enumerate(recording.channels)
         if channel.role in ("eog", "ecg") and index not in covariance.used
     ]
-    width, rank = len(covariance.used), covariance.rank
+    rank = covariance.rank
     sampled = recording.select([*covariance.used, *monitors])
-    sample = _sample(sampled, width, highpass_hz, threads)
+    sample = _sample(sampled, covariance, highpass_hz, threads)
     wanted = min(settings.ica_components or (rank if rank <= FULL_RANK else REDUCED_RANK), rank)
     count = len(sample.rows)
     if count < ROWS_A_SOURCE * wanted:
@@ -136,8 +138,11 @@ def _highpass_hz(settings: ComponentsSettings, rate_hz: float) -> float:
     return settings.ica_highpass_hz
 
 
-def _sample(recording: Recording, width: int, highpass_hz: float, threads: int) -> _Sample:
-    """High-passed runs of samples, without those that any of the first `width` channels lacks."""
+def _sample(
+    recording: Recording, covariance: Covariance, highpass_hz: float, threads: int
+) -> _Sample:
+    """High-passed runs of the samples that have, or can be given, the channels of `covariance`."""
+    width = len(covariance.used)
     most = min(SAMPLE_VALUES // len(recording.channels), SAMPLE_ROWS)
     length = min(max(round(PIECE_S * recording.rate_hz), 2000), most // 8)
     sos, margin = None, 0
@@ -148,9 +153,14 @@ def _sample(recording: Recording, width: int, highpass_hz: float, threads: int) 
     def prepare(chunk: Chunk) -> Samples:
         values = chunk.values()
         if sos is not None:
+            gaps = fill_gaps(values.T)
             zero_phase(values, sos, chunk.lead, chunk.trail)
-        finite = np.isfinite(values[chunk.core, :width])
-        return values[chunk.core] if finite.all() else values[chunk.core][finite.all(axis=1)]
+            if gaps is not None:
+                values[gaps.T] = np.nan
+        missing = ~np.isfinite(values[chunk.core, :width])
+        if not missing.any():
+            return values[chunk.core]
+        return values[chunk.core][completable(missing) if covariance.completes else ~missing.any(1)]
 
     spans = subsample_spans(recording.settled_spans(), length, most)
     rows = np.empty((span_samples(spans), width), np.float32)
@@ -160,4 +170,6 @@ def _sample(recording: Recording, width: int, highpass_hz: float, threads: int) 
         if len(piece):
             runs.append(slice(count, count := count + len(piece)))
             rows[runs[-1]], monitors[runs[-1]] = piece[:, :width], piece[:, width:]
+    if covariance.completes and count:
+        fill_in(rows[:count], *fit_incomplete(rows[: count : count * width // SCREENED_VALUES + 1]))
     return _Sample(rows[:count], monitors[:count], runs)

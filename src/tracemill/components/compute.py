@@ -7,15 +7,19 @@ import xarray as xr
 
 from tracemill.components.channel_ica import independent_variables
 from tracemill.components.channel_pca import principal_variables, sample_variables, window_variables
-from tracemill.components.covariance import channel_covariance
+from tracemill.components.covariance import channel_covariance, pass_spans
 from tracemill.components.excerpt import excerpt_variables
+from tracemill.components.missing_channels import completed
 from tracemill.core.arrays import Mask
 from tracemill.core.recording import Recording
+from tracemill.core.usage import time_used
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.numerics.pca import pca_from_covariance
+from tracemill.numerics.subsample import span_samples
 from tracemill.settings.steps.components import ComponentsSettings
+from tracemill.signal.valid_time import unexcluded, with_valid_time
 
 CHANNEL_DIMS = ("channel", "channel_a", "channel_b")
 
@@ -36,14 +40,15 @@ def compute_components(
     Only good neural channels that vary take part. The others keep their place along `channel`
     with zero weights, so `ica_unmixing` applies to the whole mean-removed signal.
     """
-    settings = settings or ComponentsSettings()
+    settings, recording = settings or ComponentsSettings(), with_valid_time(recording)
     covariance = channel_covariance(recording, threads)
     used, unit = recording.select(covariance.used), recording.unit
     standardise = unit == "mixed" if settings.standardise is None else settings.standardise
     pca = pca_from_covariance(
         covariance.matrix, covariance.mean, covariance.rank, standardise=standardise
     )
-    sample = sample_variables(used, pca, unit, np.random.default_rng(seed))
+    whole = completed(used, covariance.mean, covariance.matrix)
+    sample = sample_variables(whole, pca, unit, np.random.default_rng(seed))
     shared = min(max(int(sample.get("n_above_null", 1)), 1), covariance.rank - 1)
     try:
         ica = independent_variables(
@@ -55,13 +60,20 @@ def compute_components(
     parts = [
         principal_variables(covariance, pca, unit),
         sample,
-        window_variables(used, pca, shared, threads),
+        window_variables(whole, pca, shared, threads),
         ica,
-        excerpt_variables(used, pca, ica["ica_unmixing"].values if "ic" in ica.dims else None),
+        excerpt_variables(
+            used, whole, pca, ica["ica_unmixing"].values if "ic" in ica.dims else None
+        ),
     ]
     result = _on_all_channels(xr.merge(parts, combine_attrs="no_conflicts"), recording, used)
     share = covariance.count / recording.n_samples
     result["share_used"] = metric(share, "1", "share of the samples behind the PCA")
+    offered, valid = (span_samples(r.settled_spans()) for r in (unexcluded(recording), recording))
+    result.update(
+        time_used(offered, valid * covariance.count / span_samples(pass_spans(recording)))
+    )
+    result.attrs["completed"] = int(covariance.completes)
     result.attrs["standardised"] = int(standardise)
     if notes := "\n".join(_notes(result, settings)):
         result.attrs["notes"] = notes

@@ -20,16 +20,26 @@ CHANNELS = 8
 KS = (1, 3, 16, 60)
 
 
-def excerpt_variables(recording: Recording, pca: Pca, unmixing: Floats | None) -> xr.Dataset:
-    """`recording` holds just the channels that `pca` and `unmixing` were fitted on."""
+def excerpt_variables(
+    recording: Recording, whole: Recording, pca: Pca, unmixing: Floats | None
+) -> xr.Dataset:
+    """`recording` holds just the channels that `pca` and `unmixing` were fitted on.
+
+    Sources and reconstructions come from `whole`, which has its missing values estimated.
+    """
     length = min(max(round(EXCERPT_S * recording.rate_hz), FEWEST_SAMPLES), MOST_SAMPLES)
-    spans = subsample_chunks(recording.settled_spans(), length, CANDIDATES)
+    spans = recording.settled_spans()
+    if recording.excluded:
+        spans = sorted(spans, key=lambda span: span.start - span.stop)[:CANDIDATES]
+    spans = subsample_chunks(spans, length, CANDIDATES)
     chunk = max(
-        iter_chunks(recording, length, spans=spans),
+        iter_chunks(whole, length, spans=spans),
         key=lambda chunk: np.isfinite(chunk.stored).all(axis=1).sum(),
     )
     values = chunk.values()
     values[np.isinf(values)] = np.nan
+    recorded = recording.segments[chunk.span.segment].read(chunk.span.start, chunk.span.stop)
+    recorded[np.isinf(recorded)] = np.nan
     time_s = recording.time_s(chunk.span.segment, np.arange(chunk.span.start, chunk.span.stop))
     shown = subsample_centres(len(recording.channels), CHANNELS)
     rank = len(pca.variance)
@@ -37,7 +47,7 @@ def excerpt_variables(recording: Recording, pca: Pca, unmixing: Floats | None) -
     rebuilt = np.stack([pca.reconstruct(values, k)[:, shown] for k in ks])
     plane, unit = ("excerpt_time", "excerpt_channel"), recording.unit
     variables = {
-        "excerpt": quantity(plane, values[:, shown], unit, "signal"),
+        "excerpt": quantity(plane, recorded[:, shown], unit, "signal"),
         "reconstruction": quantity(("k", *plane), rebuilt, unit, "mean plus k components"),
     }
     if unmixing is not None:

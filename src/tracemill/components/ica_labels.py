@@ -12,8 +12,9 @@ from tracemill.core.arrays import Floats, Indices
 from tracemill.core.recording import Recording, Samples
 from tracemill.core.variables import metric, quantity, text
 from tracemill.dsp.periodogram import hann, welch_sum
-from tracemill.numerics.subsample import run_means
+from tracemill.numerics.subsample import run_means, usual_length
 from tracemill.signal.line_noise import LINE_HZ, MAINS_HZ
+from tracemill.signal.valid_time import unexcluded
 
 OTHER = "other"
 
@@ -167,12 +168,18 @@ def _measure(sources: Sources, frequency: Floats, psd: Floats) -> dict[str, Floa
 
 
 def _spectra(sources: Sources) -> tuple[Floats, Floats]:
-    """Welch spectra (ic, frequency) from windows of 2 s, or as long as the runs allow."""
-    rate_hz = sources.recording.rate_hz
-    length = min(max(round(2 * rate_hz), 64), int(np.median(np.diff(sources.ends, prepend=0))))
+    """Welch spectra (ic, frequency) from windows of 2 s, or as long as the segments allow."""
+    recording, rate_hz = sources.recording, sources.recording.rate_hz
+    lengths = np.diff(sources.ends, prepend=0)
+    cut = recording.excluded or any(channel.excluded for channel in recording.channels)
+    room = usual_length(unexcluded(recording).settled_spans()) if cut else int(np.median(lengths))
+    length = min(max(round(2 * rate_hz), 64), room, len(sources.values))
     taper = hann(length)
     total, windows = np.zeros((sources.mixing.shape[1], length // 2 + 1)), 0
-    for piece in np.split(sources.values, sources.ends[:-1]):
+    # Where exclusions leave mostly shorter runs, windows cross their joins.
+    for piece in np.split(
+        sources.values, sources.ends[:-1] if np.median(lengths) >= length else []
+    ):
         power, used = welch_sum(piece, rate_hz, taper, length)
         total, windows = total + power, windows + used[0]
     return np.arange(length // 2 + 1, dtype=float) * rate_hz / length, total / windows

@@ -11,6 +11,7 @@ from tracemill.report.elements import Cell, Section, Table, Verdict, graded, num
 from tracemill.report.figures import components as plots
 from tracemill.report.formatting import hertz, percent, pluralize
 from tracemill.report.plotting.decimate import Array
+from tracemill.report.usage import with_usage
 
 REVIEW_ARTEFACTS = 0.5
 """The share of the variance. Past it, results describe the artefacts more than the source."""
@@ -71,6 +72,8 @@ def methods(components: xr.Dataset) -> Iterator[str]:
         f"Principal components came from the {matrix} of "
         f"{pluralize(components['n_channels'], 'channel')}."
     )
+    if attrs.get("completed"):
+        yield "Where a sample lacked a few channels, they were estimated from the others."
     if "ica_label" not in components:
         return
     passed = f", high-passed at {hertz(attrs['ica_highpass_hz'])}" * bool(attrs["ica_highpass_hz"])
@@ -88,12 +91,14 @@ def methods(components: xr.Dataset) -> Iterator[str]:
         yield "No component was removed."
 
 
-SECTION = Section(
-    "components",
-    "Components",
-    order=60,
-    plots=(plots.correlation, plots.eigenvalues, plots.sources, plots.reconstruction),
-    verdicts=verdicts,
-    tables=tables,
-    methods=methods,
+SECTION = with_usage(
+    Section(
+        "components",
+        "Components",
+        order=60,
+        plots=(plots.correlation, plots.eigenvalues, plots.sources, plots.reconstruction),
+        verdicts=verdicts,
+        tables=tables,
+        methods=methods,
+    )
 )
