@@ -137,6 +137,15 @@ def test_bad_annotations_are_left_out_of_a_raw_recording(analysis, label):
     assert power(everything)[-1] > 100 * expected[-1]
 
 
+def test_a_mark_may_name_a_channel_and_may_come_after_preprocessing():
+    raw = Recording.from_arrays(signal(), RATE)
+    own = timeline(raw, events=[Event(0, 24, "BAD", (("channel", "ch1"),))])
+    np.testing.assert_allclose(compute_spectra(raw, None, own).share_used, [1, 0.9, 1], atol=0.01)
+    shared = timeline(raw, events=[Event(0, 24, "BAD")])
+    result = compute_spectra(screened(signal(), RATE), None, shared)
+    np.testing.assert_allclose(result.share_used, 0.9, atol=0.01)
+
+
 @pytest.mark.parametrize("analysis", SECTIONS)
 def test_one_nan_in_every_200_samples_costs_nothing(analysis):
     values = signal()

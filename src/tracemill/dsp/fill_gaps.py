@@ -3,11 +3,8 @@
 import numpy as np
 
 from tracemill.core.arrays import Array, Floats, Floats32, Indices, Mask
-from tracemill.dsp.fill_missing import bridge_missing
+from tracemill.dsp.fill_missing import LONE_SAMPLES, bridge_missing
 from tracemill.numerics.robust_stats import MAD_PER_SD
-
-LONE_SAMPLES = 3
-"""A run of up to this many missing samples is bridged by a line, and costs no window."""
 
 LEVEL_SAMPLES = 4 ** np.arange(6)
 """Lengths over which a level is measured. White noise needs a long one, and drift a short one."""
@@ -24,13 +21,9 @@ def missing_runs(missing: Mask) -> tuple[Indices, Indices, Indices]:
 
 def bridge_lone(rows: Array) -> None:
     """Draw a line over each lone run of missing samples in `rows` (row, time), in place."""
-    row, start, stop = missing_runs(~np.isfinite(rows))
-    lone = stop - start <= min(LONE_SAMPLES, rows.shape[1] - 1)
-    if lone.any():
-        lines = rows.copy()
-        bridge_missing(lines.T)
-        at = np.minimum(start[lone, None] + np.arange(LONE_SAMPLES), stop[lone, None] - 1)
-        rows[row[lone, None], at] = lines[row[lone, None], at]
+    longer = bridge_missing(rows.T, LONE_SAMPLES)
+    if longer is not None:
+        rows[longer.T] = np.nan
 
 
 def fill_gaps(rows: Floats32) -> Mask | None:

@@ -1,6 +1,7 @@
 """The valid time that an analysis honours, whether or not its recording was preprocessed."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -8,37 +9,40 @@ import numpy as np
 import xarray as xr
 
 from tracemill.core.arrays import Array, Floats, Mask
-from tracemill.core.epochs import Epochs
+from tracemill.core.events import timeline
 from tracemill.core.intervals import Intervals
-from tracemill.core.marks import marks_bad
 from tracemill.core.recording import Recording, Segment
-from tracemill.dsp.fill_gaps import LONE_SAMPLES, bridge_lone, missing_runs
+from tracemill.dsp.fill_gaps import bridge_lone, missing_runs
+from tracemill.dsp.fill_missing import LONE_SAMPLES
 from tracemill.numerics.chunks import iter_chunks
+from tracemill.quality.bad_intervals import ALL_CHANNELS, as_intervals
+from tracemill.quality.marked import marked_rows, marks_in
+from tracemill.settings.artefacts import ArtefactsSettings
 
 CONTEXT = LONE_SAMPLES + 1
 """Samples beyond a stretch that tell whether a run at its end is a lone one."""
 
 
-def with_valid_time(recording: Recording, events: xr.Dataset | None = None) -> Recording:
+def for_analysis(recording: Recording, events: xr.Dataset | None = None) -> Recording:
     """The recording less the time that `events`, or else its own, mark as bad.
 
     A raw one is also searched for missing samples. Lone ones are bridged, and longer runs are
     listed as their channel's own exclusions.
     """
-    marked = Intervals() if recording.exclusion == "none" else _marked(recording, events)
+    marked = {} if recording.exclusion == "none" else _marked(recording, events)
     if recording.exclusion and not marked:
         return recording
     lone, lost = (Intervals(), {}) if recording.exclusion else _missing(recording)
-    excluded, segments = recording.excluded | marked, recording.segments
-    if excluded or lone:
-        mend = partial(_load, recording.rate_hz, excluded, bool(lone))
+    excluded = recording.excluded | marked.pop(ALL_CHANNELS, Intervals())
+    channels, segments = list(recording.channels), recording.segments
+    for index, own in [*marked.items(), *lost.items()]:
+        channels[index] = replace(channels[index], excluded=channels[index].excluded | own)
+    if excluded or marked or lone:
+        mend = partial(_load, recording.rate_hz, excluded, marked, bool(lone))
         segments = tuple(replace(each, load=partial(mend, each)) for each in segments)
     return replace(
         recording,
-        channels=tuple(
-            replace(channel, excluded=channel.excluded | lost[index]) if index in lost else channel
-            for index, channel in enumerate(recording.channels)
-        ),
+        channels=tuple(channels),
         segments=segments,
         excluded=excluded,
         bridged=recording.bridged | lone,
@@ -69,28 +73,23 @@ def span_times_s(recording: Recording, spans: Array) -> tuple[Floats, Floats]:
     return recording.time_s(spans[:, 0], spans[:, 1]), recording.time_s(spans[:, 0], spans[:, 2])
 
 
-def _marked(recording: Recording, events: xr.Dataset | None) -> Intervals:
-    """Whole samples under `BAD_` annotations, but for those that preprocessing has dealt with."""
-    if events is None:
-        rows = [(event.label, event.onset_s, event.duration_s) for event in recording.events]
-    else:
-        columns = (events[name].values.tolist() for name in ("trial_type", "onset", "duration"))
-        rows = list(zip(*columns, strict=True))
-    labels = np.array(list({row[0] for row in rows}), str)
-    bad = set(labels[marks_bad(labels)].tolist())
-    if bad and events is not None:
-        asked = {name.strip().lower() for name in Epochs.of(events).settings.events}
-        bad = {label for label in bad if label.lower() not in asked}
-    if not bad:
-        return Intervals()
-    start_s, length_s = np.array([row[1:] for row in rows if row[0] in bad], np.float64).T
-    stop_s = start_s + np.nan_to_num(length_s)
-    if recording.exclusion:
-        owns = (channel.excluded for channel in recording.channels)
-        known = Intervals.union([recording.excluded, recording.bridged, *owns])
-        new = (recording.valid() - known).overlap_s(start_s, stop_s) * recording.rate_hz > 1
-        start_s, stop_s = start_s[new], stop_s[new]
-    return Intervals.of(*span_times_s(recording, recording.spans_within(start_s, stop_s)[1]))
+def _marked(recording: Recording, events: xr.Dataset | None) -> dict[int, Intervals]:
+    """The time under `BAD_` annotations by channel, but for what preprocessing has dealt with."""
+    if events is None and not recording.events:
+        return {}
+    marks = marks_in(timeline(recording) if events is None else events, ArtefactsSettings())
+    if recording.exclusion and marks:
+        start_s, length_s = np.array([mark[:2] for mark in marks]).T
+        kept_s = (recording.valid() - recording.bridged).overlap_s(start_s, start_s + length_s)
+        new = kept_s * recording.rate_hz > CONTEXT
+        marks = [
+            mark for mark, is_new in zip(marks, new, strict=True) if is_new and not mark.channels
+        ]
+    rows = marked_rows(recording, marks, ArtefactsSettings())
+    return {
+        channel: as_intervals(rows[rows["channel"] == channel], recording)
+        for channel in np.unique(rows["channel"]).tolist()
+    }
 
 
 def _missing(recording: Recording) -> tuple[Intervals, dict[int, Intervals]]:
@@ -122,13 +121,21 @@ def _is_whole(stored: Array) -> bool:
 
 
 def _load(
-    rate_hz: float, excluded: Intervals, bridge: bool, segment: Segment, start: int, stop: int
+    rate_hz: float,
+    excluded: Intervals,
+    own: Mapping[int, Intervals],
+    bridge: bool,
+    segment: Segment,
+    start: int,
+    stop: int,
 ) -> Array:
     first, last = max(start - CONTEXT, 0), min(stop + CONTEXT, segment.n_samples)
     stored = segment.load(first, last)
     values = stored.astype(np.result_type(stored.dtype, np.float32))
-    blank = excluded.contains(segment.start_s + (np.arange(first, last) + 0.5) / rate_hz)
+    time_s = segment.start_s + (np.arange(first, last) + 0.5) / rate_hz
     if bridge and not _is_whole(values):
         bridge_lone(values.T)
-    values[blank] = np.nan
+    values[excluded.contains(time_s)] = np.nan
+    for channel, marked in own.items():
+        values[marked.contains(time_s), channel] = np.nan
     return values[start - first : stop - first]

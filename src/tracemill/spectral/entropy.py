@@ -17,7 +17,7 @@ from tracemill.messages import listed
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.settings.steps.entropy import EntropySettings
 from tracemill.signal.reject_epochs import acceptable
-from tracemill.signal.valid_time import with_valid_time
+from tracemill.signal.valid_time import for_analysis
 from tracemill.spectral.bands import Bands, beyond_nyquist, resolve_bands
 from tracemill.spectral.channel_picks import channel_coordinates
 from tracemill.spectral.window_measure import WindowMeasure, taper_leaking_bands
@@ -48,7 +48,7 @@ def compute_entropy(
 
     Both are NaN in a window that the channel lacks a part of, and entropy also in a flat one.
     """
-    settings, recording = settings or EntropySettings(), with_valid_time(recording, events)
+    settings, recording = settings or EntropySettings(), for_analysis(recording, events)
     rate_hz = recording.rate_hz
     if settings.window_s:
         length = given_window(settings.window_s, rate_hz, "entropy.window_s")

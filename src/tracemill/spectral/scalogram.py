@@ -22,7 +22,7 @@ from tracemill.numerics.chunks import parallel_map
 from tracemill.numerics.subsample import run_means, usual_length
 from tracemill.numerics.time_bins import mean_of
 from tracemill.settings.steps.scalogram import ScalogramSettings
-from tracemill.signal.valid_time import span_times_s, unexcluded, with_valid_time
+from tracemill.signal.valid_time import for_analysis, span_times_s, unexcluded
 from tracemill.spectral.channel_picks import channel_coordinates
 from tracemill.spectral.ersp_itc import event_locked
 from tracemill.spectral.power_bins import CellBins, bin_length, cell_shares
@@ -62,7 +62,7 @@ def compute_scalogram(
 
     A sine of amplitude A reads A at its own frequency.
     """
-    settings, recording = settings or ScalogramSettings(), with_valid_time(recording, events)
+    settings, recording = settings or ScalogramSettings(), for_analysis(recording, events)
     rate_hz = recording.rate_hz
     settled = unexcluded(recording).settled_spans(SETTLED_SAMPLES)
     spans = [span for span in settled if span.stop > span.start]

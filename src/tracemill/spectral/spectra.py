@@ -14,7 +14,7 @@ from tracemill.core.variables import metric, quantity, squared
 from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.settings.steps.spectra import SpectraSettings
-from tracemill.signal.valid_time import unexcluded, with_valid_time
+from tracemill.signal.valid_time import for_analysis, unexcluded
 from tracemill.spectral.bands import Bands, band_power, beyond_nyquist, resolve_bands
 from tracemill.spectral.channel_picks import (
     affordable_channels,
@@ -57,7 +57,7 @@ def compute_spectra(
     threads: int = 1,
 ) -> xr.Dataset:
     """Everything in `spectra.nc`. `psd(channel, frequency)` is one-sided, in unit²/Hz."""
-    settings, recording = settings or SpectraSettings(), with_valid_time(recording, events)
+    settings, recording = settings or SpectraSettings(), for_analysis(recording, events)
     windows, offered, estimator = _plan(recording, settings)
     bands = _bands(settings, estimator)
     detail = _detail_channels(recording, settings)
@@ -109,7 +109,7 @@ def compute_psd(
     recording: Recording, settings: SpectraSettings | None = None, *, threads: int = 1
 ) -> xr.Dataset:
     """The first part of `compute_spectra` alone: density, confidence band, band power and peaks."""
-    settings, recording = settings or SpectraSettings(), with_valid_time(recording)
+    settings, recording = settings or SpectraSettings(), for_analysis(recording)
     windows, offered, estimator = _plan(recording, settings)
     bands = _bands(settings, estimator)
     psd, used = average_spectra(recording, windows, estimator, threads)

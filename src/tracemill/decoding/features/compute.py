@@ -32,7 +32,7 @@ from tracemill.numerics.chunks import parallel_map
 from tracemill.numerics.subsample import subsample_linspace
 from tracemill.settings.steps.classify import ClassifySettings
 from tracemill.settings.steps.features import FeaturesSettings
-from tracemill.signal.valid_time import with_valid_time
+from tracemill.signal.valid_time import for_analysis
 
 MAX_SITES = 64
 """Covariance is taken over this many channels at most. Beyond it, time courses are left out."""
@@ -64,7 +64,7 @@ def compute_features(
     """
     sets = (settings or FeaturesSettings()).sets
     events = timeline(recording) if events is None else events
-    recording = recording and with_valid_time(recording, events)
+    recording = recording and for_analysis(recording, events)
     spikes = spikes if "spikes" in sets else None
     counted = CountedUnits.of(spikes) if spikes is not None and "spike_time" in spikes else None
     traced = recording.select(recording.primary) if recording and sets != ["spikes"] else None
