@@ -103,7 +103,8 @@ class Segment:
     `take` numbers the recordings of a session: the segments that pauses cut from one file share a
     take, while each file, sweep or stored trial has its own. `row` is the index of the sheet row
     that named it. `edge` counts the samples at each end that hold a filter's transient.
-    `source_rate_hz` is set where the file's rate is not the recording's.
+    `source_rate_hz` is set where the file's rate is not the recording's. `stamps(start, stop)`
+    gives the file's own times of those samples in seconds, if it has one for each.
     """
 
     start_s: float
@@ -115,6 +116,7 @@ class Segment:
     row: int = 0
     edge: int = 0
     source_rate_hz: float | None = None
+    stamps: Callable[[int, int], Floats] | None = None
 
     def read(self, start: int = 0, stop: int | None = None) -> Samples:
         """Physical values of the samples from `start` up to `stop`."""

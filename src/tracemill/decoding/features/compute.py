@@ -26,6 +26,8 @@ from tracemill.decoding.features.definitions import CATALOGUE
 from tracemill.decoding.features.entropy_features import EntropyPlan, entropy_measures, plan_entropy
 from tracemill.decoding.features.examples import Examples, choose_examples
 from tracemill.decoding.features.spike_rates import CountedUnits
+from tracemill.decoding.fingerprints import FINGERPRINTS, fingerprint_variables, fingerprints
+from tracemill.decoding.trial_tags import with_trial_tags
 from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.numerics.chunks import parallel_map
@@ -81,7 +83,8 @@ def compute_features(
     )
     bridged = recording.bridged if recording else Intervals()
     extents = [examples.dataset[name].values for name in ("start", "stop", "label")]
-    features = examples.dataset.assign_attrs(notes="\n".join(examples.notes))
+    features = with_trial_tags(examples.dataset, events, classify or ClassifySettings())
+    features = features.assign_attrs(notes="\n".join(examples.notes))
     blanks = None
     if traced:
         blanks = blanks_alike(_with_smear(bridged, traced), *extents)
@@ -92,7 +95,7 @@ def compute_features(
         alike = blanks_alike(unseen, *extents)
         features = counted.with_rates(features, alike or Blanks.within(unseen, *extents[:2]))
         blanks = blanks or alike
-    width = sum(variable[0].size for variable in features.data_vars.values())
+    width = sum(features[name][0].size for name in features.data_vars if name not in FINGERPRINTS)
     if not width:
         raise NotApplicable(f"The feature sets {', '.join(sets)} give nothing for this session.")
     features["n_examples"] = metric(features.sizes["example"], "1", "number of examples")
@@ -151,7 +154,7 @@ def _with_signal_features(
     coordinates = _coordinates(recording, bank, plan)
     notes = [*examples.notes, *(plan.notes if "entropy" in sets else [])]
     return (
-        features.assign(variables)
+        features.assign(variables | fingerprint_variables(arrays))
         .assign_coords({name: c for name, c in coordinates.items() if c.dims[0] in used})
         .assign_attrs(rate_hz=rate_hz, unit=unit, entropy_window_s=plan.length / rate_hz)
         .assign_attrs(notes="\n".join(notes))
@@ -170,10 +173,11 @@ def _measure(
     def work(item: tuple[Indices, list[Floats32]]) -> tuple[Any, dict[str, Array]]:
         rows, samples = item
         values = np.array([example.T for example in samples], order="C")
+        measures = fingerprints(values, recording.names)
         if blanks:
             blanks.draw(values, rows, recording.rate_hz)
         batch = centre(values)
-        measures = spectral_measures(batch, bank, sets)
+        measures |= spectral_measures(batch, bank, sets)
         if "waveform" in sets:
             measures |= waveform_measures(batch)
         if "entropy" in sets or "power" in sets:

@@ -47,13 +47,21 @@ class Clock:
     bounds: Indices
     starts_s: Times
     notes: tuple[str, ...] = ()
+    stamps: Callable[[int, int], Times] | None = None
 
     def segments(
         self, load: Callable[[int, int], NDArray[Any]], scale: Scale, take: int = 0
     ) -> tuple[Segment, ...]:
         """Cut the samples that `load` gives as one run."""
         return tuple(
-            Segment(start, last - first, partial(_load_from, load, first, last), scale, take=take)
+            Segment(
+                start,
+                last - first,
+                partial(_load_from, load, first, last),
+                scale,
+                take=take,
+                stamps=partial(_load_from, self.stamps, first, last) if self.stamps else None,
+            )
             for start, (first, last) in zip(
                 self.starts_s.tolist(), pairwise(self.bounds.tolist()), strict=True
             )
@@ -108,7 +116,10 @@ def stamp_clock(
     else:
         index, times, breaks = _probe(read, count, typical_step(read(0, OPENING_STAMPS), source))
     clock = _fit(index, times, breaks, count, nominal_hz, source)
-    return replace(clock, starts_s=clock.starts_s + float(origin) * unit_s)
+    origin_s = float(origin) * unit_s
+    return replace(
+        clock, starts_s=clock.starts_s + origin_s, stamps=lambda *rows: read(*rows) + origin_s
+    )
 
 
 def vector_clock(
