@@ -5,6 +5,7 @@ import pytest
 from labelled_signals import blocks, classified, drifting_noise, features_of, noise, quick
 
 from tracemill.decoding.evaluation.cross_validation import make_split
+from tracemill.decoding.evaluation.independence import Origins
 from tracemill.decoding.evaluation.permutation_test import permutation_test
 from tracemill.decoding.evaluation.predictions import predict_examples
 from tracemill.decoding.evaluation.scores import split_accuracy
@@ -42,7 +43,8 @@ def null_results(design, seeds):
     results = []
     for seed in range(seeds):
         features = design(np.random.default_rng(seed))
-        table, split = build_design_matrix(features), make_split(features, ["0", "1"], quick())
+        table = build_design_matrix(features)
+        split = make_split(Origins.of(features), ["0", "1"], quick())
         rows = np.arange(len(table.values))
         scores, _ = predict_examples(features, table, rows, split, "vote", seed, 1)
         p_value = permutation_test(table, split, 199, seed)["p_value"]

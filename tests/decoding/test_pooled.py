@@ -101,11 +101,11 @@ def test_an_unlabelled_session_is_predicted_over_time_even_without_a_channel():
     np.testing.assert_allclose(result["score"][: alone.sizes["example"]], alone["score"], 1e-4)
 
 
-def test_a_session_for_each_class_is_split_by_recording_and_says_so():
+def test_a_session_for_each_class_gets_no_score():
     sessions = {label: session(label * 6, seed, seconds=2) for seed, label in enumerate("ab")}
     result = evaluate_pooled(sessions, quick())
-    assert result.attrs["split"] == "folds of whole recordings"
-    assert "class and session cannot be told apart" in result.attrs["notes"]
+    assert not [name for name in result.variables if "accuracy" in name or name == "p_value"]
+    assert "class and session cannot be told apart" in result.attrs["skipped_score"]
 
 
 def test_a_class_of_one_session_does_not_stop_sessions_being_left_out():

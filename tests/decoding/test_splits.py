@@ -5,6 +5,7 @@ from labelled_signals import RATE_HZ, blocks, quick
 from tracemill.core.events import timeline
 from tracemill.core.recording import Recording
 from tracemill.decoding.evaluation.cross_validation import make_split
+from tracemill.decoding.evaluation.independence import Origins
 from tracemill.decoding.evaluation.permutation_test import shuffled_labels
 from tracemill.decoding.features.examples import choose_examples
 
@@ -16,7 +17,9 @@ def split_of(seconds, settings=None, one_file=False, **labels):
     if one_file:  # as in the workflow, where only the events know the file's name
         events["source"] = ("segment", ["trials.npy"] * len(seconds))
     examples = choose_examples(recording, events, settings, 9999).dataset
-    return examples, make_split(examples, sorted(set(examples["label"].values)), settings)
+    return examples, make_split(
+        Origins.of(examples), sorted(set(examples["label"].values)), settings
+    )
 
 
 def straddling(split, units):
@@ -64,13 +67,6 @@ def test_no_trial_and_no_sample_lies_on_both_sides(seed):
         apart = np.maximum(start[train, None] - stop[test], start[test] - stop[train, None])
         assert apart.min() >= (1 if gap_s is None else gap_s) - 1e-6
     assert sorted(np.concatenate([test for _, test in split.folds()])) == list(range(len(start)))
-
-
-def test_only_a_class_with_one_recording_is_cut_and_the_result_says_so():
-    examples, split = split_of([60] * 4, labels="abbb")
-    assert straddling(split, examples["take"]) == {0}
-    assert not split.counts_trials
-    assert ["class and recording cannot be told apart" in note for note in split.notes] == [True]
 
 
 @pytest.mark.parametrize("stored", [False, True])

@@ -8,6 +8,17 @@ from collections.abc import Callable, Iterable
 UNKNOWN = frozenset({"n/a", "N/A", "#N/A", "NA", "NaN", "nan", "?"})
 """What BIDS, spreadsheets, R and people write for no value. `none` and `-` are usual conditions."""
 
+FOLD_WORDS = (
+    "train(ing)?|trn|learn(ing)?|calibration",
+    "test(ing)?|tst|h[oe]ld[_-]?out|eval(uation)?",
+    "val(id(ate|ation)?)?|dev(elopment)?",
+)
+"""What the training set, the test set and the validation set are called."""
+
+NUMBERED = r"s?([_.]?(id|name|no|nr|n|num|number|code|tag|#))?\.?"
+SUBJECT = r"(sub|subj|subject|participant|patient|volunteer|rat|mouse|monkey|pid)" + NUMBERED
+"""Headers that can only mean who was recorded. In a table of events, a `speaker` may be heard."""
+
 
 def label_key(name: str) -> str:
     """What is left of a label without letter case, spaces, and a spreadsheet's `.0`."""
@@ -37,4 +48,21 @@ def spelling_notes(usual: dict[str, str], tag: str) -> list[str]:
     """A note on the names that `one_spelling` changed, if any."""
     changed = [f"'{typed}' as '{name}'" for typed, name in usual.items() if typed != name]
     more = ", ..." * (len(changed) > 5)
-    return [f"Spellings of one {tag} are read alike: {', '.join(changed[:5])}{more}."] * any(changed)
+    return [f"Spellings of one {tag} are read alike: {', '.join(changed[:5])}{more}."] * any(
+        changed
+    )
+
+
+def fold_roles(folds: Iterable[str]) -> tuple[set[str], set[str]] | None:
+    """The folds to train on and those to score, if their names say so; else None.
+
+    A validation set is scored only where there is no test set, and is never trained on.
+    """
+    names = set(folds)
+    train, test, validation = (
+        {name for name in names if re.fullmatch(rf"({words})([_-]?(set|data))?", label_key(name))}
+        for words in FOLD_WORDS
+    )
+    scored = test or validation or (names - train if train else set())
+    learnt = train or names - test - validation
+    return (learnt, scored) if learnt and scored else None

@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
+from tracemill.core.spelling import label_key, one_spelling
 from tracemill.core.variables import metric, quantity, text
 from tracemill.decoding.align_features import can_be_predicted, join_sessions
 from tracemill.decoding.evaluation.scores import balanced_accuracy
@@ -61,14 +62,20 @@ def evaluate_pooled(
 
 
 def _labellings(sessions: Mapping[str, xr.Dataset], settings: ClassifySettings) -> list[Labelling]:
+    typed = [
+        label
+        for features in sessions.values()
+        for column in ("recording_label", "label")
+        for label in np.unique(features[column].values).tolist()
+    ]
+    usual, wanted = one_spelling(typed), {label_key(name) for name in settings.classes or typed}
+    usual = {label: name if label_key(name) in wanted else "" for label, name in usual.items()}
     found = []
     for name, features in sessions.items():
         channels = frozenset((str(c), features.attrs["unit"]) for c in features["channel"].values)
         columns = {"sheet": "recording_label", features.attrs["labels_from"]: "label"}
         for origin, column in columns.items():
-            labels = features[column].values.astype(str)
-            if settings.classes:
-                labels = np.where(np.isin(labels, settings.classes), labels, "")
+            labels = np.array([usual[label] for label in features[column].values.tolist()], str)
             if classes := frozenset(np.unique(labels).tolist()) - {""}:
                 found.append(Labelling(name, origin, labels, classes, channels))
     return found
@@ -164,7 +171,7 @@ def _by_session(result: xr.Dataset, names: list[str]) -> xr.Dataset:
         balanced_accuracy(labels[own], scores[own]) if own.any() else np.nan for own in rows
     ]
     dim = "labelled_session"
-    return xr.Dataset(
+    by_session = xr.Dataset(
         {
             "session_accuracy": quantity(
                 dim, np.array(accuracy), "1", "balanced accuracy of its examples"
@@ -173,3 +180,4 @@ def _by_session(result: xr.Dataset, names: list[str]) -> xr.Dataset:
         },
         {dim: text(dim, names, "session")},
     )
+    return by_session if tested.any() else by_session[["n_sessions"]]

@@ -14,6 +14,7 @@ from tracemill.decoding.features.definitions import (
     WHOLE_SPECTRUM,
     WINDOWED,
 )
+from tracemill.decoding.fingerprints import FINGERPRINTS
 from tracemill.errors import NotApplicable
 from tracemill.numerics.subsample import stratified_subsample
 
@@ -70,12 +71,26 @@ def join_sessions(
         )
         for name in names
     }
+    variables |= _fingerprints(sessions, rows)
     coordinates = _example_coordinates(sessions, rows)
     for dim in {dim for name in names for dim in CATALOGUE[name].dims} - {"pair"}:
         along = first[dim].isel({dim: _positions(first[dim].values, axes[dim])})
         coordinates |= {str(name): c.variable for name, c in along.coords.items()}
     notes += _unlike_lengths(list(sessions.values()))
     return xr.Dataset(variables, coordinates, first.attrs | {"notes": "\n".join(notes)})
+
+
+def _fingerprints(
+    sessions: Mapping[str, xr.Dataset], rows: Mapping[str, Indices]
+) -> dict[str, xr.Variable]:
+    """The examples' fingerprints end to end. Features of release 0.1 have none."""
+    return {
+        name: xr.Variable.concat(
+            [f.variables[name][:].load()[rows[key]] for key, f in sessions.items()], "example"
+        )
+        for name in FINGERPRINTS
+        if all(name in features for features in sessions.values())
+    }
 
 
 def _comparable(features: xr.Dataset, labelled: xr.Dataset) -> xr.Dataset:

@@ -48,7 +48,10 @@ def fingerprints(samples: Floats32, names: Sequence[str]) -> dict[str, Array]:
     """The arrays of `FINGERPRINTS` for equally long examples, shaped (example, channel, time)."""
     # Weights by name are the same in any order of channels, and survive an average reference.
     weights = np.array([0.5 + zlib.crc32(name.encode()) / 2**32 for name in names], np.float32)
-    rest = _unpredicted(np.nan_to_num(np.diff(weights @ samples), posinf=0, neginf=0))
+    steps = np.diff(weights @ samples)
+    if not np.isfinite(steps).all():
+        steps = weights @ np.nan_to_num(np.diff(samples), posinf=0, neginf=0)
+    rest = _unpredicted(steps)
     folded = _in_rows(rest, SKETCH).sum(axis=1)
     length = np.linalg.norm(folded, axis=1, keepdims=True)
     return {"sketch": folded / np.where(length > 0, length, np.nan), "landmarks": _landmarks(rest)}
@@ -101,14 +104,19 @@ def _landmarks(rest: Floats32) -> Array:
 def shared_pieces(prints: xr.Dataset, labels: Indices, trial: Indices) -> csr_array:
     """Which example (row) holds which piece of signal (column), for pieces in several trials.
 
-    `prints` holds the examples' fingerprints, and `labels` and `trial` count from 0.
+    `prints` holds the examples' fingerprints and times, and `labels` and `trial` count from 0.
+    Trials that merely overlap in one take are left to the gap between folds.
     """
     count = len(labels)
     if "sketch" not in prints:
         return csr_array((count, 0), dtype=np.int32)
-    whole, near = _same_sketches(prints["sketch"].values), _same_landmarks(prints["landmarks"].values)
+    whole, near = (
+        _same_sketches(prints["sketch"].values),
+        _same_landmarks(prints["landmarks"].values),
+    )
     holder = np.repeat(np.arange(count), prints.sizes["landmark"])
-    kept = ~_of_the_class(near, trial[holder], labels[holder])[near]
+    usual = _of_the_class(near, trial[holder], labels[holder])
+    kept = (_in_several_places(near, holder, prints) & ~usual)[near]
     holder, piece = np.r_[np.arange(count), holder[kept]], np.r_[whole, near[kept] + count]
     stride = trial.max() + 1
     several = np.bincount(np.unique(piece * stride + trial[holder]) // stride)[piece] > 1
@@ -150,6 +158,14 @@ def _agree(signs: Array, known: Array) -> Mask:
     count = np.bitwise_count(common).sum(axis=1, dtype=np.int64)
     lead = count - 2 * np.bitwise_count((signs[0] ^ signs[1]) & common).sum(axis=1, dtype=np.int64)
     return (lead >= (2 * AGREEMENT - 1) * count) & (lead >= LEAST_Z * np.sqrt(count))
+
+
+def _in_several_places(piece: Indices, holder: Indices, prints: xr.Dataset) -> Mask:
+    """For each piece, whether two of its examples have no moment of one take in common."""
+    take, start, stop = (prints[name].values[holder] for name in ("take", "start", "stop"))
+    first = np.unique(piece, return_index=True)[1][piece]
+    apart = (take != take[first]) | (start >= stop[first]) | (stop <= start[first])
+    return np.bincount(piece, apart) > 0
 
 
 def _of_the_class(piece: Indices, trial: Indices, labels: Indices) -> Mask:

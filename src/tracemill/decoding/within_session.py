@@ -1,18 +1,23 @@
 """The classify step: an out-of-fold score, its chance level, and what carries it."""
 
+import re
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import xarray as xr
 from sklearn.metrics import confusion_matrix
 
 from tracemill.core.arrays import Indices
+from tracemill.core.results import with_notes
 from tracemill.core.variables import metric, quantity, text
 from tracemill.decoding.evaluation.channel_band_ranking import rank_channels_and_bands
-from tracemill.decoding.evaluation.confounds import find_confounds
+from tracemill.decoding.evaluation.confounds import drifts, find_confounds
 from tracemill.decoding.evaluation.cross_validation import Split, make_split
 from tracemill.decoding.evaluation.feature_importance import explain_features
+from tracemill.decoding.evaluation.independence import Origins, factorize
 from tracemill.decoding.evaluation.permutation_test import permutation_test
 from tracemill.decoding.evaluation.predictions import describe_predictions, predict_examples
 from tracemill.decoding.evaluation.roc import roc_analysis
@@ -21,6 +26,7 @@ from tracemill.decoding.evaluation.scores import (
     aggregate_trials,
     balanced_accuracy,
     class_scores,
+    example_accuracy,
     out_of_fold,
     split_accuracy,
     wilson_interval,
@@ -28,13 +34,18 @@ from tracemill.decoding.evaluation.scores import (
 from tracemill.decoding.evaluation.usable_classes import usable_classes
 from tracemill.decoding.features.design_matrix import DesignMatrix, build_design_matrix
 from tracemill.decoding.models.standard import KBestScores, StandardClassifier
+from tracemill.decoding.trial_tags import with_one_spelling
 from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.numerics.chunks import parallel_map
+from tracemill.numerics.subsample import stratified_subsample
 from tracemill.settings.steps.classify import ClassifySettings
 
 EXPLAINED_WORK, EXPLAINED_ROWS = 4e9, (300, 1000)
 """Comparison, ranking and permutations use a sample within this range: fewer if it is wide."""
+
+HELD_OUT = re.compile("_(accuracy|needed|kept)$")
+"""The variables that rest on a held-out score."""
 
 
 @one_blas_thread()
@@ -50,21 +61,61 @@ def evaluate_classifiers(
     if "label" not in features.coords:
         raise NotApplicable("The session has no features.")
     started = time.thread_time()
-    examples = features.coords.to_dataset()[["label"]].load().assign_attrs(features.attrs)
-    classes, notes = usable_classes(examples, settings)
+    features = with_one_spelling(features)
+    examples = features.coords.to_dataset()[["label"]].load()
+    origins, event_types = Origins.of(features), features.attrs.get("event_types", "")
+    usable_classes(origins, settings, event_types)  # refuses before the features are loaded
     table = build_design_matrix(features)
-    labels = np.where(np.isfinite(table.values).any(axis=1), examples["label"].values, "")
-    examples = examples.assign_coords(label=examples["label"].copy(data=labels))
-    classes, notes = usable_classes(examples, settings)
-    labelled = np.flatnonzero(np.isin(labels, classes))
-    split = make_split(examples.isel(example=labelled), classes, settings)
+    origins = replace(origins, label=np.where(np.isfinite(table.values).any(1), origins.label, ""))
+    examples = examples.assign_coords(label=examples["label"].copy(data=origins.label))
+    usable = usable_classes(origins, settings, event_types, partial(_drifts, table, origins))
+    split = make_split(origins[usable.rows], usable.classes, settings, scored=not usable.unscored)
     prepared_s = time.thread_time() - started
+    evaluate = _described if usable.unscored else _scored
+    result = evaluate(examples, table, usable.rows, split, settings, seed, threads)
+    result["model_cpu_s"] = metric(
+        prepared_s + result.attrs.pop("fitted_s"),
+        "s",
+        "CPU time of the model's fits and predictions",
+    )
+    if "band" in result.dims:
+        result = result.assign_coords({n: features[n] for n in ("band_low_hz", "band_high_hz")})
+
+    confounds = find_confounds(examples.isel(example=usable.rows), split)
+    notes = [*confounds.values(), *split.notes, *usable.notes, result.attrs.get("notes", "")]
+    whole = "trials" if features.attrs["labels_from"] == "events" else "recordings"
+    return result.assign_attrs(
+        {"skipped_score": usable.unscored} if usable.unscored else {},
+        model=settings.model,
+        split="none" if usable.unscored else split.name,
+        examples=features.attrs["examples"],
+        example_s=features.attrs["example_s"],
+        counted=whole if split.counts_trials else "windows",
+        confounds=", ".join(confounds),
+        notes="\n".join(filter(None, [*notes, features.attrs.get("notes", "")])),
+    )
+
+
+def _drifts(table: DesignMatrix, origins: Origins, rows: Indices) -> bool:
+    """Judged on one example of each trial, since a trial's windows are alike anyway."""
+    rows = rows[np.unique(origins.trial[rows], return_index=True)[1]]
+    rows = rows[stratified_subsample(origins.label[rows], EXPLAINED_ROWS[0], 2)]
+    return drifts(table.values[rows], factorize(origins.label[rows]))
+
+
+def _scored(
+    examples: xr.Dataset,
+    table: DesignMatrix,
+    labelled: Indices,
+    split: Split,
+    settings: ClassifySettings,
+    seed: int,
+    threads: int,
+) -> xr.Dataset:
     scores, fitted_s = predict_examples(
         examples, table, labelled, split, settings.model, seed, threads
     )
-
-    sample = split.sample(table.affordable_rows(EXPLAINED_WORK, *EXPLAINED_ROWS))
-    few, their_split = table.rows(labelled[sample]), split.rows(sample)
+    few, their_split = _explained_sample(table, labelled, split)
     parts: list[Callable[[], xr.Dataset]] = [
         lambda: _compare_models(few, their_split, settings, split, scores[labelled], seed),
         lambda: rank_channels_and_bands(few, their_split),
@@ -73,31 +124,51 @@ def evaluate_classifiers(
         lambda: _headline(split, scores[labelled]),
         lambda: describe_predictions(examples, table, labelled, split, scores),
     ]
-    results = list(parallel_map(lambda part: part(), parts, threads))
-    result = xr.merge(results, compat="override", join="exact", combine_attrs="drop_conflicts")
-    result["model_cpu_s"] = metric(
-        prepared_s + fitted_s, "s", "CPU time of the model's fits and predictions"
+    note = (
+        f"The compared models, the rankings and the p-value use {len(few.values)} of the "
+        f"{len(labelled)} examples."
     )
-    if "band" in result.dims:
-        result = result.assign_coords({n: features[n] for n in ("band_low_hz", "band_high_hz")})
+    result = _merged(parts, split, threads).assign_attrs(fitted_s=fitted_s)
+    return with_notes(result, [note] * (len(few.values) < len(labelled)))
 
-    confounds = find_confounds(examples.isel(example=labelled), split)
-    notes = [*confounds.values(), *split.notes, *notes, *result.attrs.get("notes", "").splitlines()]
-    if len(sample) < len(labelled):
-        notes.append(
-            f"The compared models, the rankings and the p-value use {len(sample)} of the "
-            f"{len(labelled)} examples."
-        )
-    whole = "trials" if features.attrs["labels_from"] == "events" else "recordings"
-    return result.assign_attrs(
-        model=settings.model,
-        split=split.name,
-        examples=features.attrs["examples"],
-        example_s=features.attrs["example_s"],
-        counted=whole if split.counts_trials else "windows",
-        confounds=", ".join(confounds),
-        notes="\n".join([*notes, *features.attrs.get("notes", "").splitlines()]),
-    )
+
+def _described(
+    examples: xr.Dataset,
+    table: DesignMatrix,
+    labelled: Indices,
+    split: Split,
+    settings: ClassifySettings,
+    seed: int,
+    threads: int,
+) -> xr.Dataset:
+    """Where no score would be honest: how the classes differ, and the unlabelled predictions."""
+    untested = replace(split, fold=np.full_like(split.fold, -1))
+    scores, _ = predict_examples(examples, table, labelled, untested, settings.model, seed, threads)
+    few, their_split = _explained_sample(table, labelled, split)
+    parts: list[Callable[[], xr.Dataset]] = [
+        lambda: rank_channels_and_bands(few, their_split),
+        lambda: explain_features(few, their_split),
+        lambda: describe_predictions(examples, table, labelled, untested, scores),
+    ]
+    result = _merged(parts, split, threads).assign_attrs(fitted_s=0.0)
+    return result.drop_vars([name for name in result.variables if HELD_OUT.search(str(name))])
+
+
+def _explained_sample(
+    table: DesignMatrix, labelled: Indices, split: Split
+) -> tuple[DesignMatrix, Split]:
+    sample = split.sample(table.affordable_rows(EXPLAINED_WORK, *EXPLAINED_ROWS))
+    return table.rows(labelled[sample]), split.rows(sample)
+
+
+def _merged(parts: list[Callable[[], xr.Dataset]], split: Split, threads: int) -> xr.Dataset:
+    results = list(parallel_map(lambda part: part(), parts, threads))
+    counts = {
+        "n_classes": metric(len(split.classes), "1", "number of classes"),
+        "n_examples": metric(len(split.labels), "1", "number of labelled examples"),
+    }
+    results.append(xr.Dataset(counts, {"class_name": text("class_name", split.classes, "class")}))
+    return xr.merge(results, compat="override", join="exact", combine_attrs="drop_conflicts")
 
 
 def _headline(split: Split, scores: Scores) -> xr.Dataset:
@@ -115,12 +186,10 @@ def _headline(split: Split, scores: Scores) -> xr.Dataset:
             "balanced_accuracy_low": metric(float(low), "1", "lower end of its 95% interval"),
             "balanced_accuracy_high": metric(float(high), "1", "upper end of its 95% interval"),
             "example_accuracy": metric(
-                float(balanced_accuracy(split.labels, scores)), "1", "the same, example by example"
+                float(example_accuracy(split, scores)), "1", "the same, example by example"
             ),
             "chance": metric(1 / len(classes), "1", "balanced accuracy of guessing"),
             "auc": metric(float(np.mean([r.auc for r in rocs])), "1", "mean AUC of the classes"),
-            "n_classes": metric(len(classes), "1", "number of classes"),
-            "n_examples": metric(len(scores), "1", "number of labelled examples"),
             "n_counted": metric(len(rows), "1", "trials, recordings or windows in the score"),
             "n_folds": metric(len(split.trains), "1", "number of folds"),
             "confusion": quantity(matrix, counts, "1", "number counted"),

@@ -13,6 +13,7 @@ from tracemill.decoding.evaluation.cross_validation import Split
 from tracemill.decoding.evaluation.scores import (
     Scores,
     balanced_accuracy,
+    example_accuracy,
     out_of_fold,
     split_accuracy,
 )
@@ -77,7 +78,7 @@ def _ranking(
     scores = out_of_fold(split, predict)
     curve = split_accuracy(split, scores[:, : len(sizes)])
     # Single windows tell channels apart where whole trials would all be right.
-    alone = balanced_accuracy(split.labels, scores[:, len(sizes) :])
+    alone = example_accuracy(split, scores[:, len(sizes) :])
     rank = np.argsort(np.lexsort((-strength, -alone[:count]))) + 1
     needed = sizes[int(np.argmax(curve >= curve.max() - KEEPS_SCORE))]
     tree = "balanced accuracy of a shallow tree on one"

@@ -9,39 +9,48 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
-from tracemill.core.arrays import Array, Indices, Mask
+from tracemill.core.arrays import Indices, Mask
+from tracemill.decoding.evaluation.independence import Origins, factorize, groups_per_class
 from tracemill.errors import NotApplicable
+from tracemill.messages import listed
 from tracemill.numerics.subsample import stratified_subsample
 from tracemill.settings.steps.classify import ClassifySettings
 
 GIVEN, BLOCKS = "given folds", "contiguous blocks with a gap"
-
-INSEPARABLE = "cannot be told apart"
-"""In every note on a class that is one with its session, recording or stretch of time."""
-
-RUNS_Z = 2.5
-"""Labels come in runs if neighbours agree this many standard errors more often than by chance."""
+GIVEN_SETS = "given training and test sets"
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
     """For each labelled example: its class, trial, block, fold and where it may be shuffled to.
 
-    Blocks exchange labels only within a `stratum`. `trains` is shaped (fold, example).
+    `unit` is the group, session or recording that is left out whole. Blocks exchange labels only
+    within a `stratum`. `fold` is -1 for an example that is only trained on, and `trains` is shaped
+    (fold, example).
     """
 
     classes: list[str]
     labels: Indices
     trial: Indices
     block: Indices
+    unit: Indices
     stratum: Indices
     fold: Indices
     trains: Mask
     counts_trials: bool
     name: str
     notes: list[str]
+
+    @property
+    def tested(self) -> Indices:
+        """The rows that are scored."""
+        return np.flatnonzero(self.fold >= 0)
+
+    @property
+    def inner_groups(self) -> Indices:
+        """What a model's own inner folds keep whole: the largest of which there are several."""
+        return next((part for part in (self.fold, self.unit) if np.ptp(part)), self.block)
 
     def folds(self) -> Iterator[tuple[Indices, Indices]]:
         """Training and test rows of each fold that has both."""
@@ -52,113 +61,88 @@ class Split:
 
     def rows(self, rows: Indices) -> "Split":
         """The same folds over some of the examples."""
-        names = ("labels", "trial", "block", "stratum", "fold")
+        names = ("labels", "trial", "block", "unit", "stratum", "fold")
         parts: dict[str, Any] = {name: getattr(self, name)[rows] for name in names}
         return replace(self, trains=self.trains[:, rows], **parts)
 
     def sample(self, at_most: int) -> Indices:
         """Rows spread evenly within each class, taking most away from the largest classes."""
-        return stratified_subsample(self.labels, at_most, 2 * len(self.trains))
+        sides = 2 * self.labels + (self.fold < 0)
+        return stratified_subsample(sides, at_most, 2 * len(self.trains))
 
 
-def factorize(*keys: Array) -> Indices:
-    """Number the distinct combinations of the keys from 0, in order of first appearance."""
-    combined = np.zeros(len(keys[0]), np.intp)
-    for key in keys:
-        values, index = np.unique(key, return_inverse=True)
-        _, first, combined = np.unique(combined * len(values) + index, True, True)
-    return np.argsort(np.argsort(first))[combined]
+def make_split(
+    origins: Origins, classes: list[str], settings: ClassifySettings, *, scored: bool = True
+) -> Split:
+    """Folds from the sheet's fold or group, else sessions, recordings, trials or blocks of time.
 
-
-def groups_per_class(labels: Indices, units: Array) -> Indices:
-    """For each value of `labels`, the number of distinct units that it occurs in."""
-    return np.bincount(labels[np.unique(factorize(labels, units), return_index=True)[1]])
-
-
-def make_split(examples: xr.Dataset, classes: list[str], settings: ClassifySettings) -> Split:
-    """Folds from the sheet's fold or group, else sessions, recordings, trials or blocks of time."""
-    labels = np.argmax(examples["label"].values[:, None] == np.array(classes), axis=1)
-    trial, take = factorize(examples["trial"].values), factorize(examples["take"].values)
-    file = factorize(examples["file"].values)
-    block, lone = _blocks(labels, trial, file, settings.folds)
-    outer, name, notes = _outer_units(examples, labels, take)
-    if outer is None:
-        outer = np.zeros_like(take)
-        fold, name = _block_folds(labels, block, file, settings.folds)
+    A split that is not `scored` only ranks features, and so may cut a class's one recording.
+    """
+    labels = np.argmax(origins.label[:, None] == np.array(classes), axis=1)
+    trial, roles = factorize(origins.trial), origins.roles if scored else None
+    block = _with_lone_blocks_cut(origins.blocks(), labels, trial, settings.folds)
+    unit, name, notes = _outer_units(origins, labels) if scored else (None, "", [])
+    if unit is None:
+        unit = np.zeros_like(trial)
+        fold, name = _block_folds(labels, block, factorize(origins.file), settings.folds)
+        fold = _with_copies_together(fold, origins.joined(block))
     elif name == GIVEN:
-        fold = factorize(examples["given_fold"].values)
+        fold, name = (roles[1] * 1, GIVEN_SETS) if roles else (factorize(origins.given_fold), GIVEN)
     else:
-        fold = _unit_folds(labels, outer, 2 * settings.folds)
-        name = f"leave one {name} out" if fold.max() == outer.max() else f"folds of whole {name}s"
-    # A group of one class is shuffled whole; one of several keeps its labels to itself.
-    mixed = groups_per_class(outer, labels)[outer] > 1
-    block = factorize(np.where(mixed, block, -1), outer)
+        fold = _unit_folds(labels, unit, 2 * settings.folds)
+        name = f"leave one {name} out" if fold.max() == unit.max() else f"folds of whole {name}s"
+    # A unit of one class is shuffled whole; one of several keeps its labels to itself.
+    mixed = groups_per_class(unit, labels)[unit] > 1
+    block = factorize(np.where(mixed, block, -1), unit)
     # Trials that stand alone need only not overlap: a neighbour's label says nothing of theirs.
     gap_s = 0.0 if settings.gap_s is None and block.max() + 1 == len(block) else settings.gap_s
-    trains = _training_rows(examples, take, fold, gap_s)
+    trains = _training_rows(origins, fold, gap_s)
+    if scored and origins.copied.any():
+        trains &= _without_copies(origins, fold, factorize(fold, block))
+        block = origins.joined(block, labels)
+        notes.append(_copies_note(origins))
+    stratum = factorize(np.where(mixed, unit, -1))
+    if roles:
+        used, fold[roles[1]] = np.unique(fold[roles[1]], return_inverse=True)
+        fold[roles[0]], trains, stratum = -1, trains[used] & roles[0], factorize(stratum, roles[0])
     if any(len(np.unique(labels[train])) < 2 for train in trains):
         raise NotApplicable(
             f"With {name}, a fold would be trained on fewer than two classes. "
-            "There are too few examples, or a class lies in one fold alone."
+            f"There are too few examples, or a class lies in one fold alone. {' '.join(notes)}".strip()
         )
-    notes += _inseparable(classes, labels, take, lone, fold)
-    counts_trials = bool(groups_per_class(labels, trial).min() > 1)
-    stratum = factorize(np.where(mixed, outer, -1))
-    return Split(classes, labels, trial, block, stratum, fold, trains, counts_trials, name, notes)
+    notes += [
+        f"Class '{classes[label]}' lies in one fold, so no model that is tested knows it."
+        for label in np.flatnonzero(groups_per_class(labels, fold) == 1)
+    ]
+    counts_trials = bool(groups_per_class(labels[fold >= 0], trial[fold >= 0]).min() > 1)
+    return Split(
+        classes, labels, trial, block, unit, stratum, fold, trains, counts_trials, name, notes
+    )
 
 
-def _blocks(
-    labels: Indices, trial: Indices, file: Indices, n_folds: int
-) -> tuple[Indices, list[int]]:
-    """Each example's block, and the classes whose only block had to be cut up.
-
-    Trials of one file that follow each other in runs of a class share the file's slow drift.
-    """
-    first = np.unique(trial, return_index=True)[1]
-    neighbours = np.diff(file[first]) == 0
-    repeats = neighbours & (np.diff(labels[first]) == 0)
-    chance = np.sum((np.bincount(labels[first]) / len(first)) ** 2)
-    excess = repeats.sum() - chance * neighbours.sum()
-    in_runs = excess > RUNS_Z * np.sqrt(neighbours.sum() * chance * (1 - chance))
-    block = np.cumsum(np.append(False, ~repeats))[trial] if in_runs else trial.copy()
-    lone = np.flatnonzero(groups_per_class(labels, block) == 1).tolist()
-    for label in lone:
+def _with_lone_blocks_cut(block: Indices, labels: Indices, trial: Indices, n_folds: int) -> Indices:
+    """A class that has only one block gets one for each fold."""
+    for label in np.flatnonzero(groups_per_class(labels, block) == 1):
         members = np.flatnonzero(labels == label)
         parts = factorize(trial[members])
         parts = parts if parts.max() else np.arange(len(members))
         block[members] = block.max() + 1 + parts * n_folds // (parts.max() + 1)
-    return factorize(block), lone
+    return factorize(block)
 
 
-def _outer_units(
-    examples: xr.Dataset, labels: Indices, take: Indices
-) -> tuple[Indices | None, str, list[str]]:
+def _outer_units(origins: Origins, labels: Indices) -> tuple[Indices | None, str, list[str]]:
     """The largest unit that can be left out whole, what it is called, and what to tell the user."""
-    pooled = "session" in examples
-    session = factorize(examples["session"].values) if pooled else np.zeros_like(take)
-    named, given = examples["group"].values, factorize(examples["given_fold"].values)
-    group = factorize(named, np.where(named == "", session if pooled else take, -1))
-    grouped = (named != "").any() and group.max() > 0
-    together = group if grouped else session if pooled else take
-    notes: list[str] = []
-    if given.max() > 0 and groups_per_class(together, given).max() == 1:
-        return together if grouped or pooled else given, GIVEN, notes
-    if grouped:
-        if given.max() > 0:
-            notes.append("The given folds would split a group, so whole groups are left out.")
-        return group, "group", notes
-    if groups_per_class(labels, session).min() > 1:
-        return session, "session", notes
-    if session.max() > 0:
-        notes.append("A class has just one session, so class and session cannot be told apart.")
-    if given.max() > 0 and groups_per_class(take, given).max() == 1:
-        return given, GIVEN, notes
-    if (
-        groups_per_class(labels, take).min() > 1
-        and groups_per_class(take, examples["trial"].values).max() > 1
-    ):
-        return take, "recording", notes
-    return None, "", notes
+    (name, unit), given = origins.largest_units(), factorize(origins.given_fold)
+    file = factorize(origins.file)
+    whole = unit.max() and (name != "recording" or groups_per_class(file, origins.trial).max() > 1)
+    if not given.max():
+        return unit if whole else None, name, []
+    if whole and groups_per_class(unit, given).max() == 1:
+        return unit, GIVEN, []
+    # The trials of a file may be dealt out to the folds, unless the file gives their class away.
+    if not whole or (name == "recording" and groups_per_class(file, labels).min() > 1):
+        return given, GIVEN, []
+    return unit, name, [f"The given folds would split a {name}, so whole {name}s are left out."]
 
 
 def _unit_folds(labels: Indices, unit: Indices, n_folds: int) -> Indices:
@@ -190,9 +174,16 @@ def _block_folds(
     return fold[block], name
 
 
-def _training_rows(examples: xr.Dataset, take: Indices, fold: Indices, gap_s: float | None) -> Mask:
+def _with_copies_together(fold: Indices, family: Indices) -> Indices:
+    """Blocks that share samples go to the first one's fold, unless they would overfill it."""
+    fits = np.bincount(family)[family] <= len(fold) / (fold.max() + 1)
+    moved = np.where(fits, fold[np.unique(family, return_index=True)[1]][family], fold)
+    return np.unique(moved, return_inverse=True)[1]
+
+
+def _training_rows(origins: Origins, fold: Indices, gap_s: float | None) -> Mask:
     """For each fold, the other folds' examples that lie a gap away from all of its own."""
-    start, stop = examples["start"].values, examples["stop"].values
+    start, stop, take = origins.start, origins.stop, factorize(origins.take)
     length_s = float(np.median(stop - start))
     # The slack keeps rounding from deciding about an example that lies exactly one gap away.
     gap_s = (length_s if gap_s is None else gap_s) - 1e-6 * length_s
@@ -207,24 +198,28 @@ def _training_rows(examples: xr.Dataset, take: Indices, fold: Indices, gap_s: fl
     return trains
 
 
-def _inseparable(
-    classes: list[str], labels: Indices, take: Indices, lone: list[int], fold: Indices
-) -> list[str]:
-    """Notes on the classes that have one recording, or one stretch of time, to themselves."""
-    notes = []
-    alone = groups_per_class(take, labels)[take] == 1
-    for label, name in enumerate(classes):
-        members = labels == label
-        if len(np.unique(fold[members])) == 1:
-            notes.append(f"Class '{name}' lies in one fold, so no model that is tested knows it.")
-        elif len(np.unique(take[members])) == 1 and alone[members].all():
-            notes.append(
-                f"Class '{name}' has just one recording, so class and recording cannot be told "
-                "apart: the score and p-value show only that the recordings differ."
-            )
-        elif label in lone:
-            notes.append(
-                f"Class '{name}' fills just one stretch of a recording, so class and time cannot "
-                "be told apart: slow drift alone could give this score and p-value."
-            )
-    return notes
+def _without_copies(origins: Origins, fold: Indices, part: Indices) -> Mask:
+    """For each fold, the examples with none of its samples.
+
+    Samples that lie in several parts are trained on in one alone, so inner folds cannot leak.
+    """
+    held = origins.shared.tocoo()
+    home = np.full(held.shape[1], part.max())
+    np.minimum.at(home, held.col, part[held.row])
+    elsewhere = np.bincount(held.row, part[held.row] != home[held.col], len(fold)) > 0
+    tested = (fold == np.arange(fold.max() + 1)[:, None]).astype(np.int32)
+    return ((tested @ origins.shared) @ origins.shared.T == 0) & ~elsewhere
+
+
+def _copies_note(origins: Origins) -> str:
+    copied, family = origins.copied, origins.joined(origins.trial)
+    disputed = copied & (groups_per_class(family, origins.label)[family] > 1)
+    shown = family == family[np.argmax(disputed if disputed.any() else copied)]
+    places = zip(origins.session[shown], origins.source[shown], strict=True)
+    names = listed(filter(None, dict.fromkeys("/".join(filter(None, one)) for one in places)), 3)
+    return (
+        f"{copied.sum()} examples share samples with others{f', as in {names}' * bool(names)}. "
+        "No model is scored on samples that it was trained on."
+        + f" {disputed.sum()} of them disagree in their label: check it."
+        * bool(disputed.any())
+    )

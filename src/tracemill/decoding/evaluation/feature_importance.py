@@ -10,7 +10,8 @@ from scipy.special import logsumexp
 
 from tracemill.core.arrays import Floats32, Indices
 from tracemill.core.variables import metric, quantity, text
-from tracemill.decoding.evaluation.cross_validation import Split, factorize
+from tracemill.decoding.evaluation.cross_validation import Split
+from tracemill.decoding.evaluation.independence import factorize
 from tracemill.decoding.evaluation.roc import Roc, roc_analysis
 from tracemill.decoding.evaluation.scores import (
     Scores,
@@ -117,7 +118,8 @@ def _threshold_accuracy(values: Floats32, split: Split, target: int) -> float:
             calls = np.zeros(len(test), bool)
         return np.eye(2)[calls.astype(np.intp)]
 
-    return float(balanced_accuracy(positive.astype(np.intp), out_of_fold(split, predict)))
+    calls = out_of_fold(split, predict)[split.tested]
+    return float(balanced_accuracy(positive[split.tested].astype(np.intp), calls))
 
 
 def _best_pair(scores: Floats32, labels: Indices) -> Indices:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.core.variables import metric, quantity
-from tracemill.decoding.evaluation.cross_validation import Split, factorize
+from tracemill.decoding.evaluation.cross_validation import Split
+from tracemill.decoding.evaluation.independence import factorize
 from tracemill.decoding.evaluation.scores import aggregate_trials, out_of_fold
 from tracemill.decoding.features.design_matrix import DesignMatrix
 from tracemill.decoding.models.robust_scaler import standard_scores

@@ -37,7 +37,7 @@ def predict_examples(
     """Scores (example, class), and the CPU seconds that the folds took.
 
     The `labelled` rows are predicted out of fold, the others by a fit on all the labelled ones.
-    An example with no feature at all gets NaN.
+    An example with no feature at all gets NaN, as does one that is only trained on.
     """
     trainable = np.zeros(len(labelled), bool)
     trainable[split.sample(table.affordable_rows(TRAINED_WORK, *TRAINED_ROWS))] = True
@@ -84,10 +84,8 @@ def fit_classifier(model: str, table: DesignMatrix, split: Split, seed: int) -> 
     if model != "vote":
         pipeline = make_pipeline(KBestScores(), StandardClassifier(model, seed))
         return pipeline.fit(table.values, split.labels)
-    # The inner folds are made of the outer ones, or of blocks if the rows hold only one.
-    groups = split.fold if np.ptp(split.fold) else split.block
     columns = {name: block.columns for name, block in table.blocks.items()}
-    return VoteClassifier(columns).fit(table.values, split.labels, groups)
+    return VoteClassifier(columns).fit(table.values, split.labels, split.inner_groups)
 
 
 def describe_predictions(
@@ -106,7 +104,7 @@ def describe_predictions(
     variables = {
         "score": quantity(("example", "class_name"), scores, "1", meaning),
         "predicted": text("example", names[np.where(known, scores.argmax(1), -1)], "prediction"),
-        "fold": quantity("example", fold, "1", "fold that tested it; -1 if it has no class"),
+        "fold": quantity("example", fold, "1", "fold that tested it; -1 if none did"),
         "whole_score": quantity(("whole", "class_name"), means, "1", "mean over its examples"),
         "whole_predicted": text("whole", names[means.argmax(axis=1)], "prediction for the whole"),
         "whole_stop": quantity("whole", stops[examples["trial"].values[first]], "s", "its end"),

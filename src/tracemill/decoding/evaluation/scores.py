@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracemill.core.arrays import Array, Floats, Floats32, Indices
-from tracemill.decoding.evaluation.cross_validation import Split, factorize, groups_per_class
+from tracemill.decoding.evaluation.cross_validation import Split
+from tracemill.decoding.evaluation.independence import factorize, groups_per_class
 
 Scores = NDArray[np.floating[Any]]
 """Shaped (example, ..., class). The largest is the prediction."""
@@ -33,6 +34,8 @@ def class_scores(model: Any, rows: Floats32, n_classes: int) -> Scores:
 
 def mean_by(unit: Array, scores: Scores) -> tuple[Indices, Scores]:
     """The first row of each unit, in order of appearance, and the mean of its rows' scores."""
+    if not len(unit):
+        return np.empty(0, np.intp), scores
     unit = factorize(unit)
     order = np.argsort(unit, kind="stable")
     starts = np.searchsorted(unit[order], np.arange(unit.max() + 1))
@@ -42,9 +45,11 @@ def mean_by(unit: Array, scores: Scores) -> tuple[Indices, Scores]:
 
 def aggregate_trials(split: Split, scores: Scores) -> tuple[Indices, Scores]:
     """Rows and scores of what counts: whole trials where each class has several, else windows."""
-    if split.counts_trials:
-        return mean_by(split.trial, scores)
-    return np.arange(len(scores)), scores
+    tested = split.tested
+    if not split.counts_trials:
+        return tested, scores[tested]
+    first, means = mean_by(split.trial[tested], scores[tested])
+    return tested[first], means
 
 
 def balanced_accuracy(labels: Indices, scores: Scores) -> Floats:
@@ -52,6 +57,11 @@ def balanced_accuracy(labels: Indices, scores: Scores) -> Floats:
     counts = np.bincount(labels)
     weights = 1 / (np.count_nonzero(counts) * counts[labels])
     return np.clip((labels == scores.argmax(axis=-1).T) @ weights, 0, 1).T.round(12)
+
+
+def example_accuracy(split: Split, scores: Scores) -> Floats:
+    """Balanced accuracy over the tested examples, one by one."""
+    return balanced_accuracy(split.labels[split.tested], scores[split.tested])
 
 
 def split_accuracy(split: Split, scores: Scores) -> Floats:
@@ -62,7 +72,7 @@ def split_accuracy(split: Split, scores: Scores) -> Floats:
 
 def wilson_interval(split: Split, accuracy: Any) -> tuple[Floats, Floats]:
     """Wilson's 95% interval, counting independent blocks and never windows."""
-    blocks = groups_per_class(split.labels, split.block)
+    blocks = groups_per_class(split.labels[split.tested], split.block[split.tested])
     count = len(blocks) ** 2 / np.sum(1 / blocks)
     share, pull = np.asarray(accuracy, np.float64), Z_95**2 / count
     half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)

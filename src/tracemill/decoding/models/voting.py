@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from tracemill.core.arrays import Array, Floats, Floats32, Indices
-from tracemill.decoding.evaluation.cross_validation import factorize
+from tracemill.decoding.evaluation.independence import factorize
 from tracemill.decoding.features.definitions import WHOLE_SPECTRUM
 from tracemill.decoding.features.design_matrix import class_weights, eta_squared
 from tracemill.decoding.models.kernel_ridge import IndicatorRidge, indicators
