@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tracemill.core.arrays import Array, Floats, Mask
 from tracemill.core.marks import marks_bad, marks_joint
+from tracemill.core.spelling import label_key
 from tracemill.errors import InputError
 from tracemill.messages import suggestion
 from tracemill.settings.epochs import EpochsSettings
@@ -46,12 +47,15 @@ class Epochs:
         settings = EpochsSettings.model_validate_json(events.attrs.get("epochs", "{}"))
         settings = settings.model_copy(update={key: value for key, value in own.items() if value})
         kept, onset_s, condition = _trials(events, settings)
+        labels = events["label"].values.astype(str)
         if classes:
+            wanted = {label_key(name) for name in classes}
+            present = {*events["trial_type"].values.tolist(), *condition.tolist(), *labels.tolist()}
+            classes = [*classes, *(name for name in present if label_key(name) in wanted)]
             if not (settings.by and np.isin(condition[kept], classes).any()):
                 typed = settings.model_copy(update={"events": classes, "by": ()})
                 kept, onset_s, condition = _trials(events, typed)
             kept &= np.isin(condition, classes)
-        labels = events["label"].values.astype(str)
         taken = np.full(len(labels), not (settings.events or settings.by) or not kept.any())
         if classes and np.isin(labels, classes).any():
             taken = np.isin(labels, [*classes, ""])
@@ -134,9 +138,9 @@ def _trials(events: xr.Dataset, settings: EpochsSettings) -> tuple[Mask, Floats,
     """For each event: whether it starts a trial, its time zero and its condition."""
     types, onset_s = events["trial_type"].values.astype(str), events["onset"].values
     names, owner = np.unique(types, return_inverse=True)
-    wanted = {name.strip().lower() for name in settings.events}
+    wanted = {label_key(name) for name in settings.events}
     if wanted:
-        kept = np.array([name.lower() in wanted for name in names], bool)[owner]
+        kept = np.array([label_key(name) in wanted for name in names], bool)[owner]
     else:
         software = np.array([HOUSEKEEPING.fullmatch(name) for name in names], bool)
         kept = ~(software | marks_bad(names) | marks_joint(names))[owner]

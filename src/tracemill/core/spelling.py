@@ -8,6 +8,9 @@ from collections.abc import Callable, Iterable
 UNKNOWN = frozenset({"n/a", "N/A", "#N/A", "NA", "NaN", "nan", "?"})
 """What BIDS, spreadsheets, R and people write for no value. `none` and `-` are usual conditions."""
 
+REMARK = re.compile(r"(note|comment|remark).*")
+"""Columns for people to read."""
+
 FOLD_WORDS = (
     "train(ing)?|trn|learn(ing)?|calibration",
     "test(ing)?|tst|h[oe]ld[_-]?out|eval(uation)?",

@@ -10,7 +10,9 @@ from pathlib import Path
 from natsort import natsort_keygen
 from pydantic import ValidationError
 
+from tracemill.core.spelling import KEYS, REMARK, SUBJECT, UNKNOWN, one_spelling, spelling_notes
 from tracemill.errors import InputError
+from tracemill.io.annotations.merged_cells import looks_merged, refuse_merged
 from tracemill.io.discovery.file_sets import as_recordings
 from tracemill.io.text.table import read_table
 from tracemill.messages import suggestion
@@ -24,10 +26,10 @@ MAX_MATCHES = 200_000
 MAX_NAME_LENGTH = 100
 UNSAFE = re.compile(r"[^\w .+()-]|^[ .+(-]|[ .]$")
 """What some file system, shell or scheduler would take badly in a folder's name."""
-REMARKS = re.compile(r"(note|comment|remark).*")
-"""Columns for people to read. Any other unknown column may be a misspelt gain or group."""
 ORDER = ("path", "variable", "stream", "channel", "stimulus", "spikes", "spike_counts", "events")
 """What a session's rows are sorted by. Neither the lines' order nor a label may matter."""
+TAGGED = {"session", *KEYS}
+"""The columns that people merge, or fill with n/a."""
 
 FEEDS = {
     name: mark
@@ -46,17 +48,23 @@ class Listing:
     origins: list[str] = field(default_factory=list)
     """Where the session's name came from, once for each default name."""
     named: bool = False
+    notes: list[str] = field(default_factory=list)
 
 
 def read_sheet(path: Path) -> dict[str, Listing]:
     """Every session by name. A bad line is a problem of its session, and spoils no other."""
     sessions: dict[str, Listing] = defaultdict(Listing)
-    for line, cells in _lines(path):
+    lines = _lines(path)
+    filled = _fill_merged([cells for _, cells in lines], path)
+    for (line, typed), notes in zip(lines, filled, strict=True):
         place = f"{path}, line {line}"
+        cells = {n: cell for n, cell in typed.items() if n not in TAGGED or cell not in UNKNOWN}
         try:
-            _add_line(sessions, cells, place)
+            for name in _add_line(sessions, cells, place):
+                sessions[name].notes += notes
         except (InputError, OSError) as error:
             sessions[_name_of_failure(cells, line)].problems.append(f"{place}: {error}")
+    _spell_alike(list(sessions.values()))
     spellings = Counter(name.casefold() for name in sessions)
     natural = natsort_keygen()
     for name, listing in sessions.items():
@@ -72,9 +80,9 @@ def _lines(path: Path) -> list[tuple[int, dict[str, str]]]:
             "Go to the study's folder, or start one with `tracemill init RAW_DIR`."
         )
     table = read_table(path, expect=Row.model_fields)
-    table = table.drop(columns=[name for name in table.columns if REMARKS.fullmatch(name)])
+    table = table.drop(columns=[name for name in table.columns if REMARK.fullmatch(name)])
     problems = [
-        f"{path}: unknown column '{name}'. {suggestion(name, Row.model_fields)} "
+        f"{path}: unknown column '{name}'. {_meant(name)} "
         "Start a column's name with `note` to have it ignored."
         for name in table.columns
         if name not in Row.model_fields
@@ -92,7 +100,52 @@ def _lines(path: Path) -> list[tuple[int, dict[str, str]]]:
     ]
 
 
-def _add_line(sessions: dict[str, Listing], cells: dict[str, str], place: str) -> None:
+def _meant(column: str) -> str:
+    if re.fullmatch(SUBJECT, column):
+        return "Subjects go under 'group'."
+    return suggestion(column, Row.model_fields)
+
+
+def _fill_merged(lines: list[dict[str, str]], path: Path) -> list[list[str]]:
+    """Fill down groups and folds that were typed once for a block. Returns each line's notes.
+
+    A sheet may list unrelated sets of files, so a line takes only from one of its own kind.
+    """
+    notes: list[list[str]] = [[] for _ in lines]
+    typed_paths = [cells.get("path", "").lower() for cells in lines]
+    kinds = [(Path(own).suffix, *PLACEHOLDER.findall(own)) for own in typed_paths]
+    for column in ("session", "label"):
+        for kind in dict.fromkeys(kinds):
+            alike = [cells for cells, own in zip(lines, kinds, strict=True) if own == kind]
+            refuse_merged([cells.get(column, "") for cells in alike], column, path)
+    labelled = [at for at, cells in enumerate(lines) if "label" in cells] or range(len(lines))
+    for column in ("group", "fold"):
+        members = [at for at in labelled if column not in kinds[at][1:]]
+        if looks_merged([lines[at].get(column, "") for at in members]):
+            for at in members:
+                if column in lines[at]:
+                    head = at
+                elif kinds[at] == kinds[head]:
+                    lines[at][column] = lines[head][column]
+                    notes[at].append(f"A blank `{column}` is read as the one above it.")
+    return notes
+
+
+def _spell_alike(listings: list[Listing]) -> None:
+    """Give each label, group and fold one spelling in all sessions."""
+    for tag, key in KEYS.items():
+        cells = [[getattr(row, tag) or "" for row in listing.rows] for listing in listings]
+        usual = one_spelling((cell for own in cells for cell in own), key)
+        for listing, own in zip(listings, cells, strict=True):
+            listing.notes += spelling_notes({cell: usual[cell] for cell in own}, tag)
+            listing.rows = [
+                row if usual[cell] == cell else row.model_copy(update={tag: usual[cell]})
+                for row, cell in zip(listing.rows, own, strict=True)
+            ]
+
+
+def _add_line(sessions: dict[str, Listing], cells: dict[str, str], place: str) -> set[str]:
+    """Returns the names of the line's sessions."""
     typed = PLACEHOLDER.sub("x", cells.get("session", "x"))
     if UNSAFE.search(typed) or len(typed) > MAX_NAME_LENGTH:
         raise InputError(
@@ -110,6 +163,7 @@ def _add_line(sessions: dict[str, Listing], cells: dict[str, str], place: str) -
         if row.session is None and not (as_one and name in claimed):
             listing.origins.append(place if as_one else f"{row.path or 'the spikes'} ({place})")
         claimed.add(name)
+    return claimed
 
 
 def _rows(cells: dict[str, str]) -> tuple[Path, list[Row]]:

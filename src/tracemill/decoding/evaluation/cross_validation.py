@@ -85,7 +85,7 @@ def make_split(
     if unit is None:
         unit = np.zeros_like(trial)
         fold, name = _block_folds(labels, block, factorize(origins.file), settings.folds)
-        fold = _with_copies_together(fold, origins.joined(block))
+        fold = _with_copies_together(fold, origins.joined(block)) if scored else fold
     elif name == GIVEN:
         fold, name = (roles[1] * 1, GIVEN_SETS) if roles else (factorize(origins.given_fold), GIVEN)
     else:
@@ -108,7 +108,7 @@ def make_split(
     if any(len(np.unique(labels[train])) < 2 for train in trains):
         raise NotApplicable(
             f"With {name}, a fold would be trained on fewer than two classes. "
-            f"There are too few examples, or a class lies in one fold alone. {' '.join(notes)}".strip()
+            + " ".join(["There are too few examples, or a class lies in one fold alone.", *notes])
         )
     notes += [
         f"Class '{classes[label]}' lies in one fold, so no model that is tested knows it."
@@ -148,7 +148,7 @@ def _outer_units(origins: Origins, labels: Indices) -> tuple[Indices | None, str
 def _unit_folds(labels: Indices, unit: Indices, n_folds: int) -> Indices:
     """One fold for each unit, or else units dealt out so that every fold has every class."""
     if unit.max() < n_folds:
-        return unit
+        return unit.copy()
     counts = np.zeros((unit.max() + 1, labels.max() + 1))
     np.add.at(counts, (unit, labels), 1)
     order = np.lexsort(counts.T > 0)

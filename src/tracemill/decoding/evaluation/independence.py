@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from tracemill.core.arrays import Array, Floats, Indices, Mask
 from tracemill.core.spelling import fold_roles
-from tracemill.decoding.fingerprints import components, shared_pieces
+from tracemill.decoding.copies import components, shared_pieces
 
 RUNS_Z = 2.5
 """Labels come in runs if neighbours agree this many standard errors more often than by chance."""
@@ -76,7 +76,7 @@ class Origins:
         return self.shared @ (self.shared.sum(axis=0) > 1).astype(np.int32) > 0
 
     def joined(self, units: Array, within: Array | None = None) -> Indices:
-        """The units numbered anew, as one wherever they share samples (at one value of `within`)."""
+        """The units numbered anew, as one where they share samples (at one value of `within`)."""
         units, held = factorize(units), self.shared.tocoo()
         if not held.nnz:
             return units

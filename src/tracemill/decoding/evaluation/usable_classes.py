@@ -107,9 +107,16 @@ def _enough(origins: Origins) -> Narrowed:
 
 
 def _known_groups(origins: Origins) -> Narrowed:
-    """Among recordings that have a group, one with none could be of any of them."""
+    """Among recordings that have a group, one with none could be of any of them.
+
+    A session with none counts as a group, unless most have one and groups span sessions.
+    """
     named = origins.group != ""
-    unknown = ~named & np.isin(origins.session, origins.session[named])
+    if not named.any():
+        return None
+    spans = groups_per_class(factorize(origins.group[named]), origins.session[named]).max() > 1
+    doubted = np.isin(origins.session, origins.session[named]) | (spans and named.mean() >= 0.5)
+    unknown = ~named & doubted
     if not unknown.any():
         return None
     sources = listed(filter(None, dict.fromkeys(origins.source[unknown].tolist())), 3)

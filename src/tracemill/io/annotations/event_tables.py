@@ -1,6 +1,7 @@
 """Tables of events: BIDS's, and those that people and marker programs write."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +10,39 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracemill.core.recording import Event
+from tracemill.core.spelling import REMARK, SUBJECT, UNKNOWN
 from tracemill.errors import InputError
+from tracemill.io.annotations.file_column import FILE_HEADER
+from tracemill.io.annotations.merged_cells import refuse_merged
 from tracemill.io.discovery.file_sets import reader_of
 from tracemill.io.limits import MAX_EVENTS, refuse_past
 from tracemill.io.read_errors import reading
 from tracemill.io.readers.generic.containers import holds_variables, read_arrays
 from tracemill.io.text.numbers import SECONDS_IN, decimal_mark, seconds_per_unit, to_numbers
-from tracemill.io.text.table import chosen_column, read_table, require_file
+from tracemill.io.text.table import chosen_column, column_name, read_table, require_file
 
 ONSETS = ("onset", "start", "start_time", "onset_time", "time", "times", "timestamp")
 DURATIONS = ("duration",)
 ENDS = ("end", "stop", "offset", "end_time", "stop_time")
 LABELS = ("trial_type", "label", "condition", "event", "event_type", "type", "marker", "marker_id")
-LESSER_LABELS = ("description", "name", "value", "code")
+LESSER_LABELS = ("description", "name", "value", "code", "stimulus", "stim", "class", "category")
 UNLABELLED = "event"
 SPIKE_MARK = "_"
 """Spike Recorder keeps its spikes and thresholds among the markers, under names that start so."""
+
+NO_LABELS = re.compile(
+    rf"{SUBJECT}|{FILE_HEADER.pattern}|{REMARK.pattern}|onset|channels?|fold|split|session|run|block"
+)
+"""Columns that say whose an event is, or where, and not what it is."""
+
+MOST_CODES = 20
+"""A column of whole numbers with more values than this counts something, and names nothing."""
+
+STRAY_SHARE = 0.5
+"""With more of its times outside the recording, a file is on another clock or in another unit."""
+
+OVERLAPS = 30
+"""Events that usually outlast this many of their successors have durations in another unit."""
 
 
 def read_event_table(path: Path, selected: str | None = None) -> tuple[Event, ...]:
@@ -59,12 +77,55 @@ def read_event_table(path: Path, selected: str | None = None) -> tuple[Event, ..
     if (lengths < 0).any():
         line = table.index[lengths < 0][0]
         raise InputError(f"{path}, line {line}: the event ends before it starts. Correct it.")
-    labels = _labels(table, selected, path)
     others = [name for name in table if name not in timed and name != "trial_type"]
     columns = {name: _cells(table[name], path, mark) for name in others}
+    labels = _labels(table, selected, columns, path)
     rows = zip(starts.tolist(), *columns.values(), strict=True)
     cells = [tuple(zip(("onset", *columns), row, strict=True)) if columns else () for row in rows]
     return tuple(map(Event, starts.tolist(), lengths.tolist(), labels, cells))
+
+
+def refuse_misplaced(events: Sequence[Event], path: Path, lasts_s: float, source: str) -> None:
+    """Raise `InputError` if a table's times do not fit a recording of this length.
+
+    An EDF+ file states its unit, and a night's hypnogram may well outlast an excerpt.
+    """
+    onsets, lengths = np.array([(e.onset_s, e.duration_s) for e in events]).reshape(-1, 2).T
+    outside = np.count_nonzero((onsets >= lasts_s) | (onsets + lengths < 0))
+    allowed = len(events) - 1 if reader_of(path) == "edf" else STRAY_SHARE * len(events)
+    if events and outside > allowed:
+        inside = len(events) - outside
+        which = f"Only {inside} of the {len(events)} events of {path} lie"
+        unit = " If they are in milliseconds, call the column `onset_ms`."
+        raise InputError(
+            f"{which if inside else f'No event of {path} lies'} within {source}: their onsets run "
+            f"from {onsets.min():g} to {onsets.max():g}, and it lasts {lasts_s:g} s. Give them in "
+            f"seconds from its first sample.{unit * bool(onsets.max() <= 1e3 * lasts_s)}"
+        )
+    steps = np.diff(np.unique(onsets))
+    if len(steps) > 1 and (
+        np.median(lengths) > OVERLAPS * np.median(steps) or np.median(lengths) > 2 * lasts_s
+    ):
+        raise InputError(
+            f"The events of {path} last {np.median(lengths):g} s, but follow each other every "
+            f"{np.median(steps):g} s. If they are in milliseconds, head them `duration_ms`."
+        )
+
+
+def label_candidates(columns: Mapping[str, list[Any]]) -> list[str]:
+    """The columns whose values recur as names of events do: words, or failing those codes."""
+    words, codes = [], []
+    for name, cells in columns.items():
+        values = [cell for cell in cells if cell == cell and cell != ""]
+        count = len(set(values))
+        if NO_LABELS.fullmatch(name) or seconds_per_unit(name) or 2 * len(values) < len(cells):
+            continue
+        alone = columns.keys() <= {name, "onset"}
+        if values and isinstance(values[0], str):
+            words += [name] * (alone or 1 < count < len(values))
+        elif 1 < count <= min(MOST_CODES, len(values) / 2) and all(v % 1 == 0 for v in values):
+            codes.append(name)
+    return words or codes
 
 
 def _cells(column: pd.Series, path: Path, mark: str) -> list[Any]:
@@ -102,10 +163,19 @@ def _unit_s(column: str, onset: str, path: Path) -> float:
     return seconds_per_unit(column) or 1.0
 
 
-def _labels(table: pd.DataFrame, selected: str | None, path: Path) -> list[str]:
-    for name in (chosen_column(table, selected, path),) if selected else (*LABELS, *LESSER_LABELS):
-        if name in table and not table[name].isin(("", "n/a")).all():
-            return [cell if cell not in ("", "n/a") else UNLABELLED for cell in table[name]]
+def _labels(
+    table: pd.DataFrame, selected: str | None, columns: dict[str, list[Any]], path: Path
+) -> list[str]:
+    """From the selected column, else by its header, else from the only one that could hold them."""
+    if selected and column_name(selected) == "none":
+        return [UNLABELLED] * len(table)
+    only = candidates if len(candidates := label_candidates(columns)) == 1 else []
+    names = [chosen_column(table, selected, path)] if selected else [*LABELS, *LESSER_LABELS, *only]
+    for name in names:
+        if name in table and not table[name].isin({"", *UNKNOWN}).all():
+            # A single blank after each name may be the event's end.
+            refuse_merged(table[name].tolist(), name, path, blanks=2)
+            return [UNLABELLED if not cell or cell in UNKNOWN else cell for cell in table[name]]
     return [UNLABELLED] * len(table)
 
 

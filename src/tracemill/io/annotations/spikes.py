@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from tracemill.core.recording import Recording
 from tracemill.core.spike_trains import Snippets, SpikeTrains
 from tracemill.errors import InputError
+from tracemill.io.annotations.event_tables import STRAY_SHARE
+from tracemill.io.annotations.sorting_fit import refuse_unfitting
 from tracemill.io.annotations.spike_formats import listed_spikes, own_spikes, spike_counts
-from tracemill.io.annotations.stimulus import read_stimulus
+from tracemill.io.annotations.stimulus import read_stimulus, stimulus_placements
 from tracemill.io.assemble.channel_roles import standard_unit
 from tracemill.io.assemble.retime import end_of
 from tracemill.io.assemble.row_offsets import SNIPPET_LAYOUT, Placement, distinct_rows, placements
@@ -20,9 +22,6 @@ from tracemill.io.discovery.file_sets import phy_folder
 from tracemill.io.readers.generic.containers import list_variables, read_arrays, shape_text, whole
 from tracemill.io.readers.generic.mat_npy_hdf5 import stated_rate, trace_names
 from tracemill.settings.sheet import Row, split_reference
-
-STRAY_SHARE = 0.5
-"""With more of its spikes outside the recording, a file is on another clock or in another unit."""
 
 
 def read_spikes(
@@ -35,7 +34,7 @@ def read_spikes(
     counted = distinct_rows(rows, "spike_counts") if column == "spikes" else []
     listed = distinct_rows(rows, column)
     stimulus = read_stimulus(rows, recording) if counted or (listed and not recording) else None
-    placed = placements(rows, recording or stimulus)
+    placed = placements(rows, recording) if recording or not stimulus else stimulus_placements(rows)
     sources = _joined_by_phy(rows, column, listed, placed) if recording else listed
     found = {
         index: listed_spikes(rows[index], column, recording, placed[index]) for index in sources
@@ -50,6 +49,10 @@ def read_spikes(
         )
         for index, trains in sorted(found.items())
     ]
+    if recording and column == "spikes":
+        for index, part in zip(sorted(found), parts, strict=True):
+            if index in listed:
+                refuse_unfitting(part, recording, rows[index].spikes)
     if not recording and not stimulus and len(parts) > 1:
         parts = [
             _as_unit(part, getattr(rows[i], column)) for i, part in zip(listed, parts, strict=True)

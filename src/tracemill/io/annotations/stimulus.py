@@ -6,6 +6,7 @@ from dataclasses import replace
 from tracemill.core.events import same_clock
 from tracemill.core.recording import Recording, Segment
 from tracemill.errors import InputError
+from tracemill.io.annotations.frame_times import at_own_times
 from tracemill.io.assemble.retime import at_rate, end_of
 from tracemill.io.assemble.row_offsets import Placement, distinct_rows, placements
 from tracemill.io.read_errors import Unstated
@@ -20,13 +21,34 @@ def read_stimulus(rows: Sequence[Row], recording: Recording | None) -> Recording
 
     With no trace, the rows' stimuli follow one another.
     """
-    given = distinct_rows(rows, "stimulus")
-    if not given:
+    if not distinct_rows(rows, "stimulus"):
         channels = recording.channels if recording else ()
         own = [index for index, channel in enumerate(channels) if channel.role == "stimulus"]
         return _as_features(recording.select(own)) if recording and own else None
-    placed = placements(rows, recording)
-    stimuli = [_open(rows[index], placed[index]) for index in given]
+    return _shown(rows, recording)[0]
+
+
+def stimulus_placements(rows: Sequence[Row]) -> list[Placement]:
+    """Where each row lies in a session with no trace, whose clock is that of its stimuli."""
+    if not distinct_rows(rows, "stimulus"):
+        return placements(rows, None)
+    stimulus, started = _shown(rows, None)
+    return placements(started, stimulus)
+
+
+def _shown(rows: Sequence[Row], recording: Recording | None) -> tuple[Recording, list[Row]]:
+    """The stimulus, and the rows with the `stimulus_start_s` that each turned out to have."""
+    given, placed, rows = distinct_rows(rows, "stimulus"), placements(rows, recording), list(rows)
+    stimuli: list[Recording] = []
+    for index in given:
+        row, opened = rows[index], _open(rows[index], placed[index])
+        if row.stimulus_start_s is None:
+            start_s = _own_start(opened, placed[index], recording)
+            rows[index] = row.model_copy(update={"stimulus_start_s": start_s})
+        # Counts are paired with the frames as they are stored.
+        if not row.spike_counts:
+            opened = at_own_times(opened, stimuli[0].rate_hz if stimuli else None)
+        stimuli.append(at_rate(opened, opened.rate_hz / placed[index].clock_ratio))
     first = stimuli[0]
     segments: list[Segment] = []
     for index, stimulus in zip(given, stimuli, strict=True):
@@ -36,7 +58,28 @@ def read_stimulus(rows: Sequence[Row], recording: Recording | None) -> Recording
                 "its features. Give the two separate sessions."
             )
         segments += _placed(stimulus, rows[index], index, placed[index], segments, recording)
-    return _as_features(replace(first, segments=tuple(segments)))
+    return _as_features(replace(first, segments=tuple(segments))), rows
+
+
+def _own_start(stimulus: Recording, placement: Placement, recording: Recording | None) -> float:
+    """When the first frame was shown, from the row's first sample; 0 if the file does not say.
+
+    Where the trace has time stamps too, they may be the clock that the stimulus counts on.
+    """
+    first = stimulus.segments[0]
+    if first.stamps is None:
+        return 0.0
+    start_s = float(first.stamps(0, 1)[0])
+    if not (recording and placement.segments and (trace := placement.segments[0].stamps)):
+        return start_s
+    lasts_s = end_of(placement.segments[-1], recording.rate_hz) - placement.start_s
+    shown_s = end_of(stimulus.segments[-1], stimulus.rate_hz)
+
+    def overlap_s(delay_s: float) -> float:
+        return round(min(delay_s + shown_s, lasts_s) - max(delay_s, 0), 6)
+
+    shared_s = start_s - float(trace(0, 1)[0])
+    return shared_s if overlap_s(shared_s) >= overlap_s(start_s) / 2 else start_s
 
 
 def _open(row: Row, placement: Placement) -> Recording:
@@ -69,7 +112,7 @@ def _open(row: Row, placement: Placement) -> Recording:
             f"{row.stimulus} has {len(stimulus.segments)} trials and the recording has "
             f"{len(lengths)}. Store both in the layout `{layout}`."
         )
-    return at_rate(stimulus, stimulus.rate_hz / placement.clock_ratio)
+    return stimulus
 
 
 def _placed(
@@ -102,10 +145,15 @@ def _placed(
                     segment, start_s=start_s + delay_s, n_samples=n_samples, take=take, row=index
                 )
             )
-    if not placed:
-        raise InputError(
-            f"{row.stimulus} starts after its recording ends. Check `stimulus_start_s`."
-        )
+    if recording and placement.segments:
+        lasts_s = ends[-1] - origin_s
+        early = placed and end_of(placed[-1], stimulus.rate_hz) <= origin_s
+        if not placed or early or delay_s >= lasts_s:
+            raise InputError(
+                f"{row.stimulus} starts at {delay_s:g} s and {'ends' if early else 'so'} "
+                f"{'before its recording starts' if early else 'after its recording ends'}, which "
+                f"lasts {lasts_s:g} s. Set `stimulus_start_s`, from the recording's first sample."
+            )
     return placed
 
 

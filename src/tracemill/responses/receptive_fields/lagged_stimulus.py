@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tracemill.core.arrays import Floats, Indices, Mask
+from tracemill.core.frames import UnevenFrames
 from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording, Samples, Scale, Segment, Span, as_spans
 from tracemill.numerics.chunks import CHUNK_VALUES, Chunk, iter_chunks
@@ -45,7 +46,8 @@ class Hits:
 class LaggedStimulus:
     """Every whole window of `n_lags` frames in `values` (frame, feature).
 
-    Window i starts at row `starts[i]`, and its last frame is shown for `frame_s` from `time_s[i]`.
+    Window i starts at row `starts[i]`, and its last frame is shown for `frame_s` from `time_s[i]`,
+    or until `stop_s[i]` where frames are uneven.
     No window holds a missing value or crosses the edge of a segment.
     """
 
@@ -54,6 +56,7 @@ class LaggedStimulus:
     time_s: Floats
     n_lags: int
     frame_s: float
+    stop_s: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -67,12 +70,16 @@ class LaggedStimulus:
         """A view whose row r is the window that starts at row r: oldest frame first."""
         return sliding_window_view(self.values.reshape(-1), self.width)[:: self.values.shape[1]]
 
+    def stops(self, windows: Indices | slice) -> Floats:
+        """When the last frames of these windows end."""
+        return self.time_s[windows] + self.frame_s if self.stop_s is None else self.stop_s[windows]
+
     def hits(self, train: Floats) -> Hits:
         """Where the ascending spike times fall. A spike belongs to the frame then on show."""
-        reach = self.time_s[0] - self.frame_s, self.time_s[-1] + self.frame_s
+        reach = self.time_s[0] - self.frame_s, self.stops(np.array([-1]))[0]
         times = train[slice(*np.searchsorted(train, reach))] + ONSET_SLACK * self.frame_s
         windows = np.searchsorted(self.time_s, times, "right") - 1
-        windows = windows[(windows >= 0) & (times < self.time_s[windows] + self.frame_s)]
+        windows = windows[(windows >= 0) & (times < self.stops(windows))]
         firsts = np.flatnonzero(np.diff(windows, prepend=-1))
         return Hits(windows[firsts], np.diff(firsts, append=len(windows)).astype(np.float64))
 
@@ -121,12 +128,14 @@ def iter_windows(
 def joined(parts: Sequence[LaggedStimulus]) -> LaggedStimulus:
     if len(parts) == 1:
         return parts[0]
+    uneven = any(part.stop_s is not None for part in parts)
     offsets = np.cumsum([0, *(len(part.values) for part in parts)])
     return replace(
         parts[0],
         values=np.concatenate([part.values for part in parts]),
         starts=np.concatenate([part.starts + at for part, at in zip(parts, offsets, strict=False)]),
         time_s=np.concatenate([part.time_s for part in parts]),
+        stop_s=np.concatenate([part.stops(slice(None)) for part in parts]) if uneven else None,
     )
 
 
@@ -146,6 +155,8 @@ def coarsened(stimulus: Recording, factor: int) -> Recording:
                 means[first - start : last - start] = np.einsum("tfc->tc", frames) / factor
             return means
 
+        if isinstance(segment, UnevenFrames):
+            segment = replace(segment, late=segment.late[::factor] / factor)
         return replace(segment, n_samples=segment.n_samples // factor, load=load, scale=scale)
 
     segments = tuple(map(coarse, stimulus.segments))
@@ -161,4 +172,8 @@ def _chunk_windows(stimulus: Recording, chunk: Chunk, n_lags: int) -> LaggedStim
         values[~finite] = 0
     last_frames = starts + (chunk.span.start - chunk.lead + n_lags - 1)
     time_s = stimulus.time_s(chunk.span.segment, last_frames)
-    return LaggedStimulus(values, starts, time_s, n_lags, 1 / stimulus.rate_hz)
+    stop_s, segment = None, stimulus.segments[chunk.span.segment]
+    if isinstance(segment, UnevenFrames):
+        stop_s = time_s + (1 + segment.late[last_frames + 1]) / stimulus.rate_hz
+        time_s = time_s + segment.late[last_frames] / stimulus.rate_hz
+    return LaggedStimulus(values, starts, time_s, n_lags, 1 / stimulus.rate_hz, stop_s)

@@ -6,13 +6,14 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from tracemill.core.arrays import Floats, Floats32, Indices, Mask
+from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording, Span
 from tracemill.core.variables import metric, quantity
 from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import parallel_map
 from tracemill.numerics.subsample import subsample_centres
+from tracemill.responses.receptive_fields.held_out import HeldOut, held_out_time
 from tracemill.responses.receptive_fields.lagged_stimulus import coarsened, observed_frames
 from tracemill.responses.receptive_fields.limits import CROPPED_UNITS, ModelPlan, averaged_spikes
 from tracemill.responses.receptive_fields.ln_model import FEWEST_HITS, Setup, fit_unit
@@ -20,9 +21,6 @@ from tracemill.responses.receptive_fields.nonlinearity import DRIVE, PLANE
 from tracemill.responses.receptive_fields.sta import triggered_average
 from tracemill.responses.receptive_fields.stc import draw_shifts
 from tracemill.responses.receptive_fields.stimulus_covariance import sample_prior
-
-BLOCKS, HELD_OUT_EVERY = 25, 5
-"""The session is cut into this many blocks of time, and every fifth is held out."""
 
 WINDOW = ("filter_lag", "filter_feature")
 
@@ -65,11 +63,13 @@ def model_variables(
     spans = observed_frames(coarse, observed)
     if not spans:
         raise NotApplicable("The stimulus is too short to estimate its own covariance.")
-    edges = _block_edges(coarse, spans)
+    held_out = held_out_time(
+        stimulus, observed_frames(stimulus, observed), plan.lags.count * plan.lags.factor
+    )
     fits: list[Fit] = [{} for _ in trains]
-    for features, units in _groups(coarse, trains, spans, edges, plan, threads):
+    for features, units in _groups(coarse, trains, spans, held_out, plan, threads):
         selected = len(features) < len(coarse.channels)
-        setup = _setup(coarse.select(features), spans, edges, plan, selected, seed)
+        setup = _setup(coarse.select(features), spans, held_out, plan, selected, seed)
         for unit, fit in zip(units, _fit(setup, [trains[u] for u in units], threads), strict=True):
             fits[unit] = fit and {**fit, "filter_feature_index": features}
     if not any(fits):
@@ -79,31 +79,15 @@ def model_variables(
         result.attrs["skipped_stc"] = (
             "No unit has twice as many spikes as a window has values. Shorten encoding.before_s."
         )
+    result["stimulus_repeats"] = metric(held_out.repeats, "1", "showings of a frame, on average")
     return result.assign_attrs(shifts=plan.shifts)
-
-
-def _block_edges(stimulus: Recording, spans: Sequence[Span]) -> Floats:
-    """The times between blocks that hold equal numbers of frames."""
-    ends = np.cumsum([span.stop - span.start for span in spans])
-    frames = np.arange(1, BLOCKS) * ends[-1] // BLOCKS
-    owners = np.searchsorted(ends, frames, "right")
-    return np.array(
-        [
-            stimulus.time_s(spans[owner].segment, spans[owner].stop - (ends[owner] - frame) - 0.5)
-            for owner, frame in zip(owners, frames, strict=True)
-        ]
-    )
-
-
-def _held_out(time_s: Floats, edges: Floats) -> Mask:
-    return np.searchsorted(edges, time_s) % HELD_OUT_EVERY == HELD_OUT_EVERY // 2
 
 
 def _groups(
     stimulus: Recording,
     trains: Sequence[Floats],
     spans: Sequence[Span],
-    edges: Floats,
+    held_out: HeldOut,
     plan: ModelPlan,
     threads: int,
 ) -> Iterator[tuple[Indices, list[int]]]:
@@ -113,7 +97,7 @@ def _groups(
         yield np.arange(n_features), list(range(len(trains)))
         return
     most = averaged_spikes(len(trains), plan.lags.count * n_features)
-    fitted = [train[~_held_out(train, edges)] for train in trains]
+    fitted = [train[~held_out(train)] for train in trains]
     fitted = [train[subsample_centres(len(train), most)] for train in fitted]
     energy = triggered_average(stimulus, fitted, plan.lags.count, spans, threads=threads).energy
     for unit in np.argsort(-energy.max(axis=1), kind="stable")[:CROPPED_UNITS]:
@@ -123,18 +107,18 @@ def _groups(
 def _setup(
     stimulus: Recording,
     spans: Sequence[Span],
-    edges: Floats,
+    held_out: HeldOut,
     plan: ModelPlan,
     selected: bool,
     seed: int,
 ) -> Setup:
     rng = np.random.default_rng(seed)
     prior = sample_prior(stimulus, plan.lags.count, spans)
-    held_out = _held_out(prior.windows.time_s, edges)
+    held = held_out(prior.windows.time_s)
     # At random, since every n-th window could keep step with a periodic stimulus.
-    drawn = rng.random(len(held_out), np.float32) * len(held_out) < plan.prior_windows
-    sample = np.flatnonzero(drawn & ~held_out), np.flatnonzero(drawn & held_out)
-    return Setup(prior, held_out, sample, draw_shifts(plan.shifts, rng), plan.most_hits, selected)
+    drawn = rng.random(len(held), np.float32) * len(held) < plan.prior_windows
+    sample = np.flatnonzero(drawn & ~held), np.flatnonzero(drawn & held)
+    return Setup(prior, held, sample, draw_shifts(plan.shifts, rng), plan.most_hits, selected)
 
 
 def _fit(setup: Setup, trains: Sequence[Floats], threads: int) -> Iterator[Fit]:

@@ -1,0 +1,13 @@
+"""A stimulus whose frames were not shown at even times."""
+
+from dataclasses import dataclass
+
+from tracemill.core.arrays import Floats
+from tracemill.core.recording import Segment
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UnevenFrames(Segment):
+    """`late` is how long after its even time each frame came, in frames, and then the end."""
+
+    late: Floats
