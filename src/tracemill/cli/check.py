@@ -3,11 +3,11 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import typer
 
 from tracemill.errors import InputError
-from tracemill.messages import listed
 from tracemill.pipeline.plan import Plan, PlannedSession, make_plan
 from tracemill.pipeline.provenance.explain import due_steps
 from tracemill.pipeline.resources import disk_bytes
@@ -39,7 +39,7 @@ def check_study() -> bool:
         problems.append(f"{paths.RESULTS} needs more space than its disk has. Free some.")
     study_lines = _due_lines(due_steps(plan.study_jobs(), due))
     disk = f"about {needed / 1e6:,.0f} MB more needed, {free / 1e6:,.0f} MB free"
-    _print_block("The study", iter([*study_lines, ("disk", disk)]))
+    _print_block("The study", iter([*_pooled_lines(plan, inspected), *study_lines, ("disk", disk)]))
     if problems:
         typer.secho(f"{len(problems)} problem{'s' * (len(problems) > 1)}", bold=True, fg="red")
         typer.echo("\n".join(f"  {problem}" for problem in problems))
@@ -61,12 +61,22 @@ def _plan() -> Plan:
     raise InputError("\n".join(dict.fromkeys(problems)))
 
 
-def _inspect(session: PlannedSession) -> tuple[str, dict[str, list[str]]]:
+def _inspect(session: PlannedSession) -> tuple[str, dict[str, Any]]:
     function = "tracemill.study.validate:inspect_session"
     try:
         return session.name, forkserver.call(function, session.rows, session.settings)
     except forkserver.WorkerFailed as failure:
         return session.name, {"problems": [str(failure)]}
+
+
+def _pooled_lines(plan: Plan, inspected: dict[str, dict[str, Any]]) -> list[tuple[str, str]]:
+    examples = {name: found["examples"] for name, found in inspected.items() if "examples" in found}
+    if len(examples) < 2:
+        return []
+    try:
+        return forkserver.call("tracemill.study.validate:inspect_study", examples, plan.settings)
+    except forkserver.WorkerFailed as failure:
+        return [("pooled", str(failure))]
 
 
 def _print_block(title: str, lines: Iterator[tuple[str, str]]) -> None:
@@ -79,16 +89,16 @@ def _print_block(title: str, lines: Iterator[tuple[str, str]]) -> None:
 
 
 def _session_lines(
-    session: PlannedSession, found: dict[str, list[str]], reasons: dict[str, str]
+    session: PlannedSession, found: dict[str, Any], reasons: dict[str, str]
 ) -> Iterator[tuple[str, str]]:
     if session.problems:
         yield "problem", "cannot be read: see below"
         return
     yield from _header_lines(session.info)
-    yield "events", listed(found.get("events", [])) or "none"
-    if found.get("labels"):
-        yield "labels", listed(found["labels"])
-    yield from (("note", note) for note in session.info.notes)
+    lines = found.get("lines", [])
+    yield from (line for line in lines if line[0] != "note")
+    notes = [*session.notes, *(text for heading, text in lines if heading == "note")]
+    yield from (("note", note) for note in dict.fromkeys([*session.info.notes, *notes]))
     yield "steps", ", ".join(session.jobs)
     yield from (("skipped", line) for line in _by_reason(session.skipped))
     if len(reasons) == len(session.jobs) and len(set(reasons.values())) == 1:

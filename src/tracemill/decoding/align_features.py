@@ -80,6 +80,13 @@ def join_sessions(
     return xr.Dataset(variables, coordinates, first.attrs | {"notes": "\n".join(notes)})
 
 
+def join_examples(sessions: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    """The sessions' examples and fingerprints end to end, without their features."""
+    rows = {key: np.arange(features.sizes["example"]) for key, features in sessions.items()}
+    attrs = next(iter(sessions.values())).attrs
+    return xr.Dataset(_fingerprints(sessions, rows), _example_coordinates(sessions, rows), attrs)
+
+
 def _fingerprints(
     sessions: Mapping[str, xr.Dataset], rows: Mapping[str, Indices]
 ) -> dict[str, xr.Variable]:

@@ -1,18 +1,24 @@
 """Which examples hold the same samples, by their fingerprints."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 from scipy.spatial import KDTree
 
 from tracemill.core.arrays import Array, Floats32, Indices, Mask
+from tracemill.decoding.fingerprints import BITS
 
-SAME_SKETCH = 0.02
-"""The distance between two sketches that rounding to 16 bits stays well within."""
+SAME_SKETCH = 1e-3
+"""Rounding to 16 bits moves a sketch less. Two cycles of one machine are six times as far apart."""
 
 AGREEMENT, LEAST_Z = 0.75, 7.5
 """Lossy codecs keep this share of the signs. Chance passes the z-score once in 1e13 pairs."""
+
+SURE, SHORT_EXAMPLE = 0.95, 8
+"""Under this agreement a voice may be repeating itself, so a second landmark must bear it out:
+one a whole landmark away, or this fraction of a short example."""
 
 NEIGHBOURS = 2
 """Landmarks are sorted by each of their words in turn, and compared with this many that follow."""
@@ -35,7 +41,7 @@ def shared_pieces(prints: xr.Dataset, labels: Indices, trial: Indices) -> csr_ar
         return csr_array((count, 0), dtype=np.int32)
     whole, near = (
         _same_sketches(prints["sketch"].values),
-        _same_landmarks(prints["landmarks"].values),
+        _same_landmarks(prints),
     )
     holder = np.repeat(np.arange(count), prints.sizes["landmark"])
     alone = near.max() + 1 + np.arange(len(near))
@@ -62,26 +68,38 @@ def _same_sketches(sketch: Floats32) -> Indices:
     return components(len(sketch), np.r_[rows, near[:, 0]], np.r_[rows[first[owner]], near[:, 1]])
 
 
-def _same_landmarks(landmarks: Array) -> Indices:
-    words = np.ascontiguousarray(landmarks, np.uint16).reshape(-1, landmarks.shape[-1])
-    signs, known = (np.ascontiguousarray(half) for half in np.hsplit(words, 2))
-    pairs = [np.empty((2, 0), np.intp)]
+def _lengths(prints: xr.Dataset) -> Array:
+    return (prints["stop"].values - prints["start"].values) * prints.attrs["rate_hz"]
+
+
+def _same_landmarks(prints: xr.Dataset) -> Indices:
+    words = np.ascontiguousarray(prints["landmarks"].values, np.uint16)
+    halves = np.hsplit(words.reshape(-1, words.shape[-1]), 2)
+    signs, known = (np.ascontiguousarray(half) for half in halves)
+    found = [np.empty((2, 0), np.intp)]
     for word in range(signs.shape[1]):
         rows = np.flatnonzero(known[:, word] == np.iinfo(np.uint16).max)
         rows = rows[np.lexsort((signs[rows, word - 1], signs[rows, word]))]
         for step in range(1, NEIGHBOURS + 1):
             both = np.stack([rows[:-step], rows[step:]])
             both = both[:, np.equal(*signs[both, word])]
-            pairs.append(both[:, _agree(signs.view(np.uint64)[both], known.view(np.uint64)[both])])
-    return components(len(words), *np.hstack(pairs))
+            found.append(both[:, _agreement(signs, known, both) >= AGREEMENT])
+    pairs = np.unique(np.sort(np.hstack(found), axis=0), axis=1)
+    holders, place = pairs // words.shape[1], prints["landmark_sample"].values.ravel()[pairs]
+    alike = pd.Series(place[0]).groupby([*holders, place[0] - place[1]])
+    apart = (alike.transform("max") - alike.transform("min")).to_numpy()
+    needed = np.minimum(BITS, _lengths(prints)[holders].min(axis=0) / SHORT_EXAMPLE)
+    sure = (apart >= needed) | (_agreement(signs, known, pairs) >= SURE)
+    return components(len(signs), *pairs[:, sure])
 
 
-def _agree(signs: Array, known: Array) -> Mask:
-    """For pairs of landmarks, shaped (2, pair, word): whether they are the same beyond chance."""
+def _agreement(signs: Array, known: Array, pairs: Indices) -> Array:
+    """The share of equal signs in pairs of landmarks, or 0 where chance could give it."""
+    signs, known = signs.view(np.uint64)[pairs], known.view(np.uint64)[pairs]
     common = known[0] & known[1]
     count = np.bitwise_count(common).sum(axis=1, dtype=np.int64)
     lead = count - 2 * np.bitwise_count((signs[0] ^ signs[1]) & common).sum(axis=1, dtype=np.int64)
-    return (lead >= (2 * AGREEMENT - 1) * count) & (lead >= LEAST_Z * np.sqrt(count))
+    return np.where(lead >= LEAST_Z * np.sqrt(count), (1 + lead / count) / 2, 0.0)
 
 
 def _in_several_places(piece: Indices, holder: Indices, prints: xr.Dataset) -> Mask:
@@ -107,7 +125,7 @@ def _of_the_class(
     trials = np.bincount(labels[np.unique(trial, return_index=True)[1]])
     wide = held.row[(held.data >= FEWEST_ALIKE) & (2 * held.data > trials[held.col])]
     place, usual = prints["landmark_sample"].values.ravel(), np.zeros(len(piece), bool)
-    length = np.median(prints["stop"].values - prints["start"].values) * prints.attrs["rate_hz"]
+    length = np.median(_lengths(prints))
     owner, tied = family[holder], np.bincount(piece)[piece] > 1
     for number in np.unique(wide):
         own = np.flatnonzero((owner == number) & tied)

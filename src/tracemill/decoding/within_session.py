@@ -14,8 +14,9 @@ from tracemill.core.arrays import Indices
 from tracemill.core.results import with_notes
 from tracemill.core.variables import metric, quantity, text
 from tracemill.decoding.evaluation.channel_band_ranking import rank_channels_and_bands
-from tracemill.decoding.evaluation.confounds import drifts, find_confounds
+from tracemill.decoding.evaluation.confounds import find_confounds
 from tracemill.decoding.evaluation.cross_validation import Split, make_split
+from tracemill.decoding.evaluation.drift import drifts
 from tracemill.decoding.evaluation.feature_importance import explain_features
 from tracemill.decoding.evaluation.independence import Origins, factorize
 from tracemill.decoding.evaluation.permutation_test import permutation_test

@@ -40,6 +40,7 @@ class PlannedSession:
     info: SessionInfo = field(default_factory=lambda: SessionInfo("unknown"))
     jobs: dict[str, Job] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     def offers(self, step: str) -> bool:
         """Whether a rule that names this step's result as optional gets it."""
@@ -134,6 +135,7 @@ def make_plan(changes: Mapping[str, Any] | None = None) -> Plan:
             listing.rows,
             config.for_session(name) if name in overridden else shared,
             listing.problems,
+            notes=listing.notes,
         )
         for name, listing in listings.items()
     }

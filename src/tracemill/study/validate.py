@@ -1,40 +1,71 @@
 """Opening everything that a session names, without analysing it. This runs in a worker."""
 
-from collections import Counter
-from collections.abc import Callable
+import pickle
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
+import numpy as np
+
+from tracemill.core.frames import UnevenFrames
+from tracemill.core.recording import Recording
+from tracemill.core.spike_trains import SpikeTrains
+from tracemill.decoding.preview import Line, counted, pooled_lines, preview_examples, session_lines
 from tracemill.errors import InputError, NotApplicable
 from tracemill.io.annotations.events import read_events
 from tracemill.io.annotations.spikes import read_spikes, read_true_waveforms
 from tracemill.io.annotations.stimulus import read_stimulus
+from tracemill.io.assemble.retime import end_of
 from tracemill.io.read_session import analysed, read_session
+from tracemill.responses.receptive_fields.held_out import held_out_time
 from tracemill.settings.config import Settings
 from tracemill.settings.sheet import Row
 from tracemill.signal.preprocess import plan_preprocessing
 
+SEARCHED_VALUES = 1 << 23
+"""A larger stimulus takes too long to read, so only the run looks for its repeats."""
 
-def inspect_session(rows: list[Row], settings: Settings) -> dict[str, list[str]]:
-    """Counts of the session's `events` and `labels`, and the `problems` of its other inputs."""
+REPEATED = 1.1
+"""Showings of a frame, on average, from which a stimulus is said to repeat."""
+
+
+def inspect_session(rows: list[Row], settings: Settings) -> dict[str, Any]:
+    """The `lines` on what will be learnt from, the `problems`, and perhaps the `examples`.
+
+    The last are pickled, so that the caller need not import xarray to hand them on.
+    """
     recording = read_session(rows, settings.channels).recording
-    found: dict[str, list[str]] = {"events": [], "labels": [], "problems": []}
+    found: dict[str, Any] = {"lines": [], "problems": []}
 
-    def count_events() -> None:
+    def event_lines() -> Iterator[Line]:
         events = read_events(rows, recording, settings.epochs)
-        labels = dict(zip(events["take"].values, events["label"].values, strict=True))
-        found["events"] = _counted(list(events["trial_type"].values))
-        found["labels"] = _counted([label for label in labels.values() if label])
+        labels = dict(zip(events["take"].values, events["label"].values, strict=True)).values()
+        yield "events", counted(events["trial_type"].values) or "none"
+        yield from [("labels", counted(filter(None, labels)))] * any(labels)
+        yield from (("note", note) for note in events.attrs.get("notes", "").splitlines())
+        if recording:
+            # Rejecting epochs needs the processed signal.
+            unjudged = settings.epochs.model_copy(update={"reject_uv": None})
+            events.attrs["epochs"] = unjudged.model_dump_json(exclude_defaults=True)
+            examples = preview_examples(analysed(recording), events, settings.classify)
+            found["examples"] = pickle.dumps(examples)
+            yield from session_lines(examples, settings.classify)
 
-    checks: list[Callable[[], object]] = [
-        count_events,
-        lambda: read_stimulus(rows, recording),
-        lambda: read_spikes(rows, recording),
-        lambda: read_spikes(rows, recording, "true_spikes"),
-        lambda: read_true_waveforms(rows),
-        lambda: recording and plan_preprocessing(analysed(recording), settings.preprocess),
+    def other_lines() -> list[Line]:
+        read_true_waveforms(rows)
+        if recording:
+            plan_preprocessing(analysed(recording), settings.preprocess)
+        return []
+
+    checks: list[Callable[[], Any]] = [
+        event_lines,
+        lambda: _stimulus_lines(read_stimulus(rows, recording)),
+        lambda: _spike_lines("spikes", read_spikes(rows, recording)),
+        lambda: _spike_lines("truth", read_spikes(rows, recording, "true_spikes")),
+        other_lines,
     ]
     for check in checks:
         try:
-            check()
+            found["lines"].extend(check())
         except (InputError, OSError) as error:
             found["problems"].append(str(error))
         except NotApplicable:
@@ -42,5 +73,31 @@ def inspect_session(rows: list[Row], settings: Settings) -> dict[str, list[str]]
     return found
 
 
-def _counted(names: list[str]) -> list[str]:
-    return [f"{name} ({count:,})" for name, count in Counter(names).most_common()]
+def inspect_study(examples: Mapping[str, bytes], settings: Settings) -> list[Line]:
+    """The lines on the pooled classification, from the `examples` that `inspect_session` gave."""
+    return pooled_lines(
+        {name: pickle.loads(own) for name, own in examples.items()}, settings.classify
+    )
+
+
+def _stimulus_lines(stimulus: Recording | None) -> Iterator[Line]:
+    if stimulus is None:
+        return
+    count, segments = len(stimulus.channels), stimulus.segments
+    facts = [
+        f"{count:,} feature{'s' * (count > 1)} at {stimulus.rate_hz:.6g} Hz",
+        f"from {segments[0].start_s:.6g} to {end_of(segments[-1], stimulus.rate_hz):.6g} s",
+    ]
+    if any(isinstance(segment, UnevenFrames) for segment in segments):
+        facts.append("uneven frames, each at its own time")
+    if stimulus.n_samples * count <= SEARCHED_VALUES:
+        repeats = held_out_time(stimulus, stimulus.spans(), 1).repeats
+        facts += [f"each frame is shown {repeats:.3g} times"] * (repeats >= REPEATED)
+    yield "stimulus", "; ".join(facts)
+
+
+def _spike_lines(heading: str, trains: SpikeTrains | None) -> Iterator[Line]:
+    if trains is not None and len(trains.time_s):
+        units = "unsorted" if trains.unit is None else f"in {len(np.unique(trains.unit)):,} units"
+        first, last = trains.time_s[[0, -1]]
+        yield heading, f"{len(trains.time_s):,} {units}; from {first:.6g} to {last:.6g} s"

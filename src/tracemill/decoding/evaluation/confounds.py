@@ -4,10 +4,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import chdtrc
 
-from tracemill.core.arrays import Array, Floats32, Indices
+from tracemill.core.arrays import Array
 from tracemill.decoding.evaluation.cross_validation import Split
-from tracemill.decoding.features.design_matrix import eta_squared, strongest
-from tracemill.decoding.models.robust_scaler import TanhScaler
 
 SUSPECTS = {
     "trial_length": ("length", "s", 0.05),
@@ -21,9 +19,6 @@ MIN_SHARE = 0.25
 CERTAIN_SHARE, MAX_P = 0.75, 0.01
 """Two classes that do not overlap at all reach this share, which is named whatever the p-value."""
 
-DRIFT_FEATURES, DRIFT_Z = 20, 2.5
-"""Drift is sought in the features that would carry a score, at this many standard errors."""
-
 VISIBLE = "The score may reflect that and not the signal."
 HIDDEN = "All examples were cut to one length, so the models see only what goes with it."
 
@@ -35,20 +30,6 @@ def explained_rank(values: Array, labels: Array) -> float:
         return 0.0
     ranks, owner = (np.cumsum(ties) - ties / 2)[level], np.unique(labels, return_inverse=True)[1]
     return float(np.var((np.bincount(owner, ranks) / np.bincount(owner))[owner]) / np.var(ranks))
-
-
-def drifts(values: Floats32, labels: Indices) -> bool:
-    """Whether neighbouring rows of a class are more alike than any two of its rows (Moran's I)."""
-    scores = TanhScaler().fit_transform(values)
-    scores = scores[:, strongest(eta_squared(scores, labels), DRIFT_FEATURES)]
-    excess = variance = 0.0
-    for label in np.unique(labels):
-        own = scores[labels == label] - scores[labels == label].mean(axis=0)
-        likeness = own @ own.T
-        pairs = likeness[np.triu_indices(len(own), 1)]
-        excess += float(np.sum(np.diagonal(likeness, 1) - pairs.mean()))
-        variance += (len(own) - 1) * float(pairs.var())
-    return bool(excess > DRIFT_Z * np.sqrt(variance))
 
 
 def find_confounds(examples: xr.Dataset, split: Split) -> dict[str, str]:

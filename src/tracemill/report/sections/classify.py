@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from tracemill.decoding.evaluation.cross_validation import INSEPARABLE
 from tracemill.messages import listed
 from tracemill.report.elements import Cell, Headline, Section, Table, Verdict, graded, number_cell
 from tracemill.report.figures.decoding import importance
@@ -22,9 +21,14 @@ from tracemill.report.formatting import (
 
 SIGNIFICANCE = 0.05
 MOST_PREDICTIONS = 500
+INSEPARABLE = "cannot be told apart"
+"""In the notes of a result of release 0.1 whose score identity alone could have earned."""
 
 
 def verdicts(classify: xr.Dataset) -> Iterator[Verdict]:
+    if "skipped_score" in classify.attrs:
+        yield Verdict("review", "Classification", f"No score. {classify.attrs['skipped_score']}")
+        return
     score, low, high = (float(classify[f"balanced_accuracy{end}"]) for end in ("", "_low", "_high"))
     chance, p_value = float(classify["chance"]), float(classify.get("p_value", np.nan))
     evidence = (
@@ -47,28 +51,32 @@ def tables(classify: xr.Dataset) -> Iterator[Table]:
 
 
 def _feature_table(classify: xr.Dataset) -> Table:
-    columns = ("class", "direction", "threshold", "unit", "auc", "d_prime", "accuracy")
+    columns = ("class", "direction", "threshold", "unit", "auc", "d_prime")
+    scored = "feature_accuracy" in classify
     rows = [
         [
             Cell(name, mark="prose"),
             Cell(f"{label} if {side} {number(threshold)} {unit_text(unit)}", mark="prose"),
             number_cell(auc, hundredths),
             number_cell(d_prime),
-            number_cell(accuracy, percent),
         ]
-        for name, label, side, threshold, unit, auc, d_prime, accuracy in zip(
+        for name, label, side, threshold, unit, auc, d_prime in zip(
             classify["feature"].values,
             *(classify[f"feature_{name}"].values for name in columns),
             strict=True,
         )
     ]
+    headings, title = ["Feature", "Rule", "AUC", "d′"], "The strongest features"
+    if not scored:
+        reading = "These say how the examples differ, and not that their classes are the cause."
+        return Table(title, reading, headings, rows)
+    for row, accuracy in zip(rows, classify["feature_accuracy"].values, strict=True):
+        row.append(number_cell(accuracy, percent))
     reading = (
         "The held-out score is of that class against the rest, with thresholds from the training "
         "folds."
     )
-    return Table(
-        "The strongest features", reading, ("Feature", "Rule", "AUC", "d′", "Held-out score"), rows
-    )
+    return Table(title, reading, [*headings, "Held-out score"], rows)
 
 
 def _prediction_table(classify: xr.Dataset) -> Table:
@@ -107,10 +115,13 @@ def methods(classify: xr.Dataset) -> Iterator[str]:
         else f"the {plots.MODEL_NAMES[attrs['model']]} model"
     )
     classes = listed(classify["class_name"].values, last="or")
+    if "skipped_score" in attrs:
+        yield f"No classification into {classes} was scored. {attrs['skipped_score']}"
+        return
     yield (
         f"In all, {pluralize(classify['n_examples'], 'example')} of "
         f"{duration(attrs['example_s'])} (median) were classified as {classes} by {model}, in "
-        f"{int(classify['n_folds'])} folds ({attrs['split']}), with all scaling and selection "
+        f"{pluralize(classify['n_folds'], 'fold')} ({attrs['split']}), with all scaling and selection "
         "inside the training folds. Balanced accuracy was counted over "
         f"{number(int(classify['n_counted']))} {attrs['counted']}."
     )

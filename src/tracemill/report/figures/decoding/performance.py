@@ -143,7 +143,7 @@ def confusion(classify: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     "most between the classes, on one time axis. Errors are where the two coloured rows differ.",
     needs=["predicted", "start", "stop"],
     uses=["events", "signal"],
-    where=lambda classify: "session" not in classify.coords,
+    where=lambda classify: "session" not in classify.coords and any(classify["predicted"].values),
 )
 def timeline(
     classify: xr.Dataset, events: xr.Dataset | None = None, signal: xr.Dataset | None = None
