@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracemill.core.recording import Event
-from tracemill.core.spelling import REMARK, SUBJECT, UNKNOWN
+from tracemill.core.spelling import REMARK, SUBJECT, UNKNOWN, one_spelling
 from tracemill.errors import InputError
 from tracemill.io.annotations.file_column import FILE_HEADER
 from tracemill.io.annotations.merged_cells import refuse_merged
@@ -133,7 +133,8 @@ def _cells(column: pd.Series, path: Path, mark: str) -> list[Any]:
     try:
         return (to_numbers(column, path, mark) * (seconds_per_unit(column.name) or 1)).tolist()
     except InputError:
-        return column.replace("n/a", "").tolist()
+        words = column.replace("n/a", "").tolist()
+        return list(map(one_spelling(words).get, words))
 
 
 def time_column(table: pd.DataFrame, names: Sequence[str]) -> str | None:

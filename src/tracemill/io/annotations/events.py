@@ -46,7 +46,7 @@ def read_events(
     tabled = distinct_rows(rows, "events")
     placed = placements(rows, recording) if recording or not tabled else stimulus_placements(rows)
     files = list(by_file(recording.segments, rows)) if recording and tabled else []
-    events, notes = [], []
+    events, notes = list[Event](), list[str]()
     for index in tabled:
         path, selected = split_reference(rows[index].events or "")
         table = read_event_table(path, selected)

@@ -18,7 +18,7 @@ def by_file(segments: Iterable[Segment], rows: Sequence[Row]) -> dict[Path, list
     named: dict[tuple[int, str], list[Segment]] = defaultdict(list)
     for segment in segments:
         named[segment.row, segment.source].append(segment)
-    files = defaultdict(list)
+    files: dict[Path, list[Segment]] = defaultdict(list)
     for (row, source), own in named.items():
         file = main_path(split_reference(rows[row].path or "")[0])
         files[file if file.name == source else file / source] += own

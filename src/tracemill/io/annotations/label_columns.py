@@ -114,15 +114,17 @@ def _label_by_contents(
     open_ = [name for name in rest if not TRAITS.fullmatch(name)]
     if found or len(open_) > 1:
         open_ = [name for name in open_ if repeats(table[name])]
-    if len(open_) == 1 and not headed(open_, "group"):
+    subjects = [name for name in headed(table, "group") if name != "group"]
+    open_ = [name for name in open_ if name not in subjects]
+    # Beside `participant_id`, BIDS's `group` holds patient or control.
+    doubtful = ["group"] * bool(subjects and "group" in table and repeats(table["group"]))
+    if len(open_) == 1 and not doubtful:
         return {"label": open_[0]}
-    if open_ or not found:
-        # Beside `participant_id`, BIDS's `group` holds patient or control.
-        names = [*headed(table, "group")[:1], *open_] if headed(open_, "group") else open_ or rest
+    if names := doubtful + open_ or ([] if found else rest or list(table)):
         raise InputError(
-            f"{path} has no `label` column, and it is open which of {listed(names or table)} holds "
-            f"the labels. Choose it in the sheet, as in {path.name}:{(names or list(table))[0]}, "
-            f"or write {path.name}:none."
+            f"{path} has no `label` column, and it is open whether {listed(names, last='or')} "
+            f"holds the labels. Choose in the sheet, as in {path.name}:{names[0]}, or write "
+            f"{path.name}:none."
         )
     return {}
 

@@ -205,10 +205,11 @@ def _mostly(found: list[list[int]], exact: bool) -> bool:
 def _dealt(found: list[list[int]], files: Counts, *, shared: bool) -> list[int]:
     """Each take's row, or none at all. With `shared`, files of one name take its rows in turn."""
     takes = Counter[tuple[int, ...]]()
-    for own, count in zip(found, files.values(), strict=True):
-        takes[tuple(own)] += count
-    waiting, lines = {own: iter(own) for own in takes}, []
-    for own, count in zip(map(tuple, found), files.values(), strict=True):
+    named = list(zip(map(tuple, found), files.values(), strict=True))
+    for own, count in named:
+        takes[own] += count
+    waiting, lines = {own: iter(own) for own in takes}, list[int]()
+    for own, count in named:
         if len(own) in (1, count):
             lines += own * (count // len(own))
         elif shared and len(own) == takes[own]:

@@ -21,7 +21,8 @@ def looks_merged(cells: Sequence[str]) -> bool:
 
 
 def filled_down(cells: Sequence[str]) -> list[str]:
-    return list(accumulate(cells, lambda above, cell: cell or above))
+    filled: list[str] = list(accumulate(cells, lambda above, cell: cell or above))
+    return filled
 
 
 def refuse_merged(cells: Sequence[str], column: str, source: object, blanks: int = 1) -> None:

@@ -121,8 +121,8 @@ def methods(classify: xr.Dataset) -> Iterator[str]:
     yield (
         f"In all, {pluralize(classify['n_examples'], 'example')} of "
         f"{duration(attrs['example_s'])} (median) were classified as {classes} by {model}, in "
-        f"{pluralize(classify['n_folds'], 'fold')} ({attrs['split']}), with all scaling and selection "
-        "inside the training folds. Balanced accuracy was counted over "
+        f"{pluralize(classify['n_folds'], 'fold')} ({attrs['split']}), with all scaling and "
+        "selection inside the training folds. Balanced accuracy was counted over "
         f"{number(int(classify['n_counted']))} {attrs['counted']}."
     )
     if "null_accuracy" in classify:

@@ -133,7 +133,8 @@ def pair(classify: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
     axes.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
     labels = zip(classify["pair_feature"].values, classify["pair_unit"].values, strict=True)
     names = [labelled(shortened(name, 70), unit) for name, unit in labels]
-    title = f"These two alone score {percent(float(classify['best_pair_accuracy']))}"
+    score = classify.get("best_pair_accuracy")
+    title = "" if score is None else f"These two alone score {percent(float(score))}"
     describe(axes, names[0], shortened(names[1], 46), title)
     legend(drawing, [(name, colour, "o") for name, colour in colours.items()])
     return drawing
