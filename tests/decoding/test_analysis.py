@@ -149,7 +149,7 @@ def test_too_few_recordings_for_a_p_value_are_named():
         ({}, {}, "no labels"),
         ({"labels": "a" * 6}, {}, "only one class, 'a'"),
         ({"labels": "aaaabb"}, {}, "Too few examples"),
-        ({"labels": "ababab"}, {"classes": ["x", "B"]}, "here: 'a' and 'b'"),
+        ({"labels": "ababab"}, {"classes": ["x", "y"]}, "here: 'a' and 'b'"),
         ({"labels": "aaabbb", "groups": "pppqqq"}, {}, "no group can be left out"),
         ({"labels": "aaabbb", "folds": "xxxyyy"}, {}, "fewer than two classes"),
     ],

@@ -51,6 +51,16 @@ def test_a_stimulus_is_shown_at_its_own_times(fault, traced):
     assert result["sta_peak_lag"].item() == 0
 
 
+def test_counts_stay_with_their_frames_where_some_were_dropped():
+    rng = np.random.default_rng(0)
+    time_s = (2 + np.arange(3000) / 60 + rng.normal(0, 0.002, 3000))[rng.random(3000) > 0.02]
+    row = {"stimulus": driven(time_s, rng)["stimulus"], "spike_counts": "counts.npy"}
+    np.save(
+        "counts.npy", strong := 1 * (np.loadtxt("stim.csv", skiprows=1, delimiter=",")[:, 1] > 1)
+    )
+    assert read_spikes(*session(row)).time_s == pytest.approx(time_s[strong == 1], abs=1e-5)
+
+
 def test_a_stimulus_counts_on_the_traces_own_clock_unless_its_start_is_given():
     row = driven(102 + np.arange(600) / 60, np.random.default_rng(0))
 

@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from labelled_signals import classified, recordings
 from report_sessions import noise, odd_session
 
-from tracemill.core.events import timeline
 from tracemill.core.recording import Recording
 from tracemill.core.spike_trains import SpikeTrains
-from tracemill.decoding.features.compute import compute_features
-from tracemill.decoding.within_session import evaluate_classifiers
 from tracemill.report.registry import SECTIONS
+from tracemill.report.sections.classify import POOLED
 from tracemill.report.sections.spikes import notes as spike_notes
 from tracemill.settings.preprocess import PreprocessSettings
 from tracemill.signal.preprocess import preprocess
@@ -95,9 +94,8 @@ def test_binned_spikes_are_noted_and_others_are_not():
     assert not list(spike_notes(exact))
 
 
-def test_a_class_of_one_recording_does_not_pass_however_well_it_scores():
-    recording = Recording.from_arrays([noise(6000, 2), 5 * noise(6000, 2)], 100)
-    features = compute_features(recording, timeline(recording, labels=["quiet", "loud"]))
-    result = evaluate_classifiers(features)
-    assert result.balanced_accuracy > 0.95
-    assert levels("classify", result)["Classification"] == "review"
+def test_a_class_of_one_recording_gets_a_review_and_no_score():
+    result = classified(recordings("ab", 60), labels="ab")
+    (verdict,) = POOLED.verdicts(result)
+    assert verdict.level == "review"
+    assert verdict.evidence.startswith("No score.") and "%" not in verdict.evidence

@@ -9,7 +9,7 @@ import numpy as np
 
 from tracemill.core.recording import Event, Recording, Scale
 from tracemill.errors import InputError
-from tracemill.io.annotations.event_tables import read_event_table
+from tracemill.io.annotations.event_tables import read_event_table, refuse_misplaced
 from tracemill.io.assemble.bids_channels import with_channel_table
 from tracemill.io.assemble.channel_roles import (
     ANALYSED,
@@ -87,7 +87,9 @@ def open_with_extent(path: Path, row: Row, settings: ChannelSettings) -> tuple[R
         opened = at_rate(opened, row.rate_hz)
     events = opened.events
     if tables := [] if row.events else event_tables(path):
-        events = bad_marks(events) + read_event_table(tables[0])
+        tabled = read_event_table(tables[0])
+        refuse_misplaced(tabled, tables[0], end_of(opened.segments[-1], opened.rate_hz), path.name)
+        events = bad_marks(events) + tabled
     opened = replace(
         opened,
         segments=tuple(replace(segment, source=path.name) for segment in opened.segments),

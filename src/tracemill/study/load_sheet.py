@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from tracemill.core.spelling import KEYS, REMARK, SUBJECT, UNKNOWN, one_spelling, spelling_notes
 from tracemill.errors import InputError
-from tracemill.io.annotations.merged_cells import looks_merged, refuse_merged
+from tracemill.io.annotations.tables.merged_cells import looks_merged, refuse_merged
 from tracemill.io.discovery.file_sets import as_recordings
 from tracemill.io.text.table import read_table
 from tracemill.messages import suggestion
@@ -79,7 +79,7 @@ def _lines(path: Path) -> list[tuple[int, dict[str, str]]]:
             f"There is no {path} in {Path.cwd()}. "
             "Go to the study's folder, or start one with `tracemill init RAW_DIR`."
         )
-    table = read_table(path, expect=Row.model_fields)
+    table = read_table(path, expect=Row.model_fields, most_rows=MAX_LINES)
     table = table.drop(columns=[name for name in table.columns if REMARK.fullmatch(name)])
     problems = [
         f"{path}: unknown column '{name}'. {_meant(name)} "

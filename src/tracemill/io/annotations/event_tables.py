@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from tracemill.core.recording import Event
 from tracemill.core.spelling import REMARK, SUBJECT, UNKNOWN, one_spelling
 from tracemill.errors import InputError
-from tracemill.io.annotations.file_column import FILE_HEADER
-from tracemill.io.annotations.merged_cells import refuse_merged
+from tracemill.io.annotations.tables.file_column import FILE_HEADER
+from tracemill.io.annotations.tables.merged_cells import refuse_merged
 from tracemill.io.discovery.file_sets import reader_of
+from tracemill.io.discovery.formats import optional_reader
 from tracemill.io.limits import MAX_EVENTS, refuse_past
-from tracemill.io.read_errors import reading
 from tracemill.io.readers.generic.containers import holds_variables, read_arrays
 from tracemill.io.text.numbers import SECONDS_IN, decimal_mark, seconds_per_unit, to_numbers
-from tracemill.io.text.table import chosen_column, column_name, read_table, require_file
+from tracemill.io.text.table import chosen_column, column_name, read_table
 
 ONSETS = ("onset", "start", "start_time", "onset_time", "time", "times", "timestamp")
 DURATIONS = ("duration",)
@@ -29,6 +29,9 @@ LESSER_LABELS = ("description", "name", "value", "code", "stimulus", "stim", "cl
 UNLABELLED = "event"
 SPIKE_MARK = "_"
 """Spike Recorder keeps its spikes and thresholds among the markers, under names that start so."""
+
+TIMED_FORMATS = ("edf", "nwb")
+"""Recordings that can serve as a table of events. Their times are always in seconds."""
 
 NO_LABELS = re.compile(
     rf"{SUBJECT}|{FILE_HEADER.pattern}|{REMARK.pattern}|onset|channels?|fold|split|session|run|block"
@@ -47,8 +50,8 @@ OVERLAPS = 30
 
 def read_event_table(path: Path, selected: str | None = None) -> tuple[Event, ...]:
     """Events in seconds. `selected` names the column of labels, or a file's variables of onsets."""
-    if reader_of(path) == "edf":
-        return _annotations(path)
+    if reader_of(path) in TIMED_FORMATS and (read := optional_reader(path, "read_events")):
+        return read(path, selected)
     if holds_variables(path):
         onsets = [array.astype(float).ravel() for array in read_arrays(path, selected)]
         names = selected.split(",") if selected and selected.count(",") + 1 == len(onsets) else []
@@ -60,7 +63,7 @@ def read_event_table(path: Path, selected: str | None = None) -> tuple[Event, ..
     if "marker_id" in table:
         table = table[~table["marker_id"].str.startswith(SPIKE_MARK)]
     if path.name.endswith("_events.tsv") and "onset" in table:
-        table = table[table["onset"] != "n/a"]  # BIDS's way to say that a time is not known
+        table = table[~table["onset"].str.lower().isin(("n/a", "nan"))]  # the time is not known
     onset, duration, end = (time_column(table, names) for names in (ONSETS, DURATIONS, ENDS))
     if onset is None:
         raise InputError(
@@ -88,11 +91,11 @@ def read_event_table(path: Path, selected: str | None = None) -> tuple[Event, ..
 def refuse_misplaced(events: Sequence[Event], path: Path, lasts_s: float, source: str) -> None:
     """Raise `InputError` if a table's times do not fit a recording of this length.
 
-    An EDF+ file states its unit, and a night's hypnogram may well outlast an excerpt.
+    EDF+ or NWB states its unit, and a night's hypnogram may well outlast an excerpt.
     """
     onsets, lengths = np.array([(e.onset_s, e.duration_s) for e in events]).reshape(-1, 2).T
     outside = np.count_nonzero((onsets >= lasts_s) | (onsets + lengths < 0))
-    allowed = len(events) - 1 if reader_of(path) == "edf" else STRAY_SHARE * len(events)
+    allowed = len(events) - 1 if reader_of(path) in TIMED_FORMATS else STRAY_SHARE * len(events)
     if events and outside > allowed:
         inside = len(events) - outside
         which = f"Only {inside} of the {len(events)} events of {path} lie"
@@ -178,13 +181,3 @@ def _labels(
             refuse_merged(table[name].tolist(), name, path, blanks=2)
             return [UNLABELLED if not cell or cell in UNKNOWN else cell for cell in table[name]]
     return [UNLABELLED] * len(table)
-
-
-def _annotations(path: Path) -> tuple[Event, ...]:
-    """Those of an EDF+ file, such as a hypnogram."""
-    from tracemill.io.readers.eeg.edf import read_annotations, read_header
-
-    require_file(path)
-    with reading(path):
-        onsets, events = read_annotations(read_header(path))
-    return tuple(Event(e.onset_s - float(onsets[0]), e.duration_s, e.label) for e in events)

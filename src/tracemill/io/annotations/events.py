@@ -19,18 +19,19 @@ from tracemill.io.annotations.event_tables import (
     read_event_table,
     refuse_misplaced,
 )
-from tracemill.io.annotations.file_column import (
+from tracemill.io.annotations.stimulus import stimulus_placements
+from tracemill.io.annotations.tables.file_column import (
     FILE_HEADER,
     by_file,
     has_ending,
     rows_naming,
     rows_within,
 )
-from tracemill.io.annotations.label_tables import take_labels
-from tracemill.io.annotations.stimulus import stimulus_placements
-from tracemill.io.annotations.ttl import digital_events
+from tracemill.io.annotations.tables.label_tables import take_labels
+from tracemill.io.annotations.ttl import recorded_events
 from tracemill.io.assemble.retime import clipped, end_of
 from tracemill.io.assemble.row_offsets import Placement, distinct_rows, placements
+from tracemill.io.read_file import bad_marks, clock_origin_s
 from tracemill.messages import listed
 from tracemill.settings.epochs import EpochsSettings
 from tracemill.settings.sheet import Row, split_reference
@@ -49,7 +50,8 @@ def read_events(
     events, notes = list[Event](), list[str]()
     for index in tabled:
         path, selected = split_reference(rows[index].events or "")
-        table = read_event_table(path, selected)
+        origin_s = clock_origin_s(rows[index], path)
+        table = [event.retimed(1.0, -origin_s) for event in read_event_table(path, selected)]
         if not (selected or (epochs and epochs.by)):
             _refuse_open_labels(table, path)
         own = by_file(placed[index].segments, rows) if recording else {}
@@ -59,9 +61,9 @@ def read_events(
     tags: list = [None] * 3
     if recording:
         replaced = {segment.row for index in tabled for segment in placed[index].segments}
-        events += _own_events(recording, replaced)
-        tags, said = take_labels(rows, recording)
-        notes += said
+        recorded, on_events = _own_events(recording, replaced)
+        tags, on_tags = take_labels(rows, recording)
+        events, notes = events + recorded, [*notes, *on_events, *on_tags]
     usual = one_spelling(event.label for event in events)
     events = [e if usual[e.label] == e.label else replace(e, label=usual[e.label]) for e in events]
     dataset = timeline(
@@ -142,14 +144,14 @@ def _on_session_clock(
     return inside, notes
 
 
-def _own_events(recording: Recording, replaced: set[int]) -> list[Event]:
-    """Annotations, markers and digital edges, except in the rows that have a table."""
+def _own_events(recording: Recording, replaced: set[int]) -> tuple[list[Event], list[str]]:
+    """Annotations, markers and digital edges, and notes. A row with a table keeps its bad marks."""
     if replaced >= {segment.row for segment in recording.segments}:
-        return []
-    events = [*recording.events, *digital_events(recording.triggers)]
+        return list(bad_marks(recording.events)), []
+    events, notes = recorded_events(recording)
     starts = recording.starts_s.tolist()
-    return [
-        event
-        for event in events
-        if recording.segments[max(bisect_right(starts, event.onset_s) - 1, 0)].row not in replaced
-    ]
+
+    def row_of(event: Event) -> int:
+        return recording.segments[max(bisect_right(starts, event.onset_s) - 1, 0)].row
+
+    return [e for e in events if row_of(e) not in replaced or bad_marks([e])], notes

@@ -55,6 +55,27 @@ def at_own_times(stimulus: Recording, usual_hz: float | None = None) -> Recordin
     return replace(stimulus, rate_hz=1 / frame_s, segments=tuple(segments))
 
 
+def stored_frames(stimulus: Recording) -> Recording:
+    """A clock with one sample for each frame that the file holds, to pair counts of spikes with."""
+    segments = (
+        replace(part, n_samples=int(np.searchsorted(part.stored, part.n_samples)))
+        if isinstance(part, UnevenFrames)
+        else part
+        for part in stimulus.segments
+    )
+    return replace(stimulus, segments=tuple(segments))
+
+
+def when_shown(time_s: Floats, stimulus: Recording) -> Floats:
+    """For times on the clock of `stored_frames`, when those frames really came."""
+    (segment, sample), shown_s = stored_frames(stimulus).locate(time_s), time_s.copy()
+    for index, part in enumerate(stimulus.segments):
+        if isinstance(part, UnevenFrames):
+            frames = part.stored[sample[segment == index]]
+            shown_s[segment == index] = stimulus.time_s(index, frames + part.late[frames])
+    return shown_s
+
+
 def _held(time_s: Floats, frame_s: float) -> Indices:
     """For how many frames each but the last stayed on. A late frame is made up for by the next."""
     steps = np.diff(time_s) / frame_s
@@ -73,7 +94,8 @@ def _run(
     )
     load = partial(_load, stimulus, stimulus.first_samples, np.repeat(rows, np.diff(places)))
     scale, source = Scale.uniform(len(stimulus.channels)), stimulus.segments[0].source
-    return UnevenFrames(float(time_s[0]), int(places[-1]), load, scale, source, late=late - frames)
+    start_s, count = float(time_s[0]), int(places[-1])
+    return UnevenFrames(start_s, count, load, scale, source, late=late - frames, stored=places[:-1])
 
 
 def _load(stimulus: Recording, firsts: Indices, rows: Indices, start: int, stop: int) -> Samples:

@@ -11,6 +11,7 @@ from tracemill.core.recording import Recording
 from tracemill.core.spike_trains import Snippets, SpikeTrains
 from tracemill.errors import InputError
 from tracemill.io.annotations.event_tables import STRAY_SHARE
+from tracemill.io.annotations.frame_times import stored_frames, when_shown
 from tracemill.io.annotations.sorting_fit import refuse_unfitting
 from tracemill.io.annotations.spike_formats import listed_spikes, own_spikes, spike_counts
 from tracemill.io.annotations.stimulus import read_stimulus, stimulus_placements
@@ -19,6 +20,7 @@ from tracemill.io.assemble.retime import end_of
 from tracemill.io.assemble.row_offsets import SNIPPET_LAYOUT, Placement, distinct_rows, placements
 from tracemill.io.assemble.timestamps import required_rate
 from tracemill.io.discovery.file_sets import phy_folder
+from tracemill.io.limits import MAX_WHOLE_VALUES
 from tracemill.io.readers.generic.containers import list_variables, read_arrays, shape_text, whole
 from tracemill.io.readers.generic.mat_npy_hdf5 import stated_rate, trace_names
 from tracemill.settings.sheet import Row, split_reference
@@ -60,24 +62,23 @@ def read_spikes(
     for index in counted:
         if index in listed:
             raise InputError(f"{rows[index].spikes}: fill `spikes` or `spike_counts`, not both.")
-        parts.append(
-            spike_counts(
-                rows[index], stimulus if rows[index].stimulus else recording or stimulus, index
-            )
-        )
+        bins = stimulus if rows[index].stimulus else recording or stimulus
+        counts = spike_counts(rows[index], bins and stored_frames(bins), index)
+        parts.append(replace(counts, time_s=when_shown(counts.time_s, bins)) if bins else counts)
     return _merged(parts) if parts else None
 
 
 def _joined_by_phy(
     rows: Sequence[Row], column: str, listed: list[int], placed: list[Placement]
 ) -> list[int]:
-    """The rows to read. A Phy folder holds all the rows that name it, end to end.
+    """The rows to read. A Phy folder or a `spikes.nc` holds all the rows that name it.
 
     The first of those stands for them, and its entry in `placed` takes over their segments.
     """
     firsts: dict[Path | int, int] = {}
     for index in listed:
-        folder = phy_folder(split_reference(getattr(rows[index], column))[0])
+        path = split_reference(getattr(rows[index], column))[0]
+        folder = phy_folder(path) or (path if path.suffix == ".nc" else None)
         if (first := firsts.setdefault(folder or index, index)) != index:
             segments = placed[first].segments + placed[index].segments
             placed[first] = placed[first]._replace(segments=segments)
@@ -174,7 +175,7 @@ def read_true_waveforms(rows: Sequence[Row]) -> NDArray[np.float32] | None:
     if not references:
         return None
     path, selected = split_reference(references[0])
-    arrays = read_arrays(path, selected)
+    arrays = read_arrays(path, selected, MAX_WHOLE_VALUES)
     array = arrays[0] if len(arrays) == 1 else np.stack([np.squeeze(one) for one in arrays])
     if array.ndim > 3:
         raise InputError(

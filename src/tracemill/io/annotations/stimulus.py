@@ -45,9 +45,7 @@ def _shown(rows: Sequence[Row], recording: Recording | None) -> tuple[Recording,
         if row.stimulus_start_s is None:
             start_s = _own_start(opened, placed[index], recording)
             rows[index] = row.model_copy(update={"stimulus_start_s": start_s})
-        # Counts are paired with the frames as they are stored.
-        if not row.spike_counts:
-            opened = at_own_times(opened, stimuli[0].rate_hz if stimuli else None)
+        opened = at_own_times(opened, stimuli[0].rate_hz if stimuli else None)
         stimuli.append(at_rate(opened, opened.rate_hz / placed[index].clock_ratio))
     first = stimuli[0]
     segments: list[Segment] = []

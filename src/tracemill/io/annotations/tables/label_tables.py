@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,20 +12,21 @@ import pandas as pd
 from tracemill.core.recording import Recording
 from tracemill.core.spelling import KEYS, NUMBERED, REMARK, UNKNOWN, one_spelling, spelling_notes
 from tracemill.errors import InputError
-from tracemill.io.annotations.file_column import (
+from tracemill.io.annotations.tables.file_column import (
     FILE_HEADER,
     by_file,
     has_ending,
     rows_naming,
     rows_within,
 )
-from tracemill.io.annotations.label_columns import (
+from tracemill.io.annotations.tables.label_columns import (
     headed,
     is_numeric,
     refuse_possible_subjects,
     tag_columns,
 )
-from tracemill.io.annotations.merged_cells import filled_down, looks_merged, refuse_merged
+from tracemill.io.annotations.tables.merged_cells import filled_down, looks_merged, refuse_merged
+from tracemill.io.limits import MAX_SEGMENTS
 from tracemill.io.readers.generic.containers import holds_variables, read_arrays
 from tracemill.io.text.table import chosen_column, column_name, read_table
 from tracemill.messages import listed
@@ -73,7 +75,9 @@ def _tags(
 ) -> tuple[pd.DataFrame, list[str]]:
     """A row of tags for each take, and notes. `given` holds what the sheet says of them."""
     if holds_variables(path):
-        vectors = [array.ravel().tolist() for array in read_arrays(path, selected)]
+        vectors = [
+            array.ravel().tolist() for array in read_arrays(path, selected, 3 * MAX_SEGMENTS)
+        ]
         words = [["" if pd.isna(v) else f"{v:.15g}" for v in vector] for vector in vectors]
         for vector in words:
             _require_rows(len(vector), files, path)
@@ -113,20 +117,21 @@ def _read(path: Path, selected: str | None, files: Counts) -> pd.DataFrame:
         recurs = any(name and (own == name).any() for name, own in zip(names, cells, strict=True))
         return recurs or any(rows_naming([name for name in names if not _is_known(name)], files))
 
+    read = partial(read_table, path, comment="# ", most_rows=MAX_SEGMENTS)
     wanted = [name for name in map(column_name, (selected or "").split(",")) if not name.isdigit()]
     expect = {*EXPECTED, *wanted} - {"", "none"}
-    table = read_table(path, expect=expect, header=None, comment="# ")
+    table = read(expect=expect, header=None)
     if list(table.columns[:1]) != ["1"]:
         if not is_data(list(table.columns), table):
             return table
-        table = read_table(path, header=None, comment="# ")
+        table = read(header=None)
     names, below = [column_name(cell) for cell in table.iloc[0]], table.iloc[1:]
     named = any(
         any(rows_naming(below[n].tolist(), files)) for n in below if not is_numeric(below[n])
     )
     has_header = named or any(map(_is_known, names)) or len(below) == sum(files.values())
     if has_header and not is_data(names, below) and not has_ending(names, files):
-        return read_table(path, comment="# ")
+        return read()
     return table
 
 

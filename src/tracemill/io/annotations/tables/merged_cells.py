@@ -21,8 +21,8 @@ def looks_merged(cells: Sequence[str]) -> bool:
 
 
 def filled_down(cells: Sequence[str]) -> list[str]:
-    filled: list[str] = list(accumulate(cells, lambda above, cell: cell or above))
-    return filled
+    heads = accumulate((row if cell else 0 for row, cell in enumerate(cells)), max)
+    return [cells[row] for row in heads]
 
 
 def refuse_merged(cells: Sequence[str], column: str, source: object, blanks: int = 1) -> None:
