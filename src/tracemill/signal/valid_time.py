@@ -1,7 +1,8 @@
 """The valid time that an analysis honours, whether or not its recording was preprocessed."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +15,7 @@ from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording, Segment
 from tracemill.dsp.fill_gaps import bridge_lone, missing_runs
 from tracemill.dsp.fill_missing import LONE_SAMPLES
+from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import iter_chunks
 from tracemill.quality.bad_intervals import ALL_CHANNELS, as_intervals
 from tracemill.quality.marked import marked_rows, marks_in
@@ -23,16 +25,18 @@ CONTEXT = LONE_SAMPLES + 1
 """Samples beyond a stretch that tell whether a run at its end is a lone one."""
 
 
-def for_analysis(recording: Recording, events: xr.Dataset | None = None) -> Recording:
+def for_analysis(
+    recording: Recording, events: xr.Dataset | None = None, *, search: bool = True
+) -> Recording:
     """The recording less the time that `events`, or else its own, mark as bad.
 
-    A raw one is also searched for missing samples. Lone ones are bridged, and longer runs are
-    listed as their channel's own exclusions.
+    With `search`, a raw one is also searched for missing samples. Lone ones are bridged, and longer
+    runs are listed as their channel's own exclusions.
     """
     marked = {} if recording.exclusion == "none" else _marked(recording, events)
     if recording.exclusion and not marked:
         return recording
-    lone, lost = (Intervals(), {}) if recording.exclusion else _missing(recording)
+    lone, lost = _missing(recording) if search and not recording.exclusion else (Intervals(), {})
     excluded = recording.excluded | marked.pop(ALL_CHANNELS, Intervals())
     channels, segments = list(recording.channels), recording.segments
     for index, own in [*marked.items(), *lost.items()]:
@@ -48,6 +52,20 @@ def for_analysis(recording: Recording, events: xr.Dataset | None = None) -> Reco
         bridged=recording.bridged | lone,
         exclusion=recording.exclusion or "marked",
     )
+
+
+def searching_if_needed(
+    analyse: Callable[[Recording], xr.Dataset],
+    is_whole: Callable[[xr.Dataset], bool],
+    recording: Recording,
+    events: xr.Dataset | None = None,
+) -> xr.Dataset:
+    """For an analysis that is little slower than the search for missing samples: try it first."""
+    if not recording.exclusion:
+        with suppress(NotApplicable):
+            if is_whole(result := analyse(for_analysis(recording, events, search=False))):
+                return result
+    return analyse(for_analysis(recording, events))
 
 
 def unexcluded(recording: Recording) -> Recording:

@@ -17,7 +17,7 @@ from tracemill.messages import listed
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.settings.steps.entropy import EntropySettings
 from tracemill.signal.reject_epochs import acceptable
-from tracemill.signal.valid_time import for_analysis
+from tracemill.signal.valid_time import searching_if_needed
 from tracemill.spectral.bands import Bands, beyond_nyquist, resolve_bands
 from tracemill.spectral.channel_picks import channel_coordinates
 from tracemill.spectral.window_measure import WindowMeasure, taper_leaking_bands
@@ -48,7 +48,15 @@ def compute_entropy(
 
     Both are NaN in a window that the channel lacks a part of, and entropy also in a flat one.
     """
-    settings, recording = settings or EntropySettings(), for_analysis(recording, events)
+    analyse = partial(_entropy, settings or EntropySettings(), events, threads)
+    return searching_if_needed(
+        analyse, lambda result: not np.isnan(result["total_power"].values).any(), recording, events
+    )
+
+
+def _entropy(
+    settings: EntropySettings, events: xr.Dataset | None, threads: int, recording: Recording
+) -> xr.Dataset:
     rate_hz = recording.rate_hz
     if settings.window_s:
         length = given_window(settings.window_s, rate_hz, "entropy.window_s")

@@ -1,5 +1,6 @@
 """A recording's spectra: density, peaks, band power, time course, envelopes and coherence."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from tracemill.core.variables import metric, quantity, squared
 from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.settings.steps.spectra import SpectraSettings
-from tracemill.signal.valid_time import for_analysis, unexcluded
+from tracemill.signal.valid_time import for_analysis, searching_if_needed, unexcluded
 from tracemill.spectral.bands import Bands, band_power, beyond_nyquist, resolve_bands
 from tracemill.spectral.channel_picks import (
     affordable_channels,
@@ -109,7 +110,11 @@ def compute_psd(
     recording: Recording, settings: SpectraSettings | None = None, *, threads: int = 1
 ) -> xr.Dataset:
     """The first part of `compute_spectra` alone: density, confidence band, band power and peaks."""
-    settings, recording = settings or SpectraSettings(), for_analysis(recording)
+    analyse = partial(_density, settings or SpectraSettings(), threads)
+    return searching_if_needed(analyse, lambda psd: psd["share_used"].values.min() == 1, recording)
+
+
+def _density(settings: SpectraSettings, threads: int, recording: Recording) -> xr.Dataset:
     windows, offered, estimator = _plan(recording, settings)
     bands = _bands(settings, estimator)
     psd, used = average_spectra(recording, windows, estimator, threads)

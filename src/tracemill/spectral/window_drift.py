@@ -39,7 +39,7 @@ class Detrender:
         self.gain = (1 / np.maximum(kept, 1 / MOST_GAIN)).astype(np.float32)
         self.low = slice(1, min(LOW_BINS, length // 2) + 1)
         low = np.ascontiguousarray(spectra[:2, self.low]).view(np.float64)
-        self.ramp_and_bend = np.linalg.qr(low.T)[0]
+        self.ramp_and_bend = np.linalg.qr(low.T)[0].astype(np.float32)
 
     def power(
         self, windows: Array, spectra: NDArray[np.complex64], drifting: Mask | bool
@@ -52,7 +52,7 @@ class Detrender:
         power = squared_modulus(spectra)
         if not self.possible:
             return power, np.zeros(power.shape[:-1])
-        low = spectra[..., self.low].astype(np.complex128, order="C").view(np.float64)
+        low = spectra[..., self.low].view(np.float32)
         fitted = low @ self.ramp_and_bend
         ramp, rest = fitted[..., 0], np.abs(np.vecdot(low, low) - np.vecdot(fitted, fitted))
         flagrant = ramp**2 > FLAGRANT * rest

@@ -1,5 +1,7 @@
 """A safety net for artefacts that were not excluded: a few windows that rule a band's power."""
 
+from functools import cache
+
 import numpy as np
 import xarray as xr
 from scipy.ndimage import maximum_filter1d
@@ -50,25 +52,27 @@ class DominantWindows:
         takes = np.array([segment.take for segment in recording.segments])[windows.segment]
         sizes = np.diff(np.flatnonzero(np.diff(takes, prepend=-1, append=-1)))
         long = sizes >= FEWEST_WINDOWS
-        self.ends = np.cumsum(sizes)[long | np.append(long[1:], True)].tolist()[::-1]
+        ends = np.cumsum(sizes)[long | np.append(long[1:], True)]
+        self.sizes = np.diff(ends, prepend=0).tolist()[::-1]
         shape = (len(recording.channels), len(bands))
         self.most = int(np.clip(HELD_VALUES // (shape[0] * shape[1]), *HELD_WINDOWS))
         self.total, self.excess, self.usual, self.highest, self.at_s = np.zeros((5, *shape))
+        self.chance = cache(self._chance)
         self._open(0)
 
     def add(self, rows: slice, power: Floats32) -> None:
         """Take `power` (channel, window, band) of the windows numbered `rows`, NaN if missing."""
         start = rows.start
         while start < rows.stop:
-            stop = min(rows.stop, self.ends[-1])
+            stop = min(rows.stop, self.stop)
             part = power[:, start - rows.start : stop - rows.start]
             slots = (np.arange(start, stop) - self.first) // self.each
             held, present = slice(slots[0], slots[-1] + 1), np.isfinite(part[..., :1])
             self.sums[:, held] += sum_runs(np.where(present, part, 0), slots, axis=1)
             self.counts[:, held] += sum_runs(present.astype(np.float32), slots, axis=1)
-            if stop == self.ends[-1]:
+            if stop == self.stop:
                 self._judge()
-                self._open(self.ends.pop())
+                self._open(stop)
             start = stop
 
     def result(self) -> xr.Dataset:
@@ -87,44 +91,55 @@ class DominantWindows:
         )
 
     def _open(self, first: int) -> None:
-        count = self.ends[-1] - first if self.ends else 1
-        self.first, self.each = first, -(-count // self.most)
-        shape = (len(self.total), -(-count // self.each))
+        """Make room for the next take, and for those as long that follow it, if they are short."""
+        size, self.n_takes = self.sizes.pop() if self.sizes else 1, 1
+        while self.sizes[-1:] == [size] and (self.n_takes + 1) * size <= self.most:
+            self.n_takes += 1
+            self.sizes.pop()
+        self.first, self.stop, self.each = first, first + self.n_takes * size, -(-size // self.most)
+        shape = (len(self.total), self.n_takes * -(-size // self.each))
         self.sums = np.zeros((*shape, self.total.shape[1]), np.float32)
         self.counts = np.zeros((*shape, 1), np.float32)
 
     def _judge(self) -> None:
         self.total += self.sums.sum(axis=1)
-        power = mean_of(self.sums, self.counts)
-        known = np.count_nonzero(self.counts, axis=1)
+        by_take = (len(self.total) * self.n_takes, self.sums.shape[1] // self.n_takes, -1)
+        power, counts = (
+            mean_of(self.sums, self.counts).reshape(by_take),
+            self.counts.reshape(by_take),
+        )
+        known = np.count_nonzero(counts, axis=1)
         median, limit = self._usual_range(power, known)
-        self.usual += np.nan_to_num(median[:, 0]) * self.counts.sum(axis=1)
+        self.usual += np.nansum((median * counts).reshape(self.sums.shape), axis=1)
         far = (power > limit) & (known >= FEWEST_WINDOWS)[:, None]
         if far.any():
             # The windows that overlap a far one hold the rest of what it caught.
-            far = maximum_filter1d(far, 3, axis=1)
-            excess = np.where(far & (power > median), (power - median) * self.counts, 0)
+            far = maximum_filter1d(far, 3, axis=1) & (power > median)
+            excess = np.where(far, (power - median) * counts, 0).reshape(self.sums.shape)
             self.excess += excess.sum(axis=1)
             strongest = self.time_s[self.first + excess.argmax(axis=1) * self.each]
             self.at_s = np.where(excess.max(axis=1) > self.highest, strongest, self.at_s)
             self.highest = np.maximum(self.highest, excess.max(axis=1))
 
+    def _chance(self, count: int, each: int) -> Floats:
+        """The most that steady noise exceeds the median of `count` means of `each` windows by."""
+        freedom, rare = self.freedom * each, 1 - CHANCE / (count * self.total.size)
+        # A median of overlapping windows is about as certain as a mean of half as many.
+        certainty = freedom * count / 2
+        return fdtri(freedom, certainty, rare) / fdtri(freedom, certainty, 0.5)
+
     def _usual_range(self, power: Floats32, known: Indices) -> tuple[Floats32, Floats]:
-        """The median and the limit, shaped (channel, 1, band), of the `known` windows."""
+        """The median and the limit, shaped (row, 1, band), of each row's `known` windows."""
         ordered = np.sort(power, axis=1)
 
         def quantile(share: float) -> Floats32:
             rank = (share * np.maximum(known - 1, 0)).astype(np.intp)
             return np.take_along_axis(ordered, rank[:, None], axis=1)
 
-        median, freedom = quantile(0.5), self.freedom * self.each
-        # A median of overlapping windows is about as certain as a mean of half as many.
-        certainty = freedom * power.shape[1] / 2
-        rare = 1 - CHANCE / power.size
-        chance = fdtri(freedom, certainty, rare) / fdtri(freedom, certainty, 0.5)
+        median = quantile(0.5)
         far = np.full(median.shape, np.inf)
         for share, exponent, limits in FAR:
             high = quantile(share).astype(np.float64)
             spread = high / np.where(median > 0, median, np.nan)
             far = np.fmin(far, high * np.clip(spread**exponent, *limits))
-        return median, np.maximum(far, chance * median)
+        return median, np.maximum(far, self.chance(power.shape[1], self.each) * median)
