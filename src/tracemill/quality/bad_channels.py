@@ -166,7 +166,8 @@ def _usual(noise: Floats, amplitude: Floats, likeness: Floats, unit: str) -> tup
     """The channels that set the usual level, and those that are far louder than many others.
 
     Where the channels fall into two camps, the healthy one is that whose members agree, else that
-    of a plausible size, else that with two thirds of them. If nothing tells, none is compared.
+    of a plausible size, else the larger. Noisy channels are commoner than dead ones, so the louder
+    camp needs two thirds. If nothing tells, none is compared.
     """
     ordered = np.sort(noise)
     fewest = max(math.ceil(CAMP_SHARE * len(noise)), 2)
@@ -180,7 +181,7 @@ def _usual(noise: Floats, amplitude: Floats, likeness: Floats, unit: str) -> tup
     for healthy in (
         [np.median(likeness[np.ix_(camp, camp)].max(axis=1)) > SHARED for camp in camps],
         [unit == MICROVOLT and lowest < np.median(amplitude[camp]) < highest for camp in camps],
-        [camp.mean() > 2 / 3 for camp in camps],
+        [louder.mean() < 1 / 2, louder.mean() > 2 / 3],
     ):
         if sum(healthy) == 1:
             return camps[int(healthy[1])], louder & (gaps.max() > LOUD_RATIO)

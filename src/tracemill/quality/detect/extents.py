@@ -19,7 +19,7 @@ from tracemill.quality.bad_intervals import (
     shared_where_common,
     stacked,
 )
-from tracemill.quality.detect.discontinuities import FRAME
+from tracemill.quality.detect.discontinuities import FRAME, NOTABLE
 from tracemill.quality.detect.recovery import FAR_BINS, follow_decay, log_means
 
 SATURATION_GUARD_S = 0.003
@@ -28,9 +28,10 @@ SATURATION_GUARD_S = 0.003
 CLIPPING_GAP = 4
 """Clipped runs that lie within this many times their length are one overload."""
 
-JUMP, JUMP_AMPLITUDES = 1.5, 6.0
-"""A level has jumped if it moved this many times as far as over any equal time beside the fault.
-Across a long fault it must also have moved by this many of the channel's standard deviations."""
+JUMP, JUMP_AMPLITUDES = (1.5, 8.0), 6.0
+"""A level has jumped if it moved this many times as far as over any equal time before the fault:
+the second figure, unless the move is notable for the channel. Across a long fault or a pulse it
+must also have moved by this many of the channel's standard deviations."""
 
 SWING_AMPLITUDES, SWING_S = 3.0, 4.0
 """The swing into saturation starts where the signal leaves its usual range, within this time."""
@@ -164,13 +165,10 @@ class _Follower:
         for side in sides:
             bridge_missing(side)
         natural = np.abs(sides[0][lag:] - sides[0][:-lag]).max(axis=0, initial=0)
-        jump = sides[1][0].astype(float) - sides[0][-1]
-        limit = np.maximum(
-            JUMP * natural,
-            JUMP_AMPLITUDES
-            * self.amplitude[channels]
-            * (stop - start >= FRAME or row["cause"] == Cause.pulse),
-        )
+        jump, amplitude = sides[1][0].astype(float) - sides[0][-1], self.amplitude[channels]
+        limit = np.clip(NOTABLE * amplitude, JUMP[0] * natural, JUMP[1] * natural)
+        if stop - start >= FRAME or row["cause"] == Cause.pulse:
+            limit = np.maximum(limit, JUMP_AMPLITUDES * amplitude)
         return np.where((np.abs(jump) > limit) & (natural > 0), jump, 0)
 
     def _swing(self, row: Any, channels: Indices, reach: int) -> int:

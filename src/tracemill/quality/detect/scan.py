@@ -133,7 +133,8 @@ def _last_first(found: tuple[Array, ...]) -> tuple[Array, Array, Array]:
 def _on_electrodes(
     values: Samples, frames: Frames, baseline: Baseline, recording: Recording
 ) -> Iterator[Rows]:
-    rate_hz, usual = recording.rate_hz, baseline.difference
+    # A channel that is constant wherever it was sampled has lost nothing by holding still.
+    rate_hz, usual = recording.rate_hz, baseline.difference * (baseline.amplitude > 0)
     ramp = int(np.clip(LONGEST_RAMP_S * rate_hz, 1, LONGEST_RAMP))
     edges = find_edges(values, frames, baseline.amplitude, ABRUPTNESS[recording.kind], ramp)
     rows = make_rows(0, *_last_first(edges), Cause.glitch, edges[3])
@@ -141,7 +142,7 @@ def _on_electrodes(
     neural = np.array([channel.role == "neural" for channel in recording.channels])
     yield rows[neural[rows["channel"]] | (rows["evidence"] > GROSS_GLITCH)]
     for channel, start, stop in dropouts.held_runs(values, frames, rate_hz):
-        if baseline.amplitude[channel] > 0:  # or else it is a constant, and has lost nothing
+        if usual[channel] > 0:
             yield make_rows(0, start, stop, channel, Cause.flat, values[start, channel])
     yield make_rows(0, *_last_first(dropouts.quiet_runs(frames, usual, rate_hz)), Cause.flat)
     noise = bursts.white_bursts(values, frames, usual * neural, rate_hz)

@@ -66,7 +66,7 @@ def verdicts(signal: xr.Dataset) -> Iterator[Verdict]:
             f"Found and analysed all the same, as artefacts.exclude is {signal.attrs['exclude']}: "
             f"{_causes(signal, ~excluded)}."
         )
-        yield Verdict("review", "Artefacts", evidence)
+        yield Verdict("review", "Bad intervals", evidence)
 
 
 def tables(signal: xr.Dataset) -> Iterator[Table]:
