@@ -18,6 +18,9 @@ from tracemill.settings.vocabulary import MICROVOLT
 PIECES, PIECE_SAMPLES = 32, 512
 """The sample: enough pieces that a few artefacts do not move their median."""
 
+SAMPLE_VALUES, FEWEST_PIECES = 1 << 24, 12
+"""A probe of hundreds of sites gets fewer pieces, to keep the sample within this size."""
+
 NOISY_RATIO = 7.0
 """Working electrodes differ in their noise floor by a few times, most where muscles are near."""
 
@@ -99,6 +102,7 @@ def sample_pieces(
         PIECE_SAMPLES * _field_step(recording.rate_hz) // 4 if recording.kind == "spikes" else 0
     )
     length = max(length, PIECE_SAMPLES)
+    count = min(count, max(SAMPLE_VALUES // (length * len(recording.channels)), FEWEST_PIECES))
     chosen = subsample_chunks(spans or recording.spans(), length, count)
     pieces = [chunk.values() for chunk in iter_chunks(recording, length, spans=chosen)]
     for piece in pieces:

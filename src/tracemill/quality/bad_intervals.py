@@ -119,6 +119,7 @@ def touched(rows: Rows, others: Rows) -> Mask:
 
 
 def as_intervals(rows: Rows, recording: Recording) -> Intervals:
-    return Intervals.of(
-        *(recording.time_s(rows["segment"], rows[end]) for end in ("start", "stop"))
-    )
+    """A resampled segment's last period may reach into the next segment, but its rows do not."""
+    start_s, stop_s = (recording.time_s(rows["segment"], rows[end]) for end in ("start", "stop"))
+    next_s = np.append(recording.starts_s[1:], np.inf)[rows["segment"]]
+    return Intervals.of(start_s, np.minimum(stop_s, next_s))

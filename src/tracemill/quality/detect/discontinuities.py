@@ -98,8 +98,8 @@ def _search(
         for channel in range(values.shape[1]):
             usual = mean[frame, channel]
             for other in (earlier[channel], later[channel]):
-                usual = other if 0 < other < usual or np.isnan(usual) else usual
-            if not largest[frame, channel] > SUSPECT * usual:
+                usual = other if other > 0 and not 0 < usual <= other else usual
+            if not largest[frame, channel] > SUSPECT * usual > 0:
                 continue
             first, last = max((frame - 2) * FRAME, 0), min((frame + 4) * FRAME, len(values))
             peak = -1

@@ -4,6 +4,7 @@ import numpy as np
 
 from tracemill.core.arrays import Array, Floats, Indices
 from tracemill.core.recording import Segment
+from tracemill.dsp.fill_missing import bridge_missing
 from tracemill.numerics.robust_stats import valid_median
 
 HORIZON_S = 16.0
@@ -38,9 +39,9 @@ def log_means(
     part = segment.select(channels)
 
     def read(first: int, last: int) -> Array:
-        if reach > 0:
-            return part.read(origin + first, origin + last)
-        return part.read(origin - last, origin - first)[::-1]
+        ends = (origin + first, origin + last) if reach > 0 else (origin - last, origin - first)
+        bridge_missing(values := part.read(*ends))
+        return values[:: np.sign(reach)]
 
     near = edges[: np.searchsorted(edges, 8 * PROBE, "right")]
     means = [np.add.reduceat(read(0, near[-1]), near[:-1], dtype=float) / np.diff(near)[:, None]]
@@ -73,7 +74,7 @@ def follow_decay(
     constants = np.r_[np.inf, 2 ** np.arange(np.log2(8 * horizon), -1, -0.25)]
     shapes = np.diff(np.exp(-lags / constants[:, None]))
     weights = jump / fluctuation**2
-    course = np.nan_to_num(np.diff(after, axis=0)) @ weights / (jump @ weights)
+    course = np.diff(after, axis=0) @ weights / (jump @ weights)
     constant = constants[np.argmin(np.sum((shapes - course) ** 2, axis=1))]
     excess = np.max(np.abs(jump) / fluctuation) / NEGLIGIBLE
     excess *= min(1, NEGLIGIBLE_S * rate_hz / constant)

@@ -52,14 +52,14 @@ class Baseline(NamedTuple):
 
     @classmethod
     def of(cls, pieces: Sequence[Samples], rate_hz: float) -> "Baseline":
-        joined = np.concatenate(pieces)
+        heads = [piece[:PIECE_SAMPLES] for piece in pieces]
         measures = (
-            np.array([(piece[:PIECE_SAMPLES] - piece[0]).std(axis=0) for piece in pieces]),
-            frame_differences(joined).mean,
-            bursts.spike_band_levels(joined, rate_hz),
+            [(head - head[0]).std(axis=0, keepdims=True) for head in heads],
+            [frame_differences(head).mean for head in heads],
+            [bursts.spike_band_levels(head, rate_hz) for head in heads],
         )
-        padded = (np.r_[np.where(rows > 0, rows, np.nan), joined[:1] * np.nan] for rows in measures)
-        return cls(*(np.nan_to_num(valid_median(rows.T)) for rows in padded))
+        tables = (np.concatenate([*parts, 0 * heads[0][:1]]).T for parts in measures)
+        return cls(*(np.nan_to_num(valid_median(np.where(t > 0, t, np.nan))) for t in tables))
 
 
 def scan(
