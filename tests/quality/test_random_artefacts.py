@@ -94,7 +94,7 @@ def test_the_valid_time_of_any_untidy_recording_holds_every_number_and_no_other(
         signal, time_s = tm.as_recording(result), result.time.values
         for channel in np.flatnonzero(result.channel_bad.values == 0):
             lost = signal.excluded | signal.channels[channel].excluded
-            inside = lost.contains(time_s + 0.01 / signal.rate_hz)
+            inside = lost.contains(time_s + 1e-6 / signal.rate_hz)
             np.testing.assert_array_equal(
                 ~np.isfinite(result.signal[:, channel]), inside, str(seed)
             )

@@ -9,9 +9,10 @@ from tracemill.core.recording import Samples
 from tracemill.quality.bad_intervals import runs
 from tracemill.quality.detect.discontinuities import FRAME, Frames
 
-LOUD, RAISED = 5.0, 3.0
-"""White noise is a fault where its differences average the first multiple of the usual ones. It is
-sought where a frame reaches the second."""
+LOUD, LOUD_IF_LONG, RAISED = 8.0, 4.0, 3.0
+"""White noise is a fault where half of its differences pass the first multiple of the usual ones,
+which a twitch of muscle stays under, or the second if it lasts four frames. It is sought where a
+frame reaches the third."""
 
 CALM, CALM_SAMPLES = 4.5, 12
 """A burst ends with so many differences in a row under this multiple of the usual."""
@@ -52,8 +53,11 @@ def white_bursts(
         large = np.flatnonzero(np.abs(steps) > CALM)
         for run in np.split(large, np.flatnonzero(np.diff(large) > CALM_SAMPLES) + 1):
             burst = steps[run[0] : run[-1] + 1] if len(run) else steps[:0]
-            if len(burst) >= shortest and np.abs(burst).mean() > LOUD and _is_white(burst):
-                found.append((channel, origin + run[0], origin + run[-1] + 2, np.abs(burst).mean()))
+            if len(burst) < shortest:
+                continue
+            level = np.median(np.abs(burst))
+            if level > (LOUD if len(burst) < 4 * FRAME else LOUD_IF_LONG) and _is_white(burst):
+                found.append((channel, origin + run[0], origin + run[-1] + 2, level))
     return tuple(np.array(found).reshape(-1, 4).T)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tracemill.core.arrays import Array, Floats32, Mask
 from tracemill.core.recording import Recording, Samples
-from tracemill.dsp.fill_missing import LONE_SAMPLES, bridge_missing
+from tracemill.dsp.fill_gaps import bridge_lone
 from tracemill.numerics.chunks import Chunk, batched, chunk_length, iter_chunks, parallel_map
 from tracemill.numerics.robust_stats import valid_median
 from tracemill.quality.bad_channels import PIECE_SAMPLES, sample_pieces
@@ -75,11 +75,8 @@ def scan(
     def look(chunk: Chunk) -> tuple[Rows, Array]:
         values = chunk.values()
         frames = frame_differences(values)
-        if (
-            not np.isfinite(frames.mean).all()
-            and (long := bridge_missing(values, LONE_SAMPLES)) is not None
-        ):
-            values[long] = np.nan
+        if not np.isfinite(frames.mean.sum() + values[0].sum()):
+            bridge_lone(values.T)
             frames = frame_differences(values)
         suspects: list[pulses.Suspect] = []
         found = [make_rows(0, *_last_first(dropouts.missing_runs(values, frames)), Cause.missing)]
@@ -146,7 +143,8 @@ def _on_electrodes(
             yield make_rows(0, start, stop, channel, Cause.flat, values[start, channel])
     yield make_rows(0, *_last_first(dropouts.quiet_runs(frames, usual, rate_hz)), Cause.flat)
     noise = bursts.white_bursts(values, frames, usual * neural, rate_hz)
-    yield make_rows(0, *_last_first(noise), Cause.noisy, noise[3])
+    cause = np.where(noise[2] - noise[1] > FRAME // 4, Cause.noisy, Cause.glitch)
+    yield make_rows(0, *_last_first(noise), cause, noise[3])
 
 
 def _on_sensors(values: Samples, frames: Frames, chunk: Chunk, rate_hz: float) -> Iterator[Rows]:
