@@ -58,6 +58,18 @@ def test_the_quick_suite_passes_on_the_newest_python(tmp_path):
     call("make", "test", f"PYTHON={tmp_path}/env/bin/python", cwd=tmp_path / "clone")
 
 
+@pytest.mark.long
+def test_the_quick_suite_passes_at_the_lowest_versions(tmp_path):
+    """Those of Tracemill's own dependencies. What they and the tests need is as new as can be."""
+    venv.create(tmp_path / "venv", with_pip=True)
+    python, lowest = tmp_path / "venv/bin/python", tmp_path / "lowest.txt"
+    call(python, "-m", "pip", "install", "--quiet", "uv")
+    uv = (python, "-m", "uv", "--quiet", "pip")
+    call(*uv, "compile", ROOT / "pyproject.toml", "--resolution=lowest-direct", "-o", lowest)
+    call(*uv, "install", "--constraint", lowest, "--editable", f"{ROOT}[test]")
+    call(python, "-m", "pytest", "-n", "2", "--basetemp", tmp_path / "tests", cwd=ROOT)
+
+
 @pytest.mark.cluster
 def test_eight_cold_jobs_run_at_once_from_a_read_only_install_and_home(tmp_path):
     install, study = tmp_path / "install", tmp_path / "study"

@@ -13,22 +13,17 @@ import pytest
 import xarray as xr
 from studies import (
     TRACEMILL,
+    artifact,
     assert_same_results,
     metrics,
     run,
+    small_study,
     steps_run,
-    write_eeg,
-    write_study,
 )
 
+from tracemill.pipeline.plan import make_plan
+from tracemill.pipeline.resources import disk_bytes
 from tracemill.pipeline.workers import forkserver, locks
-
-
-def small_study(folder, count=1, config="", **shape):
-    for index in range(count):
-        write_eeg(folder / f"raw/s{index}.npy", index, **shape)
-    rows = [{"path": f"raw/s{index}.npy", "rate_hz": 100} for index in range(count)]
-    return write_study(folder, rows, config)
 
 
 def start(study):
@@ -58,13 +53,6 @@ def assert_no_orphan(process):
     assert not list(survivors())
 
 
-@pytest.fixture(scope="module")
-def clean(tmp_path_factory):
-    study = small_study(tmp_path_factory.mktemp("clean"))
-    run(study)
-    return study
-
-
 def test_bad_sessions_fail_alone_and_on_every_run_until_mended(tmp_path):
     overrides = "overrides: {s3: {preprocess: {lowpass_hz: 80}}}"
     study = small_study(tmp_path, 5, overrides, seconds=4, channels=1)
@@ -89,10 +77,59 @@ def test_results_outlast_raw_data_that_is_offline(clean, tmp_path):
     study = shutil.copytree(clean, tmp_path / "study")
     (study / "raw").rename(study / "unplugged")
     assert "s0.npy" in run(study, succeeds=False)
+    page = study / "results/sessions/s0/report.html"
+    assert "Out of date" in page.read_text()
     (study / "unplugged").rename(study / "raw")
     assert steps_run(study, lambda: run(study)) <= {"study/pooled", "study/index"}
     assert metrics(study, "s0") == metrics(clean, "s0")
+    assert page.read_bytes() == (clean / page.relative_to(study)).read_bytes()
     assert_same_results(study, clean)
+
+
+def test_what_a_failure_leaves_from_an_earlier_run_is_marked_wherever_it_is_shown(clean, tmp_path):
+    study = small_study(
+        shutil.copytree(clean, tmp_path / "study"), config="preprocess: {lowpass_hz: 80}"
+    )
+    results = study / "results"
+    for _ in range(2):
+        run(study, succeeds=False)
+        assert (results / "sessions/s0/report.html").read_text().count("Out of date") == 1
+        index = (results / "index.html").read_text()
+        assert "Out of date, from an earlier run" in index
+        assert "classify.nc is from an earlier run" in index
+        assert 'role="alert"' not in index
+    session = metrics(study, "s0")
+    assert (session["status"], "spectra" in session) == ("failed", False)
+    assert {"spectra.nc", "report.html"} <= set(session["failure"]["out_of_date"])
+    assert "spectra." not in (results / "metrics.tsv").read_text()
+    assert "Out of date" in xr.load_dataset(results / "study/classify.nc").attrs["out_of_date"]
+    run(small_study(study))
+    assert_same_results(study, clean)
+    assert not [page for page in results.rglob("*.html") if "ut of date" in page.read_text()]
+
+
+def test_a_run_that_the_disk_cannot_hold_is_refused_before_it_writes(tmp_path):
+    study = small_study(tmp_path, config="preprocess: {rate_hz: 1e9}", seconds=3600)
+    printed = run(study, succeeds=False)
+    assert "Nothing was run" in printed
+    assert "preprocess.rate_hz" in printed
+    assert "Traceback" not in printed
+    assert not list(study.glob("results/**/*.*"))
+
+
+def test_the_room_that_is_asked_for_is_about_what_is_used(demo):
+    with contextlib.chdir(demo):
+        for session in make_plan().readable:
+            folder = demo / "results/sessions" / session.name
+            used = sum(path.stat().st_size for path in folder.rglob("*"))
+            assert 0.5 < disk_bytes(session.info, session.settings) / used < 4
+
+
+def test_a_temporary_folder_of_any_length_will_do(tmp_path):
+    (long := tmp_path / ("long" * 40)).mkdir()
+    study = small_study(tmp_path, seconds=4, channels=1)
+    run(study, "results/sessions/s0/signal.nc", env=os.environ | {"TMPDIR": str(long)})
+    assert artifact(study, "s0", "signal").sizes["time"] == 400
 
 
 def test_a_second_run_is_refused_and_interrupted_runs_carry_on(clean, tmp_path):

@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,7 +20,6 @@ from studies import (
 )
 
 from tracemill.pipeline.plan import make_plan
-from tracemill.pipeline.provenance import hashing
 from tracemill.pipeline.provenance.hash_cache import Cache
 from tracemill.pipeline.provenance.input_hash import identify
 from tracemill.settings.sheet import Row
@@ -29,7 +29,7 @@ SPECTRAL = {"spectra", "scalogram", "entropy"}
 LATE = {"features", "classify", "report"}
 AFTER_EVENTS = {"events", "encoding"} | SPECTRAL | LATE
 AFTER_SORTING = {"spikes", "encoding"} | LATE
-EVERY_STEP = AFTER_EVENTS | {"signal", "components", "sorting", "spikes"}
+EVERY_STEP = AFTER_EVENTS | {"quality", "signal", "components", "sorting", "spikes"}
 
 
 @pytest.fixture
@@ -66,9 +66,12 @@ def test_moving_reordering_reformatting_and_touching_run_nothing(study):
         ("encoding: {before_s: 0.25}", {"encoding", "report"}),
         ("entropy: {window_s: 0.5}", {"entropy"} | LATE),
         ("classify: {trial_s: [0, 1]}", LATE),
-        ("preprocess: {highpass_hz: 1}", EVERY_STEP - {"events", "sorting", "spikes"}),
+        ("preprocess: {highpass_hz: 1}", EVERY_STEP - {"events", "quality", "sorting", "spikes"}),
         ("preprocess: {bad_channels: [ch0]}", EVERY_STEP - {"events"}),
-        ("components: {remove: [mains]}", EVERY_STEP - {"events", "sorting", "spikes", "signal"}),
+        (
+            "components: {remove: [mains]}",
+            EVERY_STEP - {"events", "quality", "sorting", "spikes", "signal"},
+        ),
         ("spikes: {refractory_ms: 3}", AFTER_SORTING),
         ("spikes: {threshold_sd: 6}", {"sorting"} | AFTER_SORTING),
     ],
@@ -82,6 +85,7 @@ def test_a_setting_makes_due_only_what_depends_on_it(study, config, steps):
     ("name", "steps"),
     [
         ("events.tsv", AFTER_EVENTS),
+        ("true_spikes.tsv", AFTER_SORTING),
         ("stimulus.npy", {"encoding", "report"}),
         ("probe.json", EVERY_STEP),
         ("raw.bin", EVERY_STEP),
@@ -106,10 +110,18 @@ def test_a_corrected_label_neither_filters_nor_sorts_again(study):
     assert reasons["events"] == "the sheet's label changed"
 
 
+def test_only_an_event_that_is_marked_bad_filters_and_sorts_again(study):
+    table = study / "results/demo" / SESSION / "events.tsv"
+    edit(table, "rest", "sleep")
+    assert set(due(study)[SESSION]) == AFTER_EVENTS
+    table.write_text(table.read_text() + "10\t1\tBAD_movement\n")
+    assert set(due(study)[SESSION]) >= AFTER_EVENTS | {"quality", "signal"}
+
+
 def test_keys_follow_a_sidecar_to_its_file_and_a_phy_folders_curation(tmp_path, monkeypatch):
     def identity(topic):
         rows = [Row(path=str(tmp_path / f"{name}.npy"), spikes="phy/params.py") for name in "ab"]
-        return identify(rows, Cache("files"))[topic].columns
+        return identify(rows, Path.read_text, Cache("files"))[topic].columns
 
     monkeypatch.chdir(tmp_path)
     (tmp_path / "phy").mkdir()
@@ -151,7 +163,7 @@ def test_changed_code_makes_due_only_the_steps_that_run_it(study, checkout):
     assert due_after("responses/compute.py") == {"encoding", "report"}
     measuring = [*package.glob("spikes/metrics/*.py"), *package.glob("spikes/*_variables.py")]
     measuring += ["spikes/compute.py", "settings/steps/spikes.py"]
-    assert due_after(*measuring) == AFTER_SORTING
+    assert due_after(*measuring, "io/readers/generic/mat_npy_hdf5.py") == AFTER_SORTING
     assert due_after("io/readers/generic/binary.py") == EVERY_STEP
 
 
@@ -173,17 +185,6 @@ def test_results_of_the_first_release_are_due_with_a_reason(study):
     edit(record, '"provenance"', '"basis"')
     edit(record, '"key": "', '"key": "0')
     assert due(study)[SESSION]["signal"] == "an earlier release of Tracemill made it"
-
-
-def test_only_a_large_file_is_identified_by_its_date(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    path = tmp_path / "raw.bin"
-    for size, unmoved in [(hashing.WHOLE_FILE_BYTES, True), (2**40, False)]:
-        with path.open("wb") as file:
-            file.truncate(size)
-        before = hashing.file_digest(path, Cache("files"))
-        os.utime(path, (1e9, 1e9))
-        assert (hashing.file_digest(path, Cache("files")) == before) == unmoved
 
 
 def test_a_new_session_runs_only_itself_and_a_dropped_one_keeps_its_files(study):

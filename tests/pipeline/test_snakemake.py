@@ -15,10 +15,11 @@ import atexit, json
 from tracemill.pipeline import snakemake_internals as internals
 
 seen = {"submitted": internals.is_submitted(workflow), "dry": internals.is_dry_run(workflow)}
-atexit.register(lambda: print(json.dumps(seen | {"executed": internals.has_executed(workflow)})))
+atexit.register(lambda: print(json.dumps(seen | {"executed": internals.is_real_run(workflow)})))
 
 def look(wildcards):
     seen["threads"] = [workflow.remote_exec, workflow.execution_settings.use_threads]
+    seen["real"] = internals.is_real_run(workflow)
     return []
 
 rule all:
@@ -46,8 +47,8 @@ def test_snakemakes_internals_are_where_they_were(tmp_path):
     """If this fails after an upgrade of Snakemake, mend pipeline/snakemake_internals.py."""
     (tmp_path / "Snakefile").write_text(PROBE)
     for arguments, expected in [
-        (["-n"], {"submitted": False, "dry": True, "executed": False}),
-        (["--force-use-threads"], {"dry": False, "executed": True, "threads": [False, True]}),
+        (["-n"], {"submitted": False, "dry": True, "executed": False, "real": False}),
+        (["--force-use-threads"], {"executed": True, "real": True, "threads": [False, True]}),
         (["--mode", "remote"], {"submitted": True, "threads": [True, False]}),
     ]:
         command = [sys.executable, "-m", "snakemake", "-c1", *arguments]

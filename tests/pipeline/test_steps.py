@@ -6,8 +6,11 @@ import shutil
 import pytest
 from studies import artifact, metrics, run, steps_run, write_eeg, write_study
 
+from tracemill.errors import NotApplicable
 from tracemill.pipeline.plan import make_plan
+from tracemill.pipeline.provenance.records import is_current
 from tracemill.pipeline.step import load_script
+from tracemill.pipeline.workers import execute
 from tracemill.settings.base import SettingsModel, Undeclared
 from tracemill.settings.config import Settings
 
@@ -174,3 +177,14 @@ def test_every_setting_is_read_by_a_step(demo, tmp_path, monkeypatch):
             wanted.clear()
     names = sorted(f"{model.__name__}.{key}" for model, key in unread)
     assert not names, f"No step reads {names}. Declare and use them, or extend OPTIONAL_PATHS."
+
+
+def test_a_step_that_ends_as_skipped_leaves_every_output(jobs, tmp_path, monkeypatch):
+    def refuse(job):
+        raise NotApplicable("Too short.")
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(execute, "load_script", lambda step: {"main": refuse})
+    execute.execute(jobs["quality"])
+    assert is_current(jobs["quality"])
+    assert artifact(tmp_path, "rat1_day1", "quality").attrs["skipped"] == "Too short."

@@ -119,3 +119,10 @@ def write_eeg(path, seed, seconds=20, channels=3):
     path.parent.mkdir(parents=True, exist_ok=True)
     np.save(path, (rhythm + rng.laplace(size=(seconds * 100, channels))).astype("f4"))
     return path
+
+
+def small_study(folder, count=1, config="", **shape):
+    for index in range(count):
+        write_eeg(folder / f"raw/s{index}.npy", index, **shape)
+    rows = [{"path": f"raw/s{index}.npy", "rate_hz": 100} for index in range(count)]
+    return write_study(folder, rows, config)

@@ -5,12 +5,6 @@ rule report:
     output:
         "results/sessions/{session}/report.html",
         "results/sessions/{session}/metrics.json",
-        report(
-            directory("results/sessions/{session}/figures"),
-            patterns=["{figure}.png"],
-            category="{session}",
-            labels={"figure": "{figure}"},
-        ),
     log:
         "results/sessions/{session}/logs/report.log",
     group:

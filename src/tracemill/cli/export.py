@@ -13,9 +13,9 @@ from tracemill.study import paths
 
 
 def export_session(name: str, folder: Path) -> str:
-    sessions = make_plan().sessions
+    sessions = make_plan(thorough=True).sessions
     if name not in sessions:
-        raise InputError(f"{paths.SHEET} has no session '{name}'. {suggestion(name, sessions)}")
+        raise InputError(f"{paths.sheet()} has no session '{name}'. {suggestion(name, sessions)}")
     session = sessions[name]
     if "spikes" not in session.jobs:
         raise InputError("\n".join(session.problems) or session.skipped["spikes"])

@@ -30,9 +30,9 @@ def start_study(raw: Path) -> str:
             f"This folder lies inside {raw.resolve()}, and Tracemill never writes into a raw "
             "folder. Make a folder for the study somewhere else, and run the command there."
         )
-    if paths.SHEET.exists():
+    if paths.sheet().exists():
         raise InputError(
-            f"{paths.SHEET} exists, and was left as it is. "
+            f"{paths.sheet()} exists, and was left as it is. "
             "Add lines to it, or run the command in another folder."
         )
     forkserver.preload(["tracemill.study.examine"])

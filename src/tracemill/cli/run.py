@@ -34,7 +34,7 @@ def launch(arguments: list[str]) -> None:
 
 
 def _work_is_likely() -> bool:
-    edited = [path.stat().st_mtime for path in (paths.CONFIG, paths.SHEET) if path.exists()]
+    edited = [path.stat().st_mtime for path in (paths.CONFIG, paths.sheet()) if path.exists()]
     finished = paths.INDEX.stat().st_mtime if paths.INDEX.exists() else 0
     return max(edited, default=0) > finished
 

@@ -51,6 +51,9 @@ def publish_metrics(index: Job) -> tuple[dict[str, Metrics], Metrics]:
     record = read_record(None, "pooled")
     finished = "pooled" in index.inputs
     cause = record.get("failure", "It waits for sessions that have not finished.")
+    cause += " study/classify.nc is from an earlier run, and out of date." * (
+        "out_of_date" in record
+    )
     pooled = record["metrics"] if finished else {"skipped": cause}
     status = "ok" if finished and not index.provenance.failures else "failed"
     write_metrics(None, {"status": status, "classify": pooled})

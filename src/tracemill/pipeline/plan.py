@@ -1,18 +1,19 @@
 """From the sheet, the settings and the headers to a keyed job for every step that applies."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any
 
 from tracemill.errors import InputError
-from tracemill.messages import suggestion
+from tracemill.messages import listed, suggestion
 from tracemill.pipeline.demo_data import ensure_demo
 from tracemill.pipeline.job import Job, Provenance
 from tracemill.pipeline.provenance.code_hash import Code, code_of, files_of, reader_files
 from tracemill.pipeline.provenance.hash_cache import Cache
 from tracemill.pipeline.provenance.hashing import digest
 from tracemill.pipeline.provenance.input_hash import InputIdentity, identify, topics_read
+from tracemill.pipeline.provenance.raw_files import RawFiles
 from tracemill.pipeline.step import all_steps, scripts
 from tracemill.pipeline.workers import forkserver
 from tracemill.settings.config import Settings
@@ -118,13 +119,16 @@ class Plan:
         return Job(name, owner, provenance, session.settings, session.rows, topics, inputs, derived)
 
 
-def make_plan(changes: Mapping[str, Any] | None = None) -> Plan:
-    """Plan the study in the current folder. Raises InputError if none of it can run."""
+def make_plan(changes: Mapping[str, Any] | None = None, *, thorough: bool = False) -> Plan:
+    """Plan the study in the current folder. Raises InputError if none of it can run.
+
+    Unless `thorough`, it reads only so much of the large files that may have changed.
+    """
     files, imports = Cache("files"), Cache("imports")
     config = load_config(paths.CONFIG, changes)
     if config.demo:
         ensure_demo(config.seed, code_of(files_of("tracemill.simulate.demo"), files, imports))
-    listings = read_sheet(paths.SHEET)
+    listings = read_sheet(paths.sheet())
     overridden = set(config.overrides or ())
     for name in overridden - listings.keys():
         listings[f"overrides-{digest(name)[:6]}"] = Listing(problems=[_stray(name, listings)])
@@ -147,12 +151,18 @@ def make_plan(changes: Mapping[str, Any] | None = None) -> Plan:
         return code_of(own, files, imports, skip=reader_files()) + code_of(used, files, imports)
 
     plan = Plan(shared, sessions, code)
+    raw = RawFiles(files, thorough)
     for session in plan.readable:
         try:
-            session.sources = identify(session.rows, files)
+            session.sources = identify(session.rows, partial(raw.identity, session.name), files)
         except InputError as error:
             session.problems.extend(str(error).splitlines())
     _add_info(plan.readable, files, imports)
+    for name, unread in raw.unchecked.items():
+        note = (
+            f"The next run will read {listed(sorted(unread))} to see whether the content changed."
+        )
+        sessions[name].info = replace(sessions[name].info, notes=[*sessions[name].info.notes, note])
     shared_values = _flat(shared)
     for session in plan.readable:
         plan.add_jobs(

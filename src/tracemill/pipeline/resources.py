@@ -48,9 +48,8 @@ def size_of(step: Step, info: SessionInfo, settings: Settings, alone: bool = Fal
 
 def stored_values(info: SessionInfo, settings: Settings) -> float:
     """About how many values `signal.nc` will hold."""
-    default_hz = info.rate_hz if info.kind == "generic" else FIELD_RATE_HZ
-    rate_hz = min(settings.preprocess.rate_hz or default_hz, info.rate_hz)
-    return info.duration_s * rate_hz * info.n_channels
+    default_hz = info.rate_hz if info.kind == "generic" else min(FIELD_RATE_HZ, info.rate_hz)
+    return info.duration_s * (settings.preprocess.rate_hz or default_hz) * info.n_channels
 
 
 def disk_bytes(info: SessionInfo, settings: Settings) -> float:

@@ -12,8 +12,8 @@ def is_dry_run(workflow: Any) -> bool:
     return bool(workflow.output_settings.dryrun)
 
 
-def has_executed(workflow: Any) -> bool:
-    """At exit: whether this was a real run, and not one that lists, lints or draws the rules."""
+def is_real_run(workflow: Any) -> bool:
+    """Whether jobs are to run, and not be listed or drawn. Known once the DAG is being built."""
     return workflow.executor_plugin is not None and not workflow.dryrun
 
 

@@ -3,9 +3,20 @@
 import contextlib
 from typing import Any
 
-from tracemill.pipeline.job import Job
+import tracemill
+from tracemill.pipeline.job import Job, outputs_of
 from tracemill.pipeline.plan import Plan, PlannedSession
-from tracemill.pipeline.provenance.records import failure_of, is_current, write_record
+from tracemill.pipeline.provenance.ownership import foreign_files
+from tracemill.pipeline.provenance.page_marks import set_mark
+from tracemill.pipeline.provenance.records import (
+    failure_of,
+    fingerprint,
+    is_current,
+    read_record,
+    save_record,
+    write_record,
+)
+from tracemill.pipeline.step import all_steps
 from tracemill.pipeline.workers import forkserver
 from tracemill.study import paths
 
@@ -27,22 +38,49 @@ def run_job(job: Job) -> None:
 
 
 def failure_in(session: PlannedSession) -> dict[str, Any] | None:
-    """The step, cause and log of what stopped a session, and the steps that did finish."""
+    """The step, cause and log of what stopped a session, its old files, and what did finish."""
     finished = [step for step, job in session.jobs.items() if is_current(job)]
     waiting = [step for step in session.jobs if step not in finished]
     failed = [(step, cause) for step in waiting if (cause := failure_of(session.jobs[step]))]
     if session.problems:
         failed = [("unreadable", "\n".join(session.problems))]
-    if failed:
-        step, cause = failed[0]
-        log = paths.log_of(session.name, step).relative_to(paths.RESULTS)
-        return {"step": step, "cause": cause, "log": str(log), "finished": finished}
-    return {"step": waiting[0], "cause": UNFINISHED, "finished": finished} if waiting else None
+    if not (failed or waiting):
+        return None
+    own = (step for step, declared in all_steps().items() if not declared.rule.study_wide)
+    left = [outputs_of(session.name, step)[0] for step in own if step not in finished]
+    step, cause = failed[0] if failed else (waiting[0], UNFINISHED)
+    log = {"log": str(paths.log_of(session.name, step).relative_to(paths.RESULTS))}
+    stale = [path.name for path in left if path.exists()]
+    return {
+        "step": step,
+        "cause": cause,
+        **(log if failed else {}),
+        "out_of_date": stale,
+        "finished": finished,
+    }
 
 
 def failures_in(plan: Plan) -> dict[str, dict[str, Any]]:
     found = {name: failure_in(session) for name, session in plan.sessions.items()}
     return {name: failure for name, failure in found.items() if failure}
+
+
+def _outdate(step: str) -> None:
+    """Of a study-wide step that could not run, mark the old artifact and remove the tables."""
+    record, foreign = read_record(None, step), set(foreign_files(None, step))
+    left = [path for path in outputs_of(None, step) if path.exists() and path not in foreign]
+    if not left or record.get("out_of_date"):
+        return
+    record = {"key": "", "version": tracemill.__version__} | record
+    record.pop("size", None)
+    save_record(None, step, record | {"files": {path.name: None for path in left}})
+    for path in left:
+        if path.suffix == ".nc":
+            forkserver.call("tracemill.io.results.netcdf:mark_out_of_date", path)
+        else:
+            path.unlink()
+    files = {path.name: fingerprint(path) for path in left if path.exists()}
+    save_record(None, step, record | {"files": files, "out_of_date": True})
 
 
 def summarise(plan: Plan) -> None:
@@ -57,7 +95,16 @@ def summarise(plan: Plan) -> None:
             if name != "index" and not is_current(job) and not failure_of(job):
                 with contextlib.suppress(forkserver.WorkerFailed):  # the index gives the cause
                     run_job(job)
-    index = plan.study_jobs(usable)["index"]
+    jobs = plan.study_jobs(usable)
+    for name, step in all_steps().items():
+        if (
+            step.rule.study_wide
+            and name != "index"
+            and not (name in jobs and is_current(jobs[name]))
+        ):
+            _outdate(name)
+    index = jobs["index"]
     index.provenance.failures.update(failures)
     if not is_current(index):
         run_job(index)
+    set_mark(index.outputs[0], False)

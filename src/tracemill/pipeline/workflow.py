@@ -4,12 +4,13 @@ import atexit
 import gc
 import pickle
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from snakemake.io import ancient
+from snakemake.io import ancient, report
 from snakemake_interface_common.exceptions import WorkflowError
 
 from tracemill.errors import InputError
@@ -21,6 +22,7 @@ from tracemill.pipeline.plan import Plan, PlannedSession, make_plan
 from tracemill.pipeline.provenance.mtime_trigger import STAMP, Stamp, align_dates
 from tracemill.pipeline.provenance.records import is_current
 from tracemill.pipeline.resources import Size, size_of
+from tracemill.pipeline.safeguards import DiskBudget, files_in_the_way, mark_pages
 from tracemill.pipeline.status import failures_in, run_job, summarise
 from tracemill.pipeline.step import all_steps, rule_files
 from tracemill.pipeline.workers import forkserver
@@ -42,8 +44,14 @@ def open_study(workflow: Any, config: Mapping[str, Any]) -> "Study":
         return Study(workflow, pickle.loads(HANDOVER.read_bytes()))
     # Planning and the DAG make many objects that all live on, and collecting them finds nothing.
     gc.set_threshold(1_000_000)
-    try:
+    with _refusing():
         return PlannedStudy(workflow, config)
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
     except (InputError, OSError) as error:
         print(error, file=sys.stderr)
         raise SystemExit(2) from None
@@ -64,7 +72,7 @@ class Study:
 
     def session(self, name: str | None) -> PlannedSession:
         if name not in self._sessions:
-            raise WorkflowError(f"{paths.SHEET} has no session '{name}'.")
+            raise WorkflowError(f"{paths.sheet()} has no session '{name}'.")
         return self._sessions[name]
 
     def optional(self, output: Sequence[str]) -> Input:
@@ -116,12 +124,22 @@ class Study:
     def refuse(self, wildcards: Any) -> None:
         """Fail as a job, so that the other sessions carry on and the exit code is not 0."""
         problems = "\n".join(self.session(wildcards.session).problems)
-        paths.log_of(wildcards.session, "unreadable").write_text(f"{problems}\n", "utf-8")
+        paths.log_of(wildcards.session, "unreadable").write_text(
+            f"unreadable failed: {problems}\n", "utf-8"
+        )
         raise WorkflowError(problems)
 
     def targets(self, wildcards: Any) -> list[str]:
         """The study-wide results. The index among them follows every other."""
-        return [str(job.outputs[0]) for job in self.session(None).jobs.values()]
+        results = [str(job.outputs[0]) for job in self.session(None).jobs.values()]
+        return results if internals.is_real_run(self._workflow) else [*results, *self._figures()]
+
+    def _figures(self) -> Iterator[str]:
+        """For `--report`. As a rule's output, Snakemake would delete a folder with all it holds."""
+        for name in self.sessions_with("report"):
+            if (folder := paths.folder_of(name) / "figures").is_dir():
+                labels = {"figure": "{figure}"}
+                yield report(str(folder), patterns=["{figure}.png"], category=name, labels=labels)
 
     def sessions_with(self, step: str) -> list[str]:
         """The sessions that a step applies to, for users' own rules."""
@@ -153,7 +171,7 @@ class PlannedStudy(Study):
         for_real = not internals.is_dry_run(workflow)
         if for_real:
             hold_study()
-        self.plan: Plan = make_plan(config)
+        self.plan: Plan = make_plan(config, thorough=for_real)
         jobs = self.plan.study_jobs()
         info = SessionInfo("study", n_segments=len(self.plan.sessions))
         whole = PlannedSession("the study", [], self.plan.settings, [], info=info, jobs=jobs)
@@ -164,6 +182,9 @@ class PlannedStudy(Study):
             if self._current.issuperset(job.inputs.values()) and is_current(job):
                 self._current.add(job.outputs[0])
         due = {job.session for job in every_job if job.outputs[0] not in self._current}
+        if problems := files_in_the_way(self.plan, self._current):
+            raise InputError("\n".join(problems))
+        self._disk: DiskBudget | None = None
         self._alone = len(due - {None}) == 1
         self._idle = not due and len(self.plan.readable) == len(self.plan.sessions)
         align_dates(job for job in every_job if job.outputs[0] in self._current)
@@ -182,14 +203,25 @@ class PlannedStudy(Study):
             print(f"{paths.INDEX} could not be written. {failure}", file=sys.stderr)
 
     def _trigger(self, job: Job) -> list[str]:
+        if internals.is_real_run(self._workflow):
+            with _refusing():
+                self._prepare_for(job)
         # Always the same input, or Snakemake would take its coming and going for a change.
         if job.outputs[0] in self._current:
             return [ancient(str(STAMP))]
         self._stamp.outdate(job.outputs)
         return [str(STAMP)]
 
+    def _prepare_for(self, job: Job) -> None:
+        """`onstart` would not be called where a user's Snakefile imports this one."""
+        if self._disk is None:
+            self._disk = DiskBudget()
+            mark_pages(self.plan, self._current)
+        if job.step == "signal" and job.outputs[0] not in self._current:
+            self._disk.reserve(self.session(job.session))
+
     def _close(self) -> None:
-        if internals.has_executed(self._workflow):
+        if internals.is_real_run(self._workflow):
             failures = {} if self._idle else failures_in(self.plan)
             print(closing_message(self.plan, failures), file=sys.stderr)
         gc.freeze()  # spares the interpreter's last collections, which take half a second

@@ -56,6 +56,11 @@ def fill_section(
         evidence = f"Tracemill failed to draw: {listed(faults)}. The report's log has the error."
         verdicts.append(Verdict("review", "Figures", evidence))
     notes = [*str(dataset.attrs.get("notes", "")).splitlines(), *section.notes(dataset)]
+    if unsaved := [name for picture in own for name in picture.unsaved]:
+        notes.append(
+            f"In the folder of figures, {listed(unsaved)} had been edited or put there by someone "
+            "else, and stayed. What is shown here was not saved under that name."
+        )
     return RenderedSection(
         section.step,
         section.title,

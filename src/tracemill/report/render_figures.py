@@ -8,13 +8,14 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import xarray as xr
 from matplotlib.figure import Figure
 
 from tracemill.errors import NotApplicable
+from tracemill.io.results.ledger import replace_files
 from tracemill.numerics.processes import end_with_parent
 from tracemill.report.elements import Plot
 from tracemill.report.plotting.image_files import image_bytes
@@ -23,7 +24,6 @@ from tracemill.settings.steps.report import ReportSettings
 
 FIGURES_A_PROCESS = 4
 """Starting a process costs about as much as one figure, so each should get several."""
-EXTENSIONS = (".png", ".svg", ".pdf")
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ class RenderedFigure:
     size: tuple[int, int] = (0, 0)
     reason: str = ""
     fault: bool = False
+    unsaved: tuple[str, ...] = ()
+    """Its files whose names the user's own files have."""
 
     @property
     def data_url(self) -> str:
@@ -64,21 +66,19 @@ class RenderedFigure:
 def render_figures(
     jobs: Sequence[FigureJob], folder: Path, settings: ReportSettings, threads: int = 1
 ) -> list[RenderedFigure]:
-    """Draw the figures and save them in `folder`, from which earlier ones are removed."""
+    """Draw the figures and save them in `folder`, in place of those saved there before."""
     processes = min(threads, len(jobs) // FIGURES_A_PROCESS)
     with house_style(), _collector_paused():
         if processes > 1 and sys.platform == "linux":
             rendered = _draw_forked(jobs, settings, processes)
         else:
             rendered = [_draw(job, settings) for job in jobs]
-    folder.mkdir(parents=True, exist_ok=True)
-    for earlier in folder.iterdir():
-        if earlier.suffix in EXTENSIONS:
-            earlier.unlink()
-    for figure in rendered:
-        for extension, content in figure.files.items():
-            (folder / f"{figure.stem}.{extension}").write_bytes(content)
-    return rendered
+    files = {f"{one.stem}.{kind}": data for one in rendered for kind, data in one.files.items()}
+    taken = replace_files(folder, files)
+    return [
+        replace(figure, unsaved=tuple(name for name in taken if Path(name).stem == figure.stem))
+        for figure in rendered
+    ]
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from tracemill.report.key_metrics import headline_values
 from tracemill.report.plotting.style import LABEL_ORDER, session_labels
 from tracemill.report.registry import SECTIONS
 from tracemill.report.render_figures import render_figures
+from tracemill.report.usage import skipped_verdicts
 from tracemill.settings.steps.report import ReportSettings
 
 MOST_LABELS = 50
@@ -81,7 +82,12 @@ def _chapters(
     return [
         fill_section(section, artifacts[section.step], pictures)
         if section in present
-        else RenderedSection(section.step, section.title, skipped=skipped[section.step])
+        else RenderedSection(
+            section.step,
+            section.title,
+            skipped=skipped[section.step],
+            verdicts=skipped_verdicts(section.title, skipped[section.step]),
+        )
         for section in SECTIONS
         if section in present or section.step in skipped
     ]

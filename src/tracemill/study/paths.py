@@ -17,6 +17,12 @@ BUNDLE = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.pare
 SNAKEFILE = BUNDLE / "Snakefile"
 
 
+def sheet() -> Path:
+    """The study's sheet. Where there is no TSV file, it may be a spreadsheet or a CSV file."""
+    forms = (SHEET.with_suffix(ending) for ending in (".tsv", ".xlsx", ".ods", ".xls", ".csv"))
+    return next(filter(Path.is_file, forms), SHEET)
+
+
 @cache
 def folder_of(session: str | None) -> Path:
     """A session's results, or with None the study's own."""

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from tracemill.errors import InputError
+from tracemill.io.results.atomic import replacing
 
 FORMAT_VERSION = 2
 """Format 1 held text as strings of variable length, with which netCDF4 can crash a process that has
@@ -39,6 +40,16 @@ def open_artifact(path: str | Path, *, indexed: bool = True) -> xr.Dataset:
         stored = dataset.variables[name]
         dataset[name] = xr.Variable(stored.dims, stored.values.astype(str), stored.attrs)
     return dataset
+
+
+def mark_out_of_date(path: Path) -> None:
+    """Say so in the attribute `out_of_date` of a small artifact, and in its notes."""
+    notice = (
+        "Out of date: the last run could not make this again from the sessions as they now are."
+    )
+    with open_artifact(path) as dataset, replacing(path) as partial:
+        notes = dict.fromkeys([notice, *dataset.attrs.get("notes", "").splitlines()])
+        save_artifact(dataset.assign_attrs(out_of_date=notice, notes="\n".join(notes)), partial)
 
 
 def _text_variables(dataset: xr.Dataset) -> list[str]:

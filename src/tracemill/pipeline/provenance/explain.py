@@ -7,7 +7,6 @@ from pathlib import Path
 import tracemill
 from tracemill.messages import listed
 from tracemill.pipeline.job import Job, Provenance
-from tracemill.pipeline.provenance.hashing import WHOLE_FILE_BYTES
 from tracemill.pipeline.provenance.records import is_current, read_record
 
 
@@ -28,6 +27,9 @@ def _reasons(job: Job, rerun: list[str]) -> Iterator[str]:
         return
     if "failure" in record and record["key"] == job.key:
         yield f"it failed last time: {record['failure']}"
+        return
+    if record.get("out_of_date"):
+        yield "the last run could not bring it up to date"
         return
     if "provenance" not in record:
         yield "an earlier release of Tracemill made it"
@@ -58,8 +60,6 @@ def _source_reasons(old: Provenance, new: Provenance) -> Iterator[str]:
     gone = [path for path in old.files.keys() - new.files.keys() if old.files[path] not in kept]
     if fresh:
         yield f"new or changed: {listed([path.name for path in fresh])}"
-    if any(path.stat().st_size > WHOLE_FILE_BYTES for path in fresh):
-        yield f"a file over {WHOLE_FILE_BYTES >> 20} MB counts as changed when its date changes"
     if gone:
         yield f"no longer read: {listed(sorted(Path(path).name for path in gone))}"
     if (columns := _changed(old.sheet, new.sheet)) and not (fresh or gone):

@@ -2,16 +2,13 @@
 
 import hashlib
 import json
-import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tracemill.pipeline.provenance.hash_cache import Cache
 
-WHOLE_FILE_BYTES = 64 * 2**20
-"""A larger file is identified by its size, its mtime and samples of its content."""
-SAMPLES, SAMPLE_BYTES = 32, 2**16
 SETTLED_NS = 2 * 10**9
 """A file changed this recently could change again within one tick of a coarse file clock."""
 
@@ -21,25 +18,29 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def file_digest(path: Path, cache: Cache) -> str:
-    """Independent of where the file lies. It reads at most `WHOLE_FILE_BYTES`."""
+def file_state(path: Path) -> str:
+    """It changes whenever the file is written, even under its old date. Blank while unsettled."""
     status = path.stat()
-    version = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    known: str | None = cache.get(str(path), version)
+    settled = abs(time.time_ns() - status.st_ctime_ns) > SETTLED_NS
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}" * settled
+
+
+def remembered(path: Path, cache: Cache, read: Callable[[Path], str]) -> str:
+    """`read(path)`, which is called again only when the file's state has changed."""
+    name, state = f"{read.__name__} {path}", file_state(path)
+    known: str | None = cache.get(name, state)
     if known is None:
-        known = _read_digest(path, status)
-        if time.time_ns() - status.st_ctime_ns > SETTLED_NS:
-            cache.put(str(path), version, known)
+        known = read(path)
+        if state:
+            cache.put(name, state, known)
     return known
 
 
-def _read_digest(path: Path, status: os.stat_result) -> str:
+def file_digest(path: Path, cache: Cache) -> str:
+    """Of all of a file, wherever it lies."""
+    return remembered(path, cache, _content_digest)
+
+
+def _content_digest(path: Path) -> str:
     with path.open("rb") as file:
-        if status.st_size <= WHOLE_FILE_BYTES:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:24]
-        # Whole seconds, which is all that some copying tools and file systems keep.
-        content = hashlib.sha256(f"{status.st_size} {int(status.st_mtime)}".encode())
-        for sample in range(SAMPLES):
-            file.seek(sample * (status.st_size - SAMPLE_BYTES) // (SAMPLES - 1))
-            content.update(file.read(SAMPLE_BYTES))
-        return content.hexdigest()[:24]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:24]

@@ -23,12 +23,11 @@ def align_dates(current: Iterable[Job]) -> None:
     for job in current:
         earliest = max((dates.get(path, 0) for path in job.inputs.values()), default=0)
         for output in job.outputs:
-            path = output if output.suffix else output / ".snakemake_timestamp"
             with contextlib.suppress(OSError):  # at worst the job runs again
-                date = path.stat().st_mtime_ns
+                date = output.stat().st_mtime_ns
                 dates[output] = max(now if date > now + FUTURE_NS else date, earliest)
                 if dates[output] != date:
-                    os.utime(path, ns=(dates[output], dates[output]))
+                    os.utime(output, ns=(dates[output], dates[output]))
 
 
 class Stamp:

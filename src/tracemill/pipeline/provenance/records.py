@@ -1,8 +1,10 @@
 """The record beside each result: its key, what went into it, and how the job ended.
 
-A job deletes its record first and writes it last, so a record that matches proves a whole result.
+A job first writes a record that only claims its paths, and last one with the size of its result, so
+a record that matches proves a whole result.
 """
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 import tracemill
 from tracemill.io.results.atomic import write_text
 from tracemill.pipeline.job import Job
+from tracemill.pipeline.provenance.page_marks import NOTICE, is_marked
 from tracemill.study import paths
 
 Record = dict[str, Any]
@@ -22,31 +25,50 @@ def record_path(session: str | None, step: str) -> Path:
 def read_record(session: str | None, step: str) -> Record:
     """Empty where the step has left none."""
     try:
-        record: Record = json.loads(record_path(session, step).read_bytes())
+        record = json.loads(record_path(session, step).read_bytes())
     except (OSError, ValueError):
         return {}
-    return record
+    return record if isinstance(record, dict) and {"key", "version"} <= record.keys() else {}
+
+
+def fingerprint(path: Path) -> str:
+    """What tells a file from an edit of it. An artifact, which may be vast, goes by its size."""
+    if path.suffix == ".nc":
+        return str(path.stat().st_size)
+    return hashlib.sha256(path.read_bytes().replace(NOTICE, b"")).hexdigest()[:24]
 
 
 def write_record(job: Job, **outcome: Any) -> None:
-    """`outcome` is the job's `metrics` and its main output's `size`, or else its `failure`."""
+    """`outcome` is the job's `metrics` and its main output's `size`, or else its `failure`.
+
+    With no outcome, the job has only begun, and whatever comes to lie at its paths is its own.
+    """
+    done = {path.name: fingerprint(path) for path in job.outputs if outcome and path.is_file()}
     record = {
         "key": job.key,
         "version": tracemill.__version__,
         "provenance": vars(job.provenance),
+        "files": done if outcome else {path.name: None for path in job.outputs},
         **outcome,
     }
-    write_text(record_path(job.session, job.step), json.dumps(record, indent=1))
+    save_record(job.session, job.step, record)
+
+
+def save_record(session: str | None, step: str, record: Record) -> None:
+    write_text(record_path(session, step), json.dumps(record, indent=1))
 
 
 def is_current(job: Job) -> bool:
     record = read_record(job.session, job.step)
     main, *others = job.outputs
+    if record.get("metrics", {}).get("figures"):
+        others.append(main.with_name("figures"))
     try:
-        whole = record.get("size") == main.stat().st_size
+        size = main.stat().st_size - len(NOTICE) * (main.suffix == ".html" and is_marked(main))
     except OSError:
         return False
-    return whole and record["key"] == job.key and all(path.exists() for path in others)
+    whole = record.get("size") == size and all(path.exists() for path in others)
+    return whole and record["key"] == job.key
 
 
 def failure_of(job: Job) -> str | None:

@@ -3,23 +3,30 @@
 import json
 import math
 import resource
+import shutil
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 import tracemill
-from tracemill.errors import NotApplicable
-from tracemill.io.results.atomic import replacing
+from tracemill.errors import InputError, NotApplicable
+from tracemill.io.results.atomic import replacing, write_text
 from tracemill.io.results.netcdf import save_artifact
-from tracemill.pipeline.job import Job, outputs_of
+from tracemill.pipeline.job import Job
 from tracemill.pipeline.metrics import metrics_before, write_metrics
-from tracemill.pipeline.provenance.records import record_path, write_record
+from tracemill.pipeline.provenance.ownership import foreign_files, traces_of
+from tracemill.pipeline.provenance.raw_files import note_checksums, unnoted
+from tracemill.pipeline.provenance.records import write_record
 from tracemill.pipeline.step import all_steps, load_script
-from tracemill.pipeline.workers.locks import hold_job
-from tracemill.study.paths import log_of
+from tracemill.pipeline.workers.locks import hold_job, turn_of
+
+FULL_DISK_BYTES = 2**22
 
 
 @dataclass(frozen=True)
@@ -41,23 +48,28 @@ class Usage:
 def execute(job: Job) -> None:
     hold_job(job.session, job.step)
     usage = Usage(time.perf_counter())
-    record_path(job.session, job.step).unlink(missing_ok=True)
+    write_record(job)
+    if job.session and unnoted(job.session, job.provenance.files):
+        with turn_of(job.session):
+            note_checksums(job.session, job.provenance.files)
     main, job = load_script(job.step)["main"], job.restricted()
     metrics = _save(job, main) if job.outputs[0].suffix == ".nc" else main(job)
     metrics |= usage.metrics()
     if all_steps()[job.step].rule.reads_all:
         _remove_skipped(job)
         write_metrics(job.session, metrics_before(job) | {job.step: metrics})
+    took = f"{metrics['wall_s']} s, using at most {metrics['peak_mb']} MB"
+    print(f"{job.step} finished in {took}.", flush=True)
     write_record(job, size=job.outputs[0].stat().st_size, metrics=metrics)
-    print(f"{job.step} finished in {metrics['wall_s']} s, using at most {metrics['peak_mb']} MB.")
 
 
 def _remove_skipped(job: Job) -> None:
     """What a step made before it ceased to apply would otherwise pass for current."""
     for step in job.provenance.skipped:
-        traces = (record_path(job.session, step), log_of(job.session, step))
-        for path in (*traces, *outputs_of(job.session, step)):
-            path.unlink(missing_ok=True)
+        foreign = set(foreign_files(job.session, step))
+        for path in traces_of(job.session, step):
+            if path not in foreign:
+                path.unlink(missing_ok=True)
 
 
 def _save(job: Job, main: Any) -> dict[str, Any]:
@@ -65,11 +77,13 @@ def _save(job: Job, main: Any) -> dict[str, Any]:
 
     Timings go to the metrics alone, so that equal keys give equal artifacts.
     """
-    with replacing(job.outputs[0]) as partial:
+    with replacing(job.outputs[0]) as partial, _naming_a_full_disk(partial.parent):
         try:
             dataset: xr.Dataset = main(job)
         except NotApplicable as reason:
             partial.unlink(missing_ok=True)
+            for table in job.outputs[1:]:  # Snakemake expects every output
+                write_text(table, "")
             dataset = xr.Dataset(attrs={"skipped": str(reason)})
         versions = {
             "tracemill": tracemill.__version__,
@@ -91,6 +105,17 @@ def _save(job: Job, main: Any) -> dict[str, Any]:
         name: None if isinstance(value, float) and not math.isfinite(value) else value
         for name, value in values.items()
     }
+
+
+@contextmanager
+def _naming_a_full_disk(folder: Path) -> Iterator[None]:
+    """HDF5 reports one in words of its own. This looks before the partial file is removed."""
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        if shutil.disk_usage(folder).free < FULL_DISK_BYTES:
+            raise InputError(f"The disk of {folder} is full. Free some space.") from error
+        raise
 
 
 def _own_settings(job: Job) -> dict[str, Any]:

@@ -7,6 +7,8 @@ import errno
 import fcntl
 import os
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tracemill.errors import InputError
 from tracemill.study import paths
@@ -27,6 +29,16 @@ def hold_study() -> None:
 def hold_job(session: str | None, step: str) -> None:
     """Wait for the same job of a killed run, which a cluster would have kept running."""
     _lock(f"{step}-{session}", 0)
+
+
+@contextmanager
+def turn_of(session: str) -> Iterator[None]:
+    """For work that one of a session's jobs does for them all."""
+    descriptor, _ = _lock(f"raw-files-{session}", 0)
+    try:
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _lock(name: str, flags: int) -> tuple[int, bool]:
