@@ -120,15 +120,6 @@ def test_sorted_units_use_their_own_channel_and_noise_is_left_out(locked):
     assert at_rhythm[0] < 0.05 and np.isnan(at_rhythm[1]) and at_rhythm[2] > 0.3
 
 
-def test_a_units_own_waveform_is_not_its_peak_of_coherence(locked):
-    samples, counts = locked
-    leaky = samples[:, 1] + 8 * np.diff(counts, 2, prepend=0, append=0)
-    field = Recording.from_arrays(leaky, 500, kind="spikes")
-    result = compute_encoding(spikes_of(counts), None, field=field)
-    assert result.spike_field_coherence.idxmax("frequency") > 100
-    assert result.peak_coherence_hz <= 100
-
-
 def test_spikes_alone_are_not_applicable():
     with pytest.raises(NotApplicable, match="no stimulus"):
         compute_encoding(SpikeTrains(np.arange(9.0)), None)
@@ -142,3 +133,5 @@ def test_spikes_are_coherent_with_the_teaching_field_at_45_hz(data):
     result = compute_encoding(SpikeTrains(np.flatnonzero(stored["n"]) / 1000), None, field=field)
     assert result.peak_coherence_hz == 45
     assert result.peak_coherence > 10 * result.spike_field_threshold
+    assert result.locking_p_value.sel(band="gamma") < 1e-4
+    assert result.ppc.idxmax("band") == "gamma" and not result.waveform_removed

@@ -10,12 +10,13 @@ from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording
 from tracemill.core.results import assemble
 from tracemill.core.spike_trains import SpikeTrains
+from tracemill.core.usage import time_used
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.responses.psth import psth_variables
 from tracemill.responses.receptive_fields.compute import stimulus_variables
-from tracemill.responses.spike_field import field_variables
+from tracemill.responses.spike_field.compute import field_variables
 from tracemill.responses.unit_picks import observed_time, read_units
 from tracemill.settings.steps.encoding import EncodingSettings
 
@@ -42,9 +43,11 @@ def compute_encoding(
         events = timeline(field)
     recorded = observed_time(units, events)
     observed = recorded or Intervals(*np.array([units.extent_s]).T)
+    used = time_used(observed.duration_s, [(observed - own).duration_s for own in units.left_out])
+    shared = units.shared_time(observed, range(len(units.ids)))
     analyses: dict[str, Callable[[], xr.Dataset]] = {
         "stimulus": lambda: stimulus_variables(
-            units, stimulus, observed, chosen, seed=seed, threads=threads
+            units.without(observed - shared), stimulus, shared, chosen, seed=seed, threads=threads
         ),
         "psth": lambda: psth_variables(units, events, field, recorded, chosen),
         "field": lambda: field_variables(units, field, chosen, threads),
@@ -55,4 +58,4 @@ def compute_encoding(
     result.coords["unit"] = quantity("unit", units.ids, "1", "unit")
     result["unit_name"] = text("unit", units.names, "the unit's name")
     result["n_units"] = metric(len(units.ids), "1", "units analysed")
-    return result
+    return result.assign(used)

@@ -10,6 +10,7 @@ from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.core.epochs import Epochs
 from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording
+from tracemill.core.usage import too_little_left, trials_used
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.subsample import subsample_centres
@@ -24,7 +25,7 @@ RASTER_TRIALS, RASTER_SPIKES = 300, 1_000_000
 """Trials in a raster, and spikes in all the rasters: more than figures can show."""
 
 LEAST_SEEN = 0.5
-"""A trial counts in a bin if at least this share of the bin was recorded."""
+"""A trial counts in a bin if at least this share of the bin is valid."""
 
 
 def psth_variables(
@@ -34,32 +35,36 @@ def psth_variables(
     observed: Intervals | None,
     settings: EncodingSettings,
 ) -> xr.Dataset:
-    """Rates count only the observed part of each trial, and are NaN where no trial was observed.
+    """Rates count only the valid part of each trial, and are NaN where no trial has any.
 
     With no `observed` time, every trial counts in full.
     """
     if events is None:
         raise NotApplicable("The session has no events.")
-    found = accepted(Epochs.of(events, window_s=settings.psth_window_s).time_locked(), field)
-    if not len(found):
+    listed = Epochs.of(events, window_s=settings.psth_window_s).time_locked()
+    if not len(listed):
         raise NotApplicable("The session has no events or trials.")
+    kept = np.isin(_keys(listed), _keys(accepted(listed, field)))
     # Files follow each other on the session's clock, but one is no baseline for the next.
     if observed is None:
-        endless = np.where(found.from_event[:, None], [-np.inf, np.inf], found.limits_s)
-        found, observed = replace(found, limits_s=endless), ~Intervals()
-    edges = _bin_edges(found, settings)
-    overlap = np.minimum(found.limits_s[:, 1], found.onset_s + edges[-1]) > np.maximum(
-        found.limits_s[:, 0], found.onset_s + edges[0]
-    )
-    if not overlap.any():
+        endless = np.where(listed.from_event[:, None], [-np.inf, np.inf], listed.limits_s)
+        listed, observed = replace(listed, limits_s=endless), ~Intervals()
+    edges = _bin_edges(listed, settings)
+    valid = {own: observed - own for own in dict.fromkeys(units.left_out)}
+    window = _clipped(listed, edges[[0, -1]]).T
+    if not (offered_s := observed.overlap_s(*window)).any():
         raise NotApplicable("No event or trial falls within the recording.")
-    found = found[np.flatnonzero(overlap)]
+    used_s = {own: time.overlap_s(*window) * kept for own, time in valid.items()}
+    found = listed[np.flatnonzero(np.any(list(used_s.values()), axis=0))]
+    if not len(found):
+        raise too_little_left("every trial is rejected or lies in time that is left out")
     trials = found[_balanced(found.condition, MOST_TRIALS)]
     labels, owner, sizes = np.unique(trials.condition, return_inverse=True, return_counts=True)
-    bins = np.clip(trials.onset_s[:, None] + edges, *trials.limits_s.T[:, :, None])
-    seen = observed.overlap_s(bins[:, :-1], bins[:, 1:])
-    seen[seen < LEAST_SEEN * (edges[1] - edges[0])] = np.nan
-    rate, error = _rates(units, trials, edges, seen, owner)
+    rate, error = np.empty((2, len(units.ids), len(labels), len(edges) - 1), np.float32)
+    for own, time in valid.items():
+        rows = [unit for unit, left_out in enumerate(units.left_out) if left_out is own]
+        trains = [units.trains[unit] for unit in rows]
+        rate[rows], error[rows] = _rates(trains, trials, edges, time, owner)
     dims = ("unit", "label", "psth_time")
     result = xr.Dataset(
         {
@@ -68,6 +73,7 @@ def psth_variables(
             "label_trials": quantity("label", sizes, "1", "trials averaged"),
             "n_trials": metric(len(trials.condition), "1", "trials in the PSTHs"),
             **_rasters(units, trials[_balanced(trials.condition, RASTER_TRIALS)], edges),
+            **trials_used(listed.condition, offered_s, [used_s[own] for own in units.left_out]),
         },
         {
             "label": text("label", labels, "label of the trials"),
@@ -83,6 +89,16 @@ def psth_variables(
             f"from the {len(labels)} most frequent labels."
         )
     return result
+
+
+def _keys(trials: Epochs) -> Indices:
+    """A number for each trial that no other has: events and takes are numbered apart."""
+    return 2 * trials.trial + trials.from_event
+
+
+def _clipped(trials: Epochs, lag_s: Floats) -> Floats:
+    """The times (trial, lag) that lie these lags from each onset, within the trial's limits."""
+    return np.clip(trials.onset_s[:, None] + lag_s, *trials.limits_s.T[:, :, None])
 
 
 def _bin_edges(trials: Epochs, settings: EncodingSettings) -> Floats:
@@ -116,7 +132,7 @@ def _balanced(labels: NDArray[np.str_], most: int) -> Indices:
 
 def _aligned(train: Floats, trials: Epochs, edges: Floats) -> tuple[Indices, Floats]:
     """The trial of each spike in the window, and its time from that trial's onset."""
-    window = np.clip(trials.onset_s[:, None] + edges[[0, -1]], *trials.limits_s.T[:, :, None])
+    window = _clipped(trials, edges[[0, -1]])
     first, last = np.searchsorted(train, window - ONSET_SLACK * (edges[1] - edges[0])).T
     trial = np.repeat(np.arange(len(first)), last - first)
     spike = np.arange(len(trial)) + (last - np.cumsum(last - first))[trial]
@@ -124,15 +140,18 @@ def _aligned(train: Floats, trials: Epochs, edges: Floats) -> tuple[Indices, Flo
 
 
 def _rates(
-    units: UnitTrains, trials: Epochs, edges: Floats, seen: Floats, owner: Indices
+    trains: list[Floats], trials: Epochs, edges: Floats, valid: Intervals, owner: Indices
 ) -> tuple[Floats32, Floats32]:
-    """The mean over trials and its standard error. `seen` (trial, bin) is in seconds, or NaN."""
+    """The mean over trials and its standard error, in the `valid` time of each bin."""
+    ends = _clipped(trials, edges)
+    seen = valid.overlap_s(ends[:, :-1], ends[:, 1:])
+    seen[seen < LEAST_SEEN * (edges[1] - edges[0])] = np.nan
     n_bins, n_labels = seen.shape[1], owner.max() + 1
     cell = (owner[:, None] * n_bins + np.arange(n_bins)).ravel()
     counted = np.bincount(cell, np.isfinite(seen).ravel())
     per_second = np.nan_to_num(1 / seen.ravel())
-    sums = np.zeros((2, len(units.ids), n_labels * n_bins))
-    for unit, train in enumerate(units.trains):
+    sums = np.zeros((2, len(trains), n_labels * n_bins))
+    for unit, train in enumerate(trains):
         trial, time_s = _aligned(train, trials, edges)
         bins = ((time_s - edges[0]) / (edges[1] - edges[0]) + ONSET_SLACK).astype(int)
         slots = trial * n_bins + np.clip(bins, 0, n_bins - 1)
@@ -143,7 +162,7 @@ def _rates(
     with np.errstate(invalid="ignore", divide="ignore"):
         mean = sums[0] / counted
         error = np.sqrt(np.maximum(sums[1] / counted - mean**2, 0) / (counted - 1))
-    shape = (len(units.ids), n_labels, n_bins)
+    shape = (len(trains), n_labels, n_bins)
     return mean.reshape(shape).astype(np.float32), error.reshape(shape).astype(np.float32)
 
 

@@ -1,6 +1,8 @@
 """The units to analyse, and the time in which their spikes could be seen."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import xarray as xr
@@ -9,26 +11,55 @@ from numpy.typing import NDArray
 from tracemill.core.arrays import Floats
 from tracemill.core.intervals import Intervals
 from tracemill.core.spike_trains import SpikeTrains
+from tracemill.core.unit_time import left_out_time
 from tracemill.errors import NotApplicable
 
 COVERED_SHARE = 0.99
 """Segments that hold fewer of the spikes than this are not the time over which they were taken."""
 
+LEAST_SHARED = 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class UnitTrains:
-    """Each unit's number, name, ascending spike times in seconds, and own channel or ""."""
+    """Each unit's number, name, ascending spike times in seconds, and own channel or "".
+
+    `left_out` is each unit's recorded time in which its spikes could not be seen.
+    """
 
     ids: NDArray[np.int64]
     names: list[str]
     trains: list[Floats]
     channels: list[str]
+    left_out: list[Intervals]
 
     @property
     def extent_s(self) -> tuple[float, float]:
         """The times of the first and the last spike."""
         trains = [train for train in self.trains if len(train)]
         return min(train[0] for train in trains), max(train[-1] for train in trains)
+
+    def without(self, time: Intervals) -> "UnitTrains":
+        """The units with this time, and their spikes in it, left out as well."""
+        if not time:
+            return self
+        wider = {own: own | time for own in dict.fromkeys(self.left_out)}
+        trains = [train[~time.contains(train)] for train in self.trains]
+        return replace(self, trains=trains, left_out=[wider[own] for own in self.left_out])
+
+    def shared_time(self, observed: Intervals, among: Iterable[int]) -> Intervals:
+        """The part of `observed` that these units all have, for analyses that serve all at once.
+
+        Units that have lost most of it do not take it from the others.
+        """
+        distinct = dict.fromkeys(self.left_out[unit] for unit in among)
+        sets = sorted(distinct, key=lambda own: own.duration_s)
+        shared = observed - sets[0]
+        least_s = LEAST_SHARED * shared.duration_s
+        for own in sets[1:]:
+            if (fewer := shared - own).duration_s >= least_s:
+                shared = fewer
+        return shared
 
 
 def read_units(spikes: xr.Dataset | SpikeTrains) -> UnitTrains:
@@ -39,10 +70,10 @@ def read_units(spikes: xr.Dataset | SpikeTrains) -> UnitTrains:
         ids = np.unique(owner)
         quality = np.array([spikes.quality.get(unit, "") for unit in ids], str)
         names = np.array([spikes.names.get(unit, unit) for unit in ids], str)
-        channels = np.full(len(ids), "")
+        channels, left_out = np.full(len(ids), ""), [Intervals()] * len(ids)
     elif "spike_time" in spikes:
         time_s, owner = spikes["spike_time"].values, spikes["spike_unit"].values
-        ids = spikes["unit"].values
+        ids, left_out = spikes["unit"].values, left_out_time(spikes)
         quality, channels, names = (
             spikes[name].values.astype(str) if name in spikes else default
             for name, default in (
@@ -57,7 +88,8 @@ def read_units(spikes: xr.Dataset | SpikeTrains) -> UnitTrains:
     trains = _split(time_s, owner, ids[kept])
     if not any(map(len, trains)):
         raise NotApplicable("No unit other than noise has spikes with times.")
-    return UnitTrains(ids[kept], names[kept].tolist(), trains, channels[kept].tolist())
+    left_out = list(compress(left_out, kept))
+    return UnitTrains(ids[kept], names[kept].tolist(), trains, channels[kept].tolist(), left_out)
 
 
 def observed_time(units: UnitTrains, events: xr.Dataset | None) -> Intervals | None:

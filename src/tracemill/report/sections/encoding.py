@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import xarray as xr
 
 from tracemill.report.elements import (
@@ -12,11 +13,14 @@ from tracemill.report.elements import (
     Verdict,
     graded,
     measure_columns,
+    number_cell,
 )
 from tracemill.report.figures.units import receptive_fields as plots
 from tracemill.report.figures.units import responses
 from tracemill.report.formatting import duration, hundredths, number, pluralize
 from tracemill.report.plotting.style import unit_colour
+from tracemill.report.usage import with_usage
+from tracemill.responses.spike_field.locking import LOCKED_P, is_locked
 
 COLUMNS = {
     "sta_spikes": ("Spikes averaged", number),
@@ -26,7 +30,7 @@ COLUMNS = {
     "n_suppressive": ("Suppressive filters", number),
     "bits_per_spike": ("One filter", hundredths),
     "bits_per_spike_2d": ("Two filters", hundredths),
-    "spike_field_peak": ("Locks best to", number),
+    "spike_field_peak": ("Coherent at", number),
 }
 
 
@@ -44,6 +48,31 @@ def tables(encoding: xr.Dataset) -> Iterator[Table]:
     rows = [[Cell(name, colour=unit_colour(unit)), *measures] for unit, name, measures in units]
     reading = "Bits are the information in one spike, on time that the model was not fitted to."
     yield Table("Units", reading * ("bits_per_spike" in encoding), ["Unit", *headings], rows)
+    if "ppc" in encoding:
+        yield _locking_table(encoding)
+
+
+def _locking_table(encoding: xr.Dataset) -> Table:
+    ppc, phase, p_value = (
+        encoding[name].values for name in ("ppc", "preferred_phase", "locking_p_value")
+    )
+    rows = [
+        [
+            Cell(
+                encoding["unit_name"].values[row], colour=unit_colour(encoding["unit"].values[row])
+            ),
+            Cell(encoding["band"].values[band]),
+            number_cell(ppc[row, band], "{:.3f}".format),
+            number_cell(np.degrees(phase[row, band]), "{:.0f}".format),
+            number_cell(p_value[row, band], "{:.1g}".format),
+        ]
+        for row, band in np.argwhere(is_locked(p_value))
+    ]
+    reading = (
+        f"Listed are the bands with p under {LOCKED_P:g} divided by the number of bands. "
+        "A phase of 0° is the field's peak, and ±180° its trough."
+    )
+    return Table("Locking to the field", reading, ["Unit", "Band", "PPC", "Phase (°)", "p"], rows)
 
 
 def methods(encoding: xr.Dataset) -> Iterator[str]:
@@ -66,21 +95,36 @@ def methods(encoding: xr.Dataset) -> Iterator[str]:
         )
     if "spike_field_coherence" in encoding:
         yield f"Spike-field coherence used Hann windows of {duration(attrs['field_window_s'])}."
+    if "waveform_removed" in encoding and (removed := int(encoding["waveform_removed"].sum())):
+        yield (
+            f"The waveforms of {pluralize(removed, 'unit')} showed in the field, and were fitted "
+            "and subtracted from it first."
+        )
+    if "ppc" in encoding:
+        yield (
+            "Locking in each band was measured as pairwise phase consistency, and tested by "
+            f"Hotelling's T² over blocks of time: {int(encoding['n_locked_units'])} of "
+            f"{pluralize(encoding.sizes['unit'], 'unit')} locked (p < {LOCKED_P:g}, Bonferroni-"
+            "corrected for the bands)."
+        )
 
 
-SECTION = Section(
-    "encoding",
-    "Encoding",
-    order=80,
-    headlines=(Headline("n_driven_units", "Driven units", notable=0.5, relative=True),),
-    plots=(
-        plots.average,
-        plots.covariance,
-        plots.model,
-        responses.psth,
-        responses.field,
-    ),
-    verdicts=verdicts,
-    tables=tables,
-    methods=methods,
+SECTION = with_usage(
+    Section(
+        "encoding",
+        "Encoding",
+        order=80,
+        headlines=(Headline("n_driven_units", "Driven units", notable=0.5, relative=True),),
+        plots=(
+            plots.average,
+            plots.covariance,
+            plots.model,
+            responses.psth,
+            responses.field,
+            responses.locking,
+        ),
+        verdicts=verdicts,
+        tables=tables,
+        methods=methods,
+    )
 )

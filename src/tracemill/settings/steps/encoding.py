@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from tracemill.settings.base import SettingsModel
+from tracemill.settings.steps.bands import CLASSIC_BANDS_HZ, NamedBands
 
 
 class EncodingSettings(SettingsModel):
@@ -31,6 +32,9 @@ class EncodingSettings(SettingsModel):
     field_window_s: PositiveFloat = 1.0
     """The window of spike-field coherence, cut to the length of the trials. The spike-triggered
     field covers half of it."""
+    bands: NamedBands = CLASSIC_BANDS_HZ
+    """The bands in which locking is measured: classic names, as in `[theta, gamma]`, or names
+    with edges in Hz, as in `{theta: [6, 10]}`."""
 
     @model_validator(mode="after")
     def _window_runs_forward(self) -> Self:

@@ -11,9 +11,10 @@ from tracemill.report.formatting import hertz, with_unit
 from tracemill.report.plotting import artists
 from tracemill.report.plotting.decimate import highest, log_thinned, stride, value_range
 from tracemill.report.plotting.panels import describe, legend, panels
-from tracemill.report.plotting.style import GREY, class_colours, distinct_rows, unit_colours
-from tracemill.report.plotting.ticks import whole_ticks
+from tracemill.report.plotting.style import GREY, INK, class_colours, distinct_rows, unit_colours
+from tracemill.report.plotting.ticks import name_ticks, whole_ticks
 from tracemill.report.plotting.unit_picks import unit_entries, unit_name
+from tracemill.responses.spike_field.locking import is_locked
 
 MOST_UNITS, MOST_CURVES, MOST_LABELS = 4, 6, 8
 MOST_TICKS = 5000
@@ -72,9 +73,8 @@ def _raster(axes: Axes, encoding: xr.Dataset, row: int, colours: dict[str, str])
 
 @figure(
     "Spikes and the field",
-    "The mean field around a spike, and the coherence of spikes with the field. A peak over the "
-    "dashed level is locking to that rhythm, but a spike's own waveform also leaks in at high "
-    "frequencies.",
+    "The mean field around a spike, and the coherence of spikes with the field. A peak well over "
+    "the dashed level is locking to that rhythm. One frequency in twenty passes it by chance.",
     needs=["spike_triggered_field"],
 )
 def field(encoding: xr.Dataset) -> Figure:
@@ -96,7 +96,34 @@ def field(encoding: xr.Dataset) -> Figure:
         artists.frequency_axis(row[1], at[0], at[-1])
         row[1].set_ylim(bottom=0)
         peak = hertz(float(encoding["peak_coherence_hz"]))
-        describe(row[1], y="Coherence", title=f"Highest at {peak}")
+        clear = encoding["spike_field_peak"].notnull().any()
+        title = f"Highest at {peak}" if clear else "No peak beyond chance"
+        describe(row[1], y="Coherence", title=title)
         entries.append(("95% level", GREY, "--"))
     legend(drawing, entries)
+    return drawing
+
+
+@figure(
+    "Locking by band",
+    "Each dot is a unit. Phase consistency is 0 for spikes at random phases, however many, "
+    "and 1 if all share one. The phase is shown where locking is beyond chance; 0° is the peak.",
+    needs=["ppc"],
+)
+def locking(encoding: xr.Dataset) -> Figure:
+    ppc, phase = encoding["ppc"].values, np.degrees(encoding["preferred_phase"].values)
+    artists.require_values(ppc, "No unit has enough spikes to measure its locking.")
+    locked = is_locked(encoding["locking_p_value"].values)
+    place = np.arange(ppc.shape[1]) + np.linspace(-0.3, 0.3, len(ppc) + 2)[1:-1, None]
+    drawing, row = panels(1 + int(locked.any()), height=1.7, legend=True)
+    artists.level(row[0], 0)
+    artists.dots(row[0], place[~locked], ppc[~locked], GREY, 3)
+    for axes, values, label in zip(row, (ppc, phase), ("PPC", "Preferred phase (°)"), strict=False):
+        artists.dots(axes, place[locked], values[locked], INK, 4.5)
+        name_ticks(axes.xaxis, encoding["band"].values)
+        axes.set_xlim(-0.5, ppc.shape[1] - 0.5)
+        describe(axes, "Band", label)
+    if locked.any():
+        row[1].set(ylim=(-190, 190), yticks=range(-180, 181, 90))
+    legend(drawing, [("Locked", INK, "o"), ("Within chance", GREY, "o")])
     return drawing

@@ -1,0 +1,1 @@
+"""How spikes relate to a field signal, once their own waveforms are taken out of it."""
