@@ -7,7 +7,7 @@ from tracemill.settings.steps.sorter import SorterSettings
 KEYS = (*SorterSettings.model_fields, "method", "n_units", "n_components", "before_ms", "after_ms")
 
 STEP = Step(
-    settings=("seed", "channels", "preprocess.bad_channels", *(f"spikes.{key}" for key in KEYS)),
+    settings=("seed", "channels", *(f"spikes.{key}" for key in KEYS)),
     sheet=("trace", "spikes"),
     skip=needs_spikes,
     cost_model="raw",

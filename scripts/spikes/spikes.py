@@ -2,16 +2,21 @@
 
 from tracemill.pipeline.job import Job
 from tracemill.pipeline.step import Step
+from tracemill.study.session_info import Derived
 
 STEP = Step(
-    settings=("seed", "channels", "preprocess.bad_channels", "spikes"),
+    settings=("seed", "channels", "spikes"),
     sheet=("trace", "spikes", "truth"),
+    derived=Derived(
+        "tracemill.io.annotations.untraced_marks:read_untraced_marks", sections=("artefacts",)
+    ),
     cost_model="raw",
     memory_mb=lambda info: info.n_channels * (5 + info.duration_s / 1000),
 )
 
 
 def main(job: Job) -> object:
+    from tracemill.core.intervals import Intervals
     from tracemill.io.annotations.spikes import read_spikes, read_true_waveforms
     from tracemill.pipeline.spike_inputs import spike_inputs
     from tracemill.spikes.compute import measure_units
@@ -24,5 +29,6 @@ def main(job: Job) -> object:
         given,
         read_spikes(job.rows, recording, "true_spikes"),
         read_true_waveforms(job.rows),
+        marked=Intervals.of([start for start, _ in job.derived], [stop for _, stop in job.derived]),
         threads=job.threads,
     )

@@ -56,7 +56,7 @@ def accuracies(trains, sorting):
     found = [sorting.time_s[sorting.unit == unit] for unit in range(len(sorting.template))]
 
     def agreement(true, times):
-        hits = np.sum(np.abs(true[:, None] - times).min(axis=1) <= TOLERANCE_S)
+        hits = np.sum(np.abs(true[:, None] - times).min(axis=1, initial=1) <= TOLERANCE_S)
         return hits / (len(true) + len(times) - hits)
 
     return np.array([max((agreement(true, one) for one in found), default=0) for true in trains])

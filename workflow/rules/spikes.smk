@@ -1,5 +1,6 @@
 rule sorting:
     input:
+        quality=study.optional(rules.quality.output),
         key=study.trigger("sorting"),
     output:
         "results/sessions/{session}/sorting.nc",
@@ -18,6 +19,7 @@ rule sorting:
 rule spikes:
     input:
         sorting=rules.sorting.output,
+        quality=study.optional(rules.quality.output),
         key=study.trigger("spikes"),
     output:
         "results/sessions/{session}/spikes.nc",

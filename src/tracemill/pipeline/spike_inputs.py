@@ -5,14 +5,20 @@ from tracemill.core.spike_trains import Snippets, SpikeTrains
 from tracemill.io.annotations.spikes import read_snippets, read_spikes
 from tracemill.io.read_session import analysed, read_session
 from tracemill.pipeline.job import Job
-from tracemill.signal.rereference import with_bad_channels
+from tracemill.quality.apply import for_sorting
 
 
 def spike_inputs(
     job: Job,
 ) -> tuple[Recording | None, Recording | Snippets | None, SpikeTrains | None]:
-    """The whole recording, the channels or snippets that hold the spikes, and any given spikes."""
+    """The whole recording, the channels or snippets that hold the spikes, and any given spikes.
+
+    Those channels carry the verdicts and the valid time of `quality`.
+    """
     recording = read_session(job.rows, job.settings.channels).recording
-    bad = job.settings.preprocess.bad_channels
-    source = with_bad_channels(analysed(recording), bad) if recording else read_snippets(job.rows)
+    source: Recording | Snippets | None = (
+        analysed(recording) if recording else read_snippets(job.rows)
+    )
+    if isinstance(source, Recording) and (quality := job.open("quality")) is not None:
+        source = for_sorting(source, quality)
     return recording, source, read_spikes(job.rows, recording)

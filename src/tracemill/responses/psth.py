@@ -17,7 +17,7 @@ from tracemill.numerics.subsample import subsample_centres
 from tracemill.responses.receptive_fields.lagged_stimulus import ONSET_SLACK
 from tracemill.responses.unit_picks import UnitTrains
 from tracemill.settings.steps.encoding import EncodingSettings
-from tracemill.signal.reject_epochs import accepted
+from tracemill.signal.reject_epochs import acceptable
 
 BINS, MOST_BINS = 50, 2000
 MOST_LABELS, MOST_TRIALS = 64, 5000
@@ -44,7 +44,7 @@ def psth_variables(
     listed = Epochs.of(events, window_s=settings.psth_window_s).time_locked()
     if not len(listed):
         raise NotApplicable("The session has no events or trials.")
-    kept = np.isin(_keys(listed), _keys(accepted(listed, field)))
+    kept = acceptable(listed, field)
     # Files follow each other on the session's clock, but one is no baseline for the next.
     if observed is None:
         endless = np.where(listed.from_event[:, None], [-np.inf, np.inf], listed.limits_s)
@@ -89,11 +89,6 @@ def psth_variables(
             f"from the {len(labels)} most frequent labels."
         )
     return result
-
-
-def _keys(trials: Epochs) -> Indices:
-    """A number for each trial that no other has: events and takes are numbered apart."""
-    return 2 * trials.trial + trials.from_event
 
 
 def _clipped(trials: Epochs, lag_s: Floats) -> Floats:

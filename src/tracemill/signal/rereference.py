@@ -1,6 +1,6 @@
 """Subtracting a common reference from the neural channels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -37,16 +37,6 @@ class Reference:
         common = valid_median(sources) if self.median else sources.mean(axis=1, dtype=np.float64)
         where: Any = self.targets.all() or self.targets
         return np.subtract(values, common.astype(np.float32)[:, None], out=values, where=where)
-
-
-def with_bad_channels(recording: Recording, names: tuple[str, ...]) -> Recording:
-    """The recording with the channels of `preprocess.bad_channels` marked."""
-    marked = recording.indices_of(names, "preprocess.bad_channels")
-    channels = (
-        replace(channel, bad=True) if index in marked else channel
-        for index, channel in enumerate(recording.channels)
-    )
-    return replace(recording, channels=tuple(channels))
 
 
 def choose_reference(

@@ -4,9 +4,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording
 from tracemill.core.spike_trains import Snippets, SpikeTrains
-from tracemill.core.variables import metric
+from tracemill.core.unit_time import EVERY_UNIT, left_out_variables
+from tracemill.core.usage import time_used
+from tracemill.core.variables import metric, quantity
 from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
 from tracemill.settings.steps.spikes import SpikesSettings
@@ -15,6 +18,7 @@ from tracemill.spikes.dispatch import SortOutcome, gather_units
 from tracemill.spikes.metrics.isolation import nearest_units, template_similarity
 from tracemill.spikes.metrics.quality import quality_variables, timing_measures, waveform_measures
 from tracemill.spikes.sorter.preprocessing.probe_geometry import site_positions
+from tracemill.spikes.sorter.sort import screened
 from tracemill.spikes.sorting import run_sorter
 from tracemill.spikes.truth_variables import true_spike_variables, true_waveform_variables
 
@@ -26,6 +30,7 @@ def sort_spikes(
     truth: SpikeTrains | None = None,
     true_waveforms: ArrayLike | None = None,
     *,
+    quality: xr.Dataset | None = None,
     seed: int = 0,
     threads: int = 1,
 ) -> xr.Dataset:
@@ -33,11 +38,14 @@ def sort_spikes(
 
     `given` spikes replace detection: with units they are only measured, and with none they are
     sorted by the classic method, or form one unit if there are no waveforms. Their times are kept.
+    Only the channels and time that `quality` leaves count; it is assessed if it is not given.
     The result is scored against `truth`, and against `true_waveforms` shaped (unit, time, channel).
     """
     settings = settings or SpikesSettings()
     if source is None and given is None:
         raise NotApplicable("There is no trace to sort, and no spikes are given.")
+    if isinstance(source, Recording) and source.n_samples:
+        source = screened(source, quality, threads)
     try:
         sorting = run_sorter(source, settings, given, seed=seed, threads=threads)
     except NotApplicable:
@@ -56,10 +64,14 @@ def measure_units(
     truth: SpikeTrains | None = None,
     true_waveforms: ArrayLike | None = None,
     *,
+    marked: Intervals | None = None,
     threads: int = 1,
 ) -> xr.Dataset:
-    """What `spikes.nc` holds, from the result of `run_sorter`, or with None from `given` alone."""
-    found = gather_units(source, sorting, given, settings, threads)
+    """What `spikes.nc` holds, from the result of `run_sorter`, or with None from `given` alone.
+
+    A recording comes screened. Where there is none, `marked` is the time to leave out.
+    """
+    found = gather_units(source, sorting, given, settings, marked or Intervals(), threads)
     spikes = xr.Dataset(_describe(found, given, settings.refractory_ms / 1000))
     spikes = spikes.assign(_headlines(spikes))
     spikes.attrs = {**found.attrs, "refractory_s": settings.refractory_ms / 1000}
@@ -95,8 +107,19 @@ def _describe(
         amplitude = None if shapes is None else shapes.amplitude
         variables |= train_variables.histogram_variables(units, clock, likeness)
         variables |= train_variables.course_variables(units, clock, amplitude, found.unit)
+        variables |= _valid_time(found, clock.duration_s)
     verdicts = curated.quality if curated else {}
     return variables | quality_variables(units, measures, verdicts, given=curated is not None)
+
+
+def _valid_time(found: SortOutcome, recorded_s: float) -> dict[str, xr.Variable]:
+    valid_s = found.units.duration_s
+    lost_s = found.left_out.get(EVERY_UNIT, Intervals()).duration_s
+    return {
+        "valid_duration": quantity("unit", valid_s, "s", "Time in which the unit could be seen"),
+        **left_out_variables(found.left_out),
+        **time_used(recorded_s, valid_s if len(valid_s) else recorded_s - lost_s),
+    }
 
 
 def _headlines(spikes: xr.Dataset) -> dict[str, xr.Variable]:

@@ -9,12 +9,13 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from tracemill.core.arrays import Indices
+from tracemill.core.arrays import Indices, Mask
 from tracemill.core.recording import Samples, Span
 from tracemill.core.variables import quantity
 from tracemill.dsp.fill_missing import bridge_missing
 from tracemill.numerics.chunks import Chunk, chunk_length, iter_chunks, parallel_map
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
+from tracemill.spikes.sorter.preprocessing.valid_time import is_whole
 
 Result = TypeVar("Result")
 
@@ -42,11 +43,15 @@ class SpikeSamples(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SpikeChunk:
-    """`values` (time, channel) around a run of `spikes`, whose windows are `rows` (spike, lag)."""
+    """`values` (time, channel) around a run of `spikes`, whose windows are `rows` (spike, lag).
+
+    `missing` marks the values that stand in for missing samples, if there are any.
+    """
 
     spikes: slice
     values: Samples
     rows: Indices
+    missing: Mask | None
 
     def cut(self, sites: Indices) -> Samples:
         """Windows (spike, lag, site) on each spike's own `sites`, zero where a site is -1."""
@@ -65,7 +70,7 @@ def map_spike_chunks(
 ) -> Iterator[Result]:
     """`work` on chunks that hold every spike's window once, in order.
 
-    Filtered values are zero where samples are missing, saturated or beyond the segment's ends.
+    Filtered values are zero where samples are missing or beyond the segment's ends.
     Unfiltered ones hold the nearest sample there.
     """
     reach = int(np.abs(lags).max())
@@ -83,15 +88,16 @@ def map_spike_chunks(
     def prepare(item: tuple[slice, Chunk]) -> Result:
         spikes, chunk = item
         values = band.filter(chunk) if filtered else chunk.values()
-        if filtered:
-            values[np.isnan(values)] = 0
-        else:
-            bridge_missing(values)
+        missing = None if filtered else bridge_missing(values)
+        if filtered and np.isnan(values.max()):
+            missing = np.isnan(values)
+            values[missing] = 0
         short = (max(reach - chunk.lead, 0), max(reach - chunk.trail, 0))
         if any(short):
             values = np.pad(values, (short, (0, 0)), "constant" if filtered else "edge")
+            missing = None if missing is None else np.pad(missing, (short, (0, 0)))
         centres = places.sample[spikes] - chunk.span.start + chunk.lead + short[0]
-        return work(SpikeChunk(spikes, values, centres[:, None] + lags))
+        return work(SpikeChunk(spikes, values, centres[:, None] + lags, missing))
 
     return parallel_map(prepare, read(), threads)
 
@@ -125,12 +131,18 @@ def indices_by_unit(unit: NDArray[np.integer], n_units: int) -> list[Indices]:
 
 
 def sample_spikes(
-    places: SpikeSamples, unit: NDArray[np.integer], n_units: int, each: int, clearance: int = 0
+    places: SpikeSamples,
+    unit: NDArray[np.integer],
+    n_units: int,
+    each: int,
+    clearance: int = 0,
+    whole: Mask | None = None,
 ) -> Indices:
     """Ascending indices of up to `each` spikes of every unit, from all over the recording.
 
     Units take their spikes from the same short blocks as far as they can, so little is read.
-    Spikes within `clearance` samples of another are left out, of units that have enough without.
+    Spikes within `clearance` samples of another are left out, of units that have enough without,
+    and so are those whose window is not `whole`.
     """
     blocks = places.sample // SAMPLED_BLOCK + places.segment * SEGMENT_STRIDE
     turn = (blocks * GOLDEN + 0.5) % 1
@@ -138,10 +150,23 @@ def sample_spikes(
     alone = ~(np.append(close, False) | np.append(False, close))
     chosen = [np.empty(0, np.intp)]
     for spikes in indices_by_unit(unit, n_units):
+        if whole is not None and whole[spikes].sum() >= min(
+            FEWEST_CLEAR, ENOUGH_CLEAR * len(spikes)
+        ):
+            spikes = spikes[whole[spikes]]
         clear = spikes[alone[spikes]]
         pool = clear if len(clear) >= max(ENOUGH_CLEAR * len(spikes), FEWEST_CLEAR) else spikes
         chosen.append(pool[np.argsort(turn[pool], kind="stable")[:each]])
     return np.sort(np.concatenate(chosen))
+
+
+def whole_windows(
+    band: SpikeBand, places: SpikeSamples, lags: Indices, owner: Indices, sites: Indices
+) -> Mask:
+    """Whether each spike's window is all valid on the `sites` (owner, site) of its `owner`."""
+    recording = band.recording
+    first_s, last_s = lags[[0, -1]] / recording.rate_hz
+    return is_whole(recording, recording.time_s(*places), owner, sites, (first_s, last_s))
 
 
 def _run_starts(band: SpikeBand, places: SpikeSamples, margin: int) -> list[int]:

@@ -9,6 +9,7 @@ import xarray as xr
 from tracemill.core.arrays import Indices
 from tracemill.core.recording import Recording, Samples
 from tracemill.core.spike_trains import Snippets, SpikeTrains
+from tracemill.core.usage import too_little_left
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import InputError, NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
@@ -17,7 +18,7 @@ from tracemill.spikes.kmeans.pca_kmeans import fit_clusters, sort_classic
 from tracemill.spikes.snippets import SpikeSamples, sparse_waveforms
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand, spike_band
 from tracemill.spikes.sorter.result import Sorting
-from tracemill.spikes.sorter.sort import sort
+from tracemill.spikes.sorter.sort import sort_band
 
 VARIABLES = {
     "unit": ("spike_unit", "spike", "1", "Spike's unit"),
@@ -44,7 +45,7 @@ def run_sorter(
     seed: int = 0,
     threads: int = 1,
 ) -> xr.Dataset:
-    """What `sorting.nc` holds. Raises NotApplicable if there is nothing to sort."""
+    """What `sorting.nc` holds, of a screened source. NotApplicable if there is nothing to sort."""
     check_given(given)
     if given is not None and given.unit is not None:
         raise NotApplicable("The spikes are given with their units.")
@@ -53,7 +54,9 @@ def run_sorter(
         clusters = fit_clusters(waveforms, source.rate_hz, settings, seed)
         return _stored("classic", unit=_numbered(clusters.unit[clusters.nearest(waveforms)]))
     if source is not None and given is None and settings.method == "matching":
-        return _matched(sort(source, settings, seed=seed, threads=threads), source)
+        return _matched(
+            sort_band(spike_band(source, settings), settings, seed=seed, threads=threads), source
+        )
     band = band_for(source, given, settings)
     recording = band.recording
     places, given = (None, None) if given is None else located(given, recording)
@@ -97,6 +100,8 @@ def band_for(
         raise NotApplicable("No channel is fit for sorting: each is flat, bad or not neural.")
     if given is not None and not (recording.locate(given.time_s)[0] >= 0).any():
         raise NotApplicable("No given spike lies within the trace.")
+    if given is not None and not len(located(given, recording)[1].time_s):
+        raise too_little_left("every given spike lies in time that is left out")
     return band
 
 
@@ -122,9 +127,9 @@ def snippet_lags(settings: SpikesSettings, rate_hz: float) -> Indices:
 
 
 def located(given: SpikeTrains, recording: Recording) -> tuple[SpikeSamples, SpikeTrains]:
-    """The given spikes that lie within the trace, and their places."""
+    """The given spikes that lie in the trace's valid time, and their places."""
     segment, sample = recording.locate(given.time_s)
-    inside = segment >= 0
+    inside = (segment >= 0) & ~recording.excluded.contains(given.time_s)
     unit = None if given.unit is None else given.unit[inside]
     kept = replace(given, time_s=given.time_s[inside], unit=unit)
     return SpikeSamples(segment[inside], sample[inside]), kept

@@ -15,6 +15,8 @@ MOST_PAIRS = 120
 """Every pair of 16 units."""
 MOST_TIME_BINS = 100
 SHORTEST_TIME_BIN_S = 1.0
+LEAST_VALID = 0.25
+"""A bin with a smaller share of valid time has no rate."""
 
 
 def spike_variables(units: Units, names: dict[int, str]) -> dict[str, xr.Variable]:
@@ -66,10 +68,15 @@ def course_variables(
     cell = units.index * n_bins + np.minimum(clock.recorded_s / width_s, n_bins - 1).astype(np.intp)
     dims, size = ("unit", "time_bin"), len(units.ids) * n_bins
     counts = np.bincount(cell, minlength=size).reshape(-1, n_bins)
+    edges_s = np.linspace(0, clock.duration_s, n_bins + 1)
+    valid_s = np.reshape(
+        [np.diff(units.valid_s(row, edges_s)) for row in range(len(counts))], counts.shape
+    )
+    rate_hz = counts / np.where(valid_s >= LEAST_VALID * width_s, valid_s, np.nan)
     centres_s = clock.session_s((np.arange(n_bins) + 0.5) * width_s)
     variables = {
         "time_bin": quantity("time_bin", centres_s, "s", "Time"),
-        "binned_rate": quantity(dims, counts / width_s, "Hz", "Firing rate"),
+        "binned_rate": quantity(dims, rate_hz, "Hz", "Firing rate"),
     }
     if amplitude is not None:
         totals = np.bincount(cell, amplitude, size).reshape(-1, n_bins)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracemill.core.arrays import Indices, Times
+from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording
 from tracemill.spikes.snippets import indices_by_unit
 
@@ -52,11 +53,15 @@ class Clock:
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """`index` gives each spike's place in `ids`. `clock` is None where spikes have no times."""
+    """`index` gives each spike's place in `ids`. `clock` is None where spikes have no times.
+
+    `left_out` holds each unit's recorded time in which no spike counts, if any is known.
+    """
 
     ids: NDArray[np.int64]
     index: Indices
     clock: Clock | None
+    left_out: tuple[Intervals, ...] = ()
 
     @classmethod
     def of(cls, labels: NDArray[np.integer], clock: Clock | None) -> Self:
@@ -71,6 +76,21 @@ class Units:
     @cached_property
     def counts(self) -> NDArray[np.int64]:
         return np.bincount(self.index, minlength=len(self.ids))
+
+    def valid_s(self, unit: int, recorded_s: Times) -> Times:
+        """How much of a unit's valid time lies before each of these recorded times."""
+        if self.clock is None or not (self.left_out and (lost := self.left_out[unit])):
+            return recorded_s
+        ends_s = np.column_stack([lost.start_s, lost.stop_s]).ravel()
+        totals_s = np.r_[0, np.cumsum(lost.stop_s - lost.start_s)].repeat(2)[1:-1]
+        before_s = np.interp(self.clock.session_s(np.r_[0, recorded_s]), ends_s, totals_s)
+        return recorded_s - before_s[1:] + before_s[0]
+
+    @cached_property
+    def duration_s(self) -> Times:
+        """Each unit's valid time, which is NaN where spikes have no times."""
+        end_s = np.array([np.nan if self.clock is None else self.clock.duration_s])
+        return np.array([self.valid_s(unit, end_s)[0] for unit in range(len(self.ids))])
 
     @cached_property
     def trains(self) -> list[Times]:

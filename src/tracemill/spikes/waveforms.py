@@ -16,14 +16,18 @@ from tracemill.spikes.snippets import (
     indices_by_unit,
     map_spike_chunks,
     sample_spikes,
+    whole_windows,
 )
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
+from tracemill.spikes.sorter.preprocessing.valid_time import noise_spans
 
 SITES = 8
 """A unit is measured on this many channels: those on which it is largest."""
 SAMPLED_SPIKES, FEWEST_SAMPLED, MOST_SAMPLED = 3000, 50, 400
 """Snippets in all, and for each unit. Fifty give a d′ to about 15%."""
 AVERAGED_SPIKES, FEWEST_AVERAGED, MOST_AVERAGED = 16000, 100, 2000
+BROKEN_WEIGHT = 1e-4
+"""A window that lacks samples on a channel shapes the mean there only if no other is whole."""
 BASELINE_S = (0.004, 0.006)
 """An unfiltered mean takes its baseline from this far before and after the spike."""
 BACKGROUND_PIECES = 16
@@ -73,7 +77,8 @@ def trace_shapes(
         amplitude = _read_amplitudes(band, places, unit, template, lags, threads)
     else:
         amplitude = factors * sizes.max(axis=1)[unit]
-    sampled = sample_spikes(places, unit, len(template), _sampled_each(len(template)))
+    whole = whole_windows(band, places, lags, unit, sites)
+    sampled = sample_spikes(places, unit, len(template), _sampled_each(len(template)), whole=whole)
     snippets = extract_snippets(
         band, places.take(sampled), lags, sites[unit[sampled]], threads=threads
     )
@@ -117,6 +122,7 @@ def mean_waveforms(
     chosen = sample_spikes(places, unit, n_units, each, clearance=np.abs(lags).max())
     owners = unit[chosen]
     total = np.zeros((n_units, len(lags), len(band.used)), np.float32)
+    counts = np.zeros((n_units, 1, len(band.used)), np.float32)
     level: Samples | float = 0.0
     for chunk in map_spike_chunks(
         lambda chunk: chunk, band, places.take(chosen), lags, filtered=filtered, threads=threads
@@ -124,8 +130,14 @@ def mean_waveforms(
         for owner, first in zip(owners[chunk.spikes], chunk.rows[:, 0], strict=True):
             # An offset would swamp the low bits of the sum.
             level = level if filtered else chunk.values[first]
-            total[owner] += chunk.values[first : first + len(lags)] - level
-    total /= np.maximum(np.bincount(owners, minlength=n_units), 1)[:, None, None]
+            rows = slice(first, first + len(lags))
+            window, weight = chunk.values[rows] - level, np.ones(1, np.float32)
+            if chunk.missing is not None:
+                weight = np.where(chunk.missing[rows].any(axis=0), BROKEN_WEIGHT, weight)
+                window *= weight
+            total[owner] += window
+            counts[owner] += weight
+    total /= np.maximum(counts, BROKEN_WEIGHT)
     total *= band.used
     return total
 
@@ -191,8 +203,8 @@ def _read_amplitudes(
 def _background(band: SpikeBand) -> Samples:
     """Pieces of the band from all over the recording, end to end, with NaN where it is missing."""
     wanted = min(BACKGROUND_SAMPLES, BACKGROUND_VALUES // len(band.used))
-    longest = max(segment.n_samples for segment in band.recording.segments)
-    length = min(wanted // BACKGROUND_PIECES, longest)
-    spans = subsample_chunks(band.recording.spans(), length, min(wanted // length, 256))
+    spans = noise_spans(band.recording, band.used)
+    length = min(wanted // BACKGROUND_PIECES, max(stop - start for _, start, stop in spans))
+    spans = subsample_chunks(spans, length, min(wanted // length, 256))
     chunks = iter_chunks(band.recording, length, band.margin, spans)
     return np.concatenate([band.filter(chunk)[chunk.core] for chunk in chunks])

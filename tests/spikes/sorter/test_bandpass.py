@@ -9,6 +9,7 @@ from tracemill.spikes.sorter.detection.threshold import detect_peaks
 from tracemill.spikes.sorter.preprocessing.bandpass import spike_band
 from tracemill.spikes.sorter.preprocessing.whitened_chunks import WhiteStream
 from tracemill.spikes.sorter.preprocessing.whitening import PADDING
+from tracemill.spikes.sorter.sort import screened
 
 
 def filtered(recording, settings=None, length=None):
@@ -40,11 +41,12 @@ def test_sampling_delays_are_undone():
 
 
 def test_saturation_is_missing_but_a_clipped_tip_is_kept():
-    values = np.random.default_rng(0).normal(0, 50, (30_000, 2)).astype(np.int16)
-    values[5000:5004, 0] = -32768
-    values[20_000:20_300, 1] = np.resize([32767, 32767, -32768], 300)
-    lost = np.isnan(filtered(recording_of(values)))
-    assert not lost[:, 0].any()
+    values = 600 * scene([[70, 10]], 1)[0]
+    assert (values[:, 0] < -32768).sum() > 20
+    values = values.clip(-32768, 32767).astype(np.int16)
+    values[20_000:20_300, 1] = np.repeat([32767, -32768, 32767], 100)
+    lost = np.isnan(filtered(screened(recording_of(values), None, 1)))
+    assert not lost[:19_000].any() and not lost[21_000:].any()
     assert lost[20_000:20_300, 1].all() and lost[:, 1].sum() < 500
 
 

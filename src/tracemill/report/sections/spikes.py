@@ -20,6 +20,7 @@ from tracemill.report.figures.units import waveforms as plots
 from tracemill.report.formatting import duration, exact, number, percent, pluralize
 from tracemill.report.plotting.decimate import finite
 from tracemill.report.plotting.style import unit_colour
+from tracemill.report.usage import with_usage
 
 REVIEW_ACCURACY = 0.8
 """The level from which comparisons of sorters count a unit as well detected."""
@@ -137,6 +138,11 @@ def methods(spikes: xr.Dataset) -> Iterator[str]:
         f"k-means, with k {'as set' if settings.get('n_units') else 'chosen from the data'}.",
         "given": "Spike times and their units were taken as given.",
     }[attrs["method"]]
+    if "left_out_start" in spikes:
+        yield (
+            "Spikes, rates and other measures count only the time in which a unit's largest "
+            "channel was valid."
+        )
     if "drift" in spikes:
         yield "Drift was tracked from the spikes' positions."
     yield (
@@ -146,28 +152,30 @@ def methods(spikes: xr.Dataset) -> Iterator[str]:
     )
 
 
-SECTION = Section(
-    "spikes",
-    "Spikes",
-    order=70,
-    headlines=(
-        Headline("n_good", "Good units", notable=0.5, relative=True),
-        Headline("n_spikes", "Spikes", notable=0.5, relative=True),
-        Headline("median_snr", "Median SNR", notable=0.3, relative=True),
-    ),
-    plots=(
-        plots.trace,
-        plots.snippets,
-        plots.eigenvectors,
-        plots.projections,
-        plots.waveforms,
-        plots.positions,
-        spike_trains.intervals,
-        spike_trains.correlograms,
-        spike_trains.stability,
-    ),
-    verdicts=verdicts,
-    notes=notes,
-    tables=tables,
-    methods=methods,
+SECTION = with_usage(
+    Section(
+        "spikes",
+        "Spikes",
+        order=70,
+        headlines=(
+            Headline("n_good", "Good units", notable=0.5, relative=True),
+            Headline("n_spikes", "Spikes", notable=0.5, relative=True),
+            Headline("median_snr", "Median SNR", notable=0.3, relative=True),
+        ),
+        plots=(
+            plots.trace,
+            plots.snippets,
+            plots.eigenvectors,
+            plots.projections,
+            plots.waveforms,
+            plots.positions,
+            spike_trains.intervals,
+            spike_trains.correlograms,
+            spike_trains.stability,
+        ),
+        verdicts=verdicts,
+        notes=notes,
+        tables=tables,
+        methods=methods,
+    )
 )

@@ -1,7 +1,7 @@
 """The classic sort: a threshold or given times, PCA of the snippets, then k-means."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.cluster.vq import kmeans2, vq
@@ -18,6 +18,7 @@ from tracemill.spikes.snippets import (
     extract_snippets,
     map_spike_chunks,
     sample_spikes,
+    whole_windows,
 )
 from tracemill.spikes.sorter.clustering.unimodal_split import cluster_unimodal
 from tracemill.spikes.sorter.detection.threshold import DEAD_TIME_S, detect_peaks
@@ -52,10 +53,16 @@ class Clusters:
     unit: Indices
     shift: Indices
 
-    def nearest(self, snippets: Samples) -> Indices:
-        """The nearest centre of each snippet (spike, lag, site)."""
+    def nearest(self, snippets: Samples, missing: Samples | None = None) -> Indices:
+        """The nearest centre of each snippet (spike, lag, site), where it is not `missing`."""
         scores = self.pca.project(snippets.reshape(len(snippets), -1))
-        return vq(scores.astype(np.float64), self.centres)[0].astype(np.intp)
+        nearest = vq(scores.astype(np.float64), self.centres)[0].astype(np.intp)
+        if missing is not None:
+            broken = missing.any(axis=(1, 2))
+            fit = 2 * np.tensordot(snippets[broken], self.means, ((1, 2), (1, 2)))
+            fit -= np.tensordot(1 - missing[broken], self.means**2, ((1, 2), (1, 2)))
+            nearest[broken] = fit.argmax(axis=1)
+        return nearest
 
 
 def fit_clusters(
@@ -106,7 +113,8 @@ def sort_classic(
     each = min(TRAINING_SPIKES, TRAINING_VALUES // (len(lags) * sites.size) + 100)
     # A threshold may catch a spike's second lobe too, so only given times tell which are alone.
     clearance = 0 if given is None else np.abs(lags).max() + len(lags) // 10
-    chosen = sample_spikes(places, block, len(sites), each, clearance)
+    whole = whole_windows(band, places, lags, block, sites)
+    chosen = sample_spikes(places, block, len(sites), each, clearance, whole)
     snippets = extract_snippets(
         band, places.take(chosen), lags, sites[block[chosen]], threads=threads
     )
@@ -120,9 +128,13 @@ def sort_classic(
     def assign(chunk: SpikeChunk) -> None:
         blocks = block[chunk.spikes]
         windows = chunk.cut(sites[blocks])
+        gaps = None
+        if chunk.missing is not None:
+            gaps = replace(chunk, values=chunk.missing.astype(np.float32)).cut(sites[blocks])
         for index in np.unique(blocks):
             mine = blocks == index
-            centres[chunk.spikes][mine] = clusters[index].nearest(windows[mine])
+            missing = None if gaps is None else gaps[mine]
+            centres[chunk.spikes][mine] = clusters[index].nearest(windows[mine], missing)
 
     list(map_spike_chunks(assign, band, places, lags, threads=threads))
     labels, shifts = np.zeros((2, len(block)), np.intp)

@@ -42,7 +42,7 @@ MEANINGS = {
     "rate": ("Hz", "Mean firing rate"),
     "isi_violations": ("1", "Share of intervals under the refractory period"),
     "contamination": ("1", "Share of spikes from other cells, by refractory violations"),
-    "presence_ratio": ("1", "Share of the recording's parts in which the unit fired"),
+    "presence_ratio": ("1", "Share of the valid time's parts in which the unit fired"),
     "duplicate_share": ("1", "Share of spikes locked within 2 ms to a larger neighbour's"),
     "snr": ("1", "Template's extreme in noise standard deviations"),
     "amplitude_cutoff": ("1", "Share of spikes too small to be found"),
@@ -55,14 +55,18 @@ def timing_measures(units: Units, refractory_s: float) -> Measures:
     """What the times show. `contamination_p` is the chance of as many violations in a good unit."""
     if units.clock is None:
         return {}
-    duration_s, recorded_s = units.clock.duration_s, units.clock.recorded_s
+    duration_s, recorded_s = units.duration_s, units.clock.recorded_s
     pairs = [
-        correlograms.refractory_pairs(train, duration_s, refractory_s) for train in units.trains
+        correlograms.refractory_pairs(train, valid_s, refractory_s)
+        for train, valid_s in zip(units.trains, duration_s, strict=True)
     ]
     seen, chance = np.array(pairs, np.float64).reshape(-1, 2).T
     allowed = chance * (1 - (1 - GOOD_CONTAMINATION) ** 2)
     shares = [correlograms.short_interval_share(train, refractory_s) for train in units.trains]
-    presence = [correlograms.presence_ratio(recorded_s[own], duration_s) for own in units.members]
+    presence = [
+        correlograms.presence_ratio(units.valid_s(unit, recorded_s[own]), duration_s[unit])
+        for unit, own in enumerate(units.members)
+    ]
     return {
         "rate": units.counts / duration_s,
         "isi_violations": np.array(shares),
@@ -90,7 +94,7 @@ def waveform_measures(
     score, chance_hz = isolation.against_noise(shapes, units.index, rate_hz)
     if units.clock is not None:
         # Half of a unit's spikes exceed its median one.
-        share = 2 * chance_hz * units.clock.duration_s / units.counts
+        share = 2 * chance_hz * units.duration_s / units.counts
         measures["noise_share"] = np.minimum(share, np.nan if moving else 1)
         measures["duplicate_share"] = _duplicate_shares(units, neighbours, peak)
     distances = isolation.neighbour_distances(shapes, units.index, neighbours)

@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 
 from tracemill.core.arrays import Floats, Floats32, Indices
 from tracemill.core.recording import Recording
 from tracemill.errors import NotApplicable
 from tracemill.numerics.blas_threads import one_blas_thread
+from tracemill.quality.apply import for_sorting
+from tracemill.quality.assess import assess_quality
 from tracemill.settings.steps.sorter import SorterSettings
 from tracemill.spikes.sorter.clustering.learn_templates import learn
 from tracemill.spikes.sorter.detection.collect_waveforms import concatenate
@@ -22,6 +25,7 @@ from tracemill.spikes.sorter.preprocessing.probe_geometry import (
     channel_groups,
     site_positions,
 )
+from tracemill.spikes.sorter.preprocessing.valid_time import lost_on
 from tracemill.spikes.sorter.preprocessing.whitened_chunks import WhiteStream
 from tracemill.spikes.sorter.preprocessing.whitening import Whitener, whitening_order
 from tracemill.spikes.sorter.result import Sorting
@@ -49,35 +53,60 @@ class _Unit:
         return int(self.channels[sizes.argmax()]), -float(sizes.max())
 
 
-@one_blas_thread()
 def sort(
-    recording: Recording, settings: SorterSettings | None = None, *, seed: int = 0, threads: int = 1
+    recording: Recording,
+    settings: SorterSettings | None = None,
+    *,
+    quality: xr.Dataset | None = None,
+    seed: int = 0,
+    threads: int = 1,
 ) -> Sorting:
-    """Find the units of each tetrode or shank, and all their spikes.
+    """Find the units of each tetrode or shank, and all their spikes in valid time.
 
-    The result does not depend on `threads`. `seed` matters only where there are too many spikes
-    to learn from them all.
+    `quality` says which channels and which time count, and is assessed if it is not given. The
+    result does not depend on `threads`. `seed` matters only where there are too many spikes to
+    learn from them all.
     """
     settings = settings or SorterSettings()
-    band = spike_band(recording, settings)
+    band = spike_band(screened(recording, quality, threads), settings)
+    return sort_band(band, settings, seed=seed, threads=threads)
+
+
+def screened(recording: Recording, quality: xr.Dataset | None, threads: int) -> Recording:
+    """The recording with its bad channels and left-out time marked, as the spike band has them."""
+    if quality is None and recording.exclusion:
+        return recording
+    if quality is None:
+        quality = assess_quality(recording, threads=threads)
+    return for_sorting(recording, quality)
+
+
+@one_blas_thread()
+def sort_band(band: SpikeBand, settings: SorterSettings, *, seed: int, threads: int) -> Sorting:
+    """`sort`, for a recording that is already screened."""
+    recording = band.recording
     groups = channel_groups(recording, band.used)
     if not groups:
         raise NotApplicable("No channel has a signal to sort: all are flat, noisy or marked bad.")
     rate = recording.rate_hz
     lags = np.arange(-round(BEFORE_S * rate), round(AFTER_S * rate) + 1)
-    units, drifts = [], {}
+    units: list[_Unit] = []
+    drifts: dict[str, Drift | None] = dict.fromkeys(groups)
     for name, members in groups.items():
         channels = members[whitening_order(recording.select(members))]
         stream = WhiteStream(band.select(channels), threads)
+        if not stream.duration_s:
+            continue
         model, drifts[name] = learn(stream, settings, seed)
         if not model.templates:
             continue
         found = concatenate(list(stream.map(model.match, stream.spans())))
         units += [
             _describe(model.templates[index], found, index, stream, channels, lags, drifts[name])
-            for index in model.units(found, recording.duration_s)
+            for index in model.units(found, stream.duration_s)
         ]
-    return _assemble(band, sorted(units, key=lambda unit: unit.rank), lags, drifts)
+    units = sorted((unit for unit in units if len(unit.sample)), key=lambda unit: unit.rank)
+    return _assemble(band, units, lags, drifts)
 
 
 def _physical(template: Template, whitener: Whitener) -> Floats32:
@@ -95,13 +124,18 @@ def _describe(
     lags: Indices,
     drift: Drift | None,
 ) -> _Unit:
-    """One unit in the recording's own terms, with its spikes moved to its largest extreme."""
+    """One unit in the recording's own terms, with its spikes moved to its largest extreme.
+
+    Those at which that extreme is not valid are dropped.
+    """
     waveform = _physical(template, stream.whitener)
     peak = int(np.abs(waveform).max(axis=1).argmax())
     own = np.flatnonzero(found.spikes["unit"] == index)
     sample = np.rint(found.sample[own]).astype(np.int64) + stream.whitener.window_lags()[peak]
     lengths = np.array([segment.n_samples for segment in stream.recording.segments])
     inside = (sample >= 0) & (sample < lengths[found.segment[own]])
+    lost = lost_on(stream.recording, [template.channels[np.abs(waveform[peak]).argmax()]])
+    inside &= ~lost.contains(stream.recording.time_s(found.segment[own], sample))
     own, sample = own[inside], sample[inside]
     waveform = np.pad(waveform, ((len(lags), len(lags)), (0, 0)))[len(lags) + peak + lags]
     positions, position = site_positions(stream.recording), np.full(2, np.nan)

@@ -23,7 +23,8 @@ from tracemill.spikes.sorter.matching.estimate_motion import Drift, estimate_dri
 from tracemill.spikes.sorter.matching.template_interpolation import TemplateInterpolator
 from tracemill.spikes.sorter.matching.template_set import MatchedSpikes, TemplateSet
 from tracemill.spikes.sorter.matching.templates import Template
-from tracemill.spikes.sorter.preprocessing.neighbourhoods import plan_neighbourhoods
+from tracemill.spikes.sorter.preprocessing.neighbourhoods import NEAREST, plan_neighbourhoods
+from tracemill.spikes.sorter.preprocessing.valid_time import is_whole
 from tracemill.spikes.sorter.preprocessing.whitened_chunks import WhitenedChunk, WhiteStream
 
 ROUNDS, SHORTEST_S = (0.4, 0.25, 1.0), 30.0
@@ -33,12 +34,16 @@ need only find the clear units; the last finds the faint and rare ones."""
 RESIDUAL_SHARE = 0.88
 """Once the clear units are subtracted, peaks are sought at this share of the threshold."""
 
+WHOLE_S = (-0.0007, 0.001)
+"""A spike is learnt from only if its nearest channels are valid over this much of it.
+The slow hump of a spike whose trough was blanked then makes no unit."""
+
 
 def learn(
     stream: WhiteStream, settings: SorterSettings, seed: int
 ) -> tuple[TemplateSet, Drift | None]:
     """The model of one group of channels, and its drift where that can be seen."""
-    duration_s, rate_hz = stream.recording.duration_s, stream.recording.rate_hz
+    duration_s, rate_hz = stream.duration_s, stream.recording.rate_hz
     first, *later = (
         stream.spans(min(max(share * duration_s, SHORTEST_S), settings.learn_s)) for share in ROUNDS
     )
@@ -82,12 +87,14 @@ def _collect_spikes(
         position = np.concatenate([found.spikes["position"], peak_position])
         features = cut_features(piece.trace, position, neighbourhoods.patch[home])
         if len(unit):
-            subtracted = model.bank_at(piece.middle_s)[2][unit]
+            subtracted = model.bank_for(piece)[2][unit]
             features[: len(unit)] += found.spikes["amplitude"][:, None, None] * subtracted
         source = np.concatenate([unit, len(homes) + peak_home])
         time_s = recording.time_s(piece.span.segment, piece.sample(position))
         lot = np.random.default_rng([seed, *piece.span]).random(len(home))
-        return DetectedWaveforms(source, home, time_s, lot, np.ones(len(home)), features), found
+        waveforms = DetectedWaveforms(source, home, time_s, lot, np.ones(len(home)), features)
+        whole = is_whole(recording, time_s, home, neighbourhoods.patch[:, :NEAREST], WHOLE_S)
+        return waveforms if whole.all() else waveforms[whole], found
 
     parts: list[MatchedSpikes] = []
 

@@ -47,23 +47,25 @@ class TemplateSet:
         sites = len(self.templates) * self.neighbourhoods.patch.shape[1]
         self.bank = lru_cache(2 + BANK_SITES // max(sites, 1))(self._bank)
 
-    def _bank(self, state: float) -> tuple[Bank, Filters, Floats32]:
+    def _bank(self, state: float, lost: tuple[int, ...] = ()) -> tuple[Bank, Filters, Floats32]:
         whitener = self.stream.whitener
         samples = self.learnt_s * self.stream.recording.rate_hz / whitener.step
         weights = self.interpolator.weights(state)
-        return build_bank(
-            self.templates, weights, samples, self.neighbourhoods.dead, whitener.variance
-        )
+        templates = self.templates
+        if lost:
+            blind = whitener.blind_to(lost)
+            templates = [one.without(blind) for one in templates]
+        return build_bank(templates, weights, samples, self.neighbourhoods.dead, whitener.variance)
 
-    def bank_at(self, time_s: float) -> tuple[Bank, Filters, Floats32]:
-        state = float(self.interpolator.state(time_s))
-        return self.bank(round(state * STATES_PER_KNOT) / STATES_PER_KNOT)
+    def bank_for(self, piece: WhitenedChunk) -> tuple[Bank, Filters, Floats32]:
+        state = float(self.interpolator.state(piece.middle_s))
+        return self.bank(round(state * STATES_PER_KNOT) / STATES_PER_KNOT, piece.lost)
 
     def match(self, piece: WhitenedChunk) -> MatchedSpikes:
         """The piece's own spikes. Its trace becomes the residual."""
         spikes = np.empty(0, SPIKE)
         if self.templates:
-            spikes = match(piece.trace, *self.bank_at(piece.middle_s)[:2])
+            spikes = match(piece.trace, *self.bank_for(piece)[:2])
         spikes = spikes[piece.owns(spikes["position"])]
         sample, segment = piece.sample(spikes["position"]), piece.span.segment
         time_s = self.stream.recording.time_s(segment, sample)

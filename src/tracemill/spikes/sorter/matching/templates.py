@@ -1,7 +1,7 @@
 """A unit's template, estimated from its spikes, and the bank in which templates are matched."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,9 @@ RIVAL_PUSH_SD = 6.0
 EAGERNESS = 1.5
 """Gain given to every spike. A faint unit's rate is counted too low, and a spike with odds a little
 under even still does its unit more good than harm."""
+
+LEFT_SHARE = 1e-3
+"""What a template keeps of its part on a lost channel: far too little to match anything."""
 
 SCAN_SD, SCAN_SHARE = 3.2, 0.45
 """A crest is looked at if it passes both this many deviations and this share of a spike's own."""
@@ -64,6 +67,11 @@ class Template:
     def site_power(self) -> Floats32:
         """The energy on each site, summed over the unit's spikes."""
         return np.einsum("j,jsk->s", self.occupancy, self.knots**2)
+
+    def without(self, blind: Floats32) -> "Template":
+        """What is left outside the columns of `blind` (channel, direction)."""
+        local = np.sqrt(np.float32(1 - LEFT_SHARE)) * blind[self.channels]
+        return replace(self, knots=self.knots - local @ (local.T @ self.knots))
 
     def on(self, channels: Indices) -> Floats32:
         """The knots on other channels, zero where those are outside the patch."""

@@ -7,14 +7,15 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
-from tracemill.core.arrays import Floats, Floats32, Indices, Mask
-from tracemill.core.recording import Recording, Samples
+from tracemill.core.arrays import Floats, Floats32, Mask
+from tracemill.core.recording import Recording, Samples, Span
+from tracemill.core.usage import too_little_left
 from tracemill.dsp.sosfiltfilt import Sections, settling_samples, zero_phase
 from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import Chunk, iter_chunks, subsample_chunks
 from tracemill.numerics.robust_stats import MAD_PER_SD
-from tracemill.quality.bad_channels import sample_pieces, screen_pieces
 from tracemill.settings.steps.sorter import SorterSettings
+from tracemill.spikes.sorter.preprocessing.valid_time import noise_spans
 
 LOWEST_RATE_HZ = 5000.0
 """Below this a spike's trough falls between two samples."""
@@ -23,13 +24,6 @@ TOP_SHARE_OF_RATE = 0.45
 
 SETTLED = 1e-4
 """What is left of a filter transient after the margin: far under the noise."""
-
-STUCK_SAMPLES = 24
-"""This many equal samples in a row, or at the converter's limits, are saturation or a dropout.
-The clipped tip of a large spike is shorter."""
-
-GUARD_S = 0.003
-"""Left out on each side of saturation: the amplifier's swing into the limit and out of it."""
 
 DELAY_TAPS = 8
 NOISE_PIECES, NOISE_PIECE_SAMPLES = 24, 1024
@@ -63,12 +57,8 @@ class SpikeBand:
         )
 
     def filter(self, chunk: Chunk) -> Samples:
-        """The chunk's band, margins included. Missing and saturated samples are NaN."""
+        """The chunk's band, margins included. Missing samples ring nowhere, and stay NaN."""
         values = chunk.values()
-        guard = round(GUARD_S * self.recording.rate_hz)
-        for channel in _suspect_channels(chunk):
-            if self.noise[channel] > 0:
-                values[_saturated(chunk, channel, guard), channel] = np.nan
         # Margins of any length are real samples, so only a segment's own ends need mirroring.
         lead, trail = (len(values) * (side >= self.margin) for side in (chunk.lead, chunk.trail))
         values = zero_phase(values, self.sos, lead, trail)
@@ -83,7 +73,7 @@ class SpikeBand:
 
 
 def spike_band(recording: Recording, settings: SorterSettings | None = None) -> SpikeBand:
-    """Design the filter, screen the channels and measure their noise, on a small sample."""
+    """Design the filter and measure the noise, in a recording whose faults are already marked."""
     settings = settings or SorterSettings()
     rate = recording.rate_hz
     low, high = settings.highpass_hz, min(settings.lowpass_hz, TOP_SHARE_OF_RATE * rate)
@@ -91,12 +81,13 @@ def spike_band(recording: Recording, settings: SorterSettings | None = None) -> 
         raise NotApplicable(f"A rate of {rate:g} Hz is too low to show spikes above {low:g} Hz.")
     if not recording.n_samples:
         raise NotApplicable("The recording has no samples.")
-    screening = screen_pieces(recording, sample_pieces(recording))
     wanted = np.array([one.role == "neural" and not one.bad for one in recording.channels])
+    if not (spans := noise_spans(recording, wanted)):
+        raise too_little_left("all of the spike band is left out")
     sos = np.array([_butterworth(low / rate, highpass=True), _butterworth(high / rate)])
-    band = SpikeBand(recording, (low, high), sos, wanted, screening.noise.astype(np.float32))
-    noise = _noise(band)
-    return replace(band, used=wanted & ~screening.bad_in_spike_band & (noise > 0), noise=noise)
+    band = SpikeBand(recording, (low, high), sos, wanted, np.zeros(len(wanted), np.float32))
+    noise = _noise(band, spans)
+    return replace(band, used=wanted & (noise > 0), noise=noise)
 
 
 def sinc_weights(offset: NDArray[np.floating], half_width: float) -> Floats:
@@ -114,44 +105,13 @@ def _butterworth(cycles: float, highpass: bool = False) -> list[float]:
     return [term / poles[0] for term in (*zeros, *poles)]
 
 
-def _noise(band: SpikeBand) -> Floats32:
-    spans = subsample_chunks(band.recording.spans(), NOISE_PIECE_SAMPLES, NOISE_PIECES)
+def _noise(band: SpikeBand, spans: list[Span]) -> Floats32:
+    spans = subsample_chunks(spans, NOISE_PIECE_SAMPLES, NOISE_PIECES)
     chunks = iter_chunks(band.recording, NOISE_PIECE_SAMPLES, band.margin, spans)
     sizes = np.abs(np.concatenate([band.filter(chunk)[chunk.core] for chunk in chunks]).T.copy())
     valid = np.isfinite(sizes).sum(axis=1)
     sizes.sort(axis=1)
     return np.nan_to_num(sizes[np.arange(len(sizes)), valid // 2]) / np.float32(MAD_PER_SD)
-
-
-def _at_limits(chunk: Chunk, rows: slice, channels: slice | int) -> Mask:
-    stored = chunk.stored[rows, channels]
-    if chunk.scale.limits is not None:
-        lowest, highest = chunk.scale.limits[:, channels]
-    elif stored.dtype.kind in "iu":
-        lowest, highest = np.iinfo(stored.dtype).min + 1, np.iinfo(stored.dtype).max
-    else:
-        return np.zeros(stored.shape, bool)
-    return (stored <= lowest) | (stored >= highest)
-
-
-def _suspect_channels(chunk: Chunk) -> Indices:
-    """Channels that may be stuck, from a look at a few rows of every possible stretch."""
-    rows = slice(None, None, STUCK_SAMPLES // 2)
-    first, second, third = (chunk.stored[start:][rows] for start in range(3))
-    same = (first[: len(third)] == third) & (second[: len(third)] == third)
-    same |= _at_limits(chunk, rows, slice(None))[: len(third)]
-    return np.unique(np.flatnonzero(same[1:] & same[:-1]) % same.shape[1])
-
-
-def _saturated(chunk: Chunk, channel: int, guard: int) -> Mask:
-    stored = chunk.stored[:, channel]
-    stuck = _at_limits(chunk, slice(None), channel)
-    stuck[1:] |= stored[1:] == stored[:-1]
-    edges = np.flatnonzero(np.diff(stuck, prepend=False, append=False)).reshape(-1, 2)
-    lost = np.zeros(len(stored), bool)
-    for start, stop in edges[edges[:, 1] - edges[:, 0] >= STUCK_SAMPLES]:
-        lost[max(start - guard, 0) : stop + guard] = True
-    return lost
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})

@@ -16,8 +16,10 @@ from tracemill.numerics.chunks import (
     parallel_map,
     subsample_chunks,
 )
+from tracemill.numerics.subsample import span_samples
 from tracemill.spikes.sorter.detection.waveform_basis import CENTRE, PHASES, WINDOW
 from tracemill.spikes.sorter.preprocessing.bandpass import SpikeBand
+from tracemill.spikes.sorter.preprocessing.valid_time import LongLosses, noise_spans
 from tracemill.spikes.sorter.preprocessing.whitening import PADDING, fit_whitener, padded_length
 
 Result = TypeVar("Result")
@@ -38,6 +40,7 @@ class WhitenedChunk:
     """The white `trace` (channel, time) of `span` and its margins. The receiver may change it.
 
     `origin` is the sample, in the segment, of the centre of a window that starts at position 0.
+    The trace holds nothing of the channels that are `lost`.
     """
 
     span: Span
@@ -45,6 +48,7 @@ class WhitenedChunk:
     origin: int
     step: int
     middle_s: float
+    lost: tuple[int, ...]
 
     def sample(self, position: NDArray[np.integer]) -> Floats:
         return self.origin + position * (self.step / PHASES)
@@ -59,10 +63,10 @@ class WhiteStream:
 
     def __init__(self, band: SpikeBand, threads: int) -> None:
         self.band, self.threads, self.recording = band, threads, band.recording
-        rate, spans = self.recording.rate_hz, self.recording.spans()
+        rate, spans = self.recording.rate_hz, noise_spans(self.recording, band.used)
         length = round(NOISE_PIECE_S * rate)
         # Short segments each give less than a piece, so more of them are taken.
-        count = NOISE_PIECES * max(length * len(spans) // self.recording.n_samples, 1)
+        count = NOISE_PIECES * max(length * len(spans) // span_samples(spans), 1)
         chunks = iter_chunks(
             self.recording, length, band.margin, subsample_chunks(spans, length, count)
         )
@@ -71,15 +75,17 @@ class WhiteStream:
         wanted = np.clip(CHUNK_VALUES / len(band.noise), PIECE_S[0] * rate, PIECE_S[1] * rate)
         self.length = int(wanted) // step * step
         self.margin = (band.margin // step + 1 + WINDOW) * step
+        self._losses = LongLosses(self.recording)
+        self._spans = self._losses.spans()
+        self.duration_s = span_samples(self._spans) / rate
         self._kept: dict[Span, NDArray[np.int16]] = {}
         self._room: dict[Span, NDArray[np.int16]] = {}
 
     def spans(self, seconds: float = np.inf) -> list[Span]:
         """Pieces that are spread over the recording and last about `seconds` together."""
-        spans = self.recording.spans()
-        every = subsample_chunks(spans, self.length, self.recording.n_samples)
-        share = min(seconds / self.recording.duration_s, 1)
-        return subsample_chunks(spans, self.length, int(np.ceil(share * len(every))))
+        every = subsample_chunks(self._spans, self.length, self.recording.n_samples)
+        share = min(seconds / self.duration_s, 1)
+        return subsample_chunks(self._spans, self.length, int(np.ceil(share * len(every))))
 
     def keep(self, spans: Sequence[Span]) -> None:
         """Keep as many of these pieces as fit, once they have been read."""
@@ -115,10 +121,13 @@ class WhiteStream:
             span, trace = item.span, self.whitener.apply(self._finite(item))
             if span in self._room:
                 self._kept[span] = _store(trace, self._room[span])
+        if lost := self._losses.channels(span):
+            blind = self.whitener.blind_to(lost)
+            trace -= blind @ (blind.T @ trace)
         step = self.whitener.step
         origin = max(span.start - self.margin, 0) + (CENTRE - PADDING) * step
         middle_s = float(self.recording.time_s(span.segment, (span.start + span.stop) / 2))
-        return WhitenedChunk(span, trace, origin, step, middle_s)
+        return WhitenedChunk(span, trace, origin, step, middle_s, lost)
 
 
 def _store(trace: Floats32, room: NDArray[np.int16]) -> NDArray[np.int16]:

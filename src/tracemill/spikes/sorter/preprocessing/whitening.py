@@ -71,6 +71,13 @@ class Whitener:
             np.matmul(self.matrix[rows, columns], thinned[:, columns].T, out=out)
         return trace
 
+    def blind_to(self, channels: tuple[int, ...]) -> Floats32:
+        """Orthonormal columns that span all that these channels can add to the white trace.
+
+        What a trace or a template has outside them is as white as before, and needs none of them.
+        """
+        return np.linalg.qr(self.matrix[:, channels])[0]
+
     def window_filter(self) -> Floats32:
         """The matrix that takes a waveform of WINDOW x `step` samples to its white window."""
         return _filter_and_thin(np.eye(WINDOW * self.step, dtype="f4"), self.taps, self.step).T
