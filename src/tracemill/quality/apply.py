@@ -10,7 +10,9 @@ from tracemill.core.recording import Recording, Segment
 from tracemill.dsp.fill_missing import LONE_SAMPLES, bridge_missing
 from tracemill.errors import InputError
 from tracemill.quality.bad_intervals import ALL_CHANNELS, as_intervals
-from tracemill.quality.dataset import stored_offsets, stored_rows
+from tracemill.quality.dataset import stored_rows, stored_table
+from tracemill.quality.detect.extents import OFFSET
+from tracemill.quality.detect.pulse_tails import TAIL, without_tails
 
 ANCHOR_S = 0.001
 """A bridge joins the means of up to this much on each side, so that noise does not tilt it."""
@@ -48,9 +50,13 @@ def with_valid_time(recording: Recording, rows: Array, bridged: Mask) -> Recordi
 def _repaired(recording: Recording, quality: xr.Dataset, verdict: str, bridges: bool) -> Recording:
     if quality["channel"].values.tolist() != recording.names:
         raise InputError("The quality check was made on other channels. Assess this recording.")
+    recording = without_tails(recording, stored_table(quality, "tail", TAIL), in_field=bridges)
     rows, bridged = stored_rows(quality)
     bridged &= bridges
-    offsets, has_lone = stored_offsets(quality), bool(quality["missing_share"].any())
+    offsets, has_lone = (
+        stored_table(quality, "offset", OFFSET),
+        bool(quality["missing_share"].any()),
+    )
     anchor = max(round(ANCHOR_S * recording.rate_hz), 1)
     segments = list(recording.segments)
     touched = range(len(segments)) if has_lone else np.unique(rows["segment"]).tolist()

@@ -23,8 +23,9 @@ from tracemill.quality.bad_intervals import (
     touched,
 )
 from tracemill.quality.channel_verdicts import judge_channels, user_verdicts
-from tracemill.quality.dataset import describe_intervals, time_shares
+from tracemill.quality.dataset import describe_intervals, describe_tails, time_shares
 from tracemill.quality.detect.extents import with_extents
+from tracemill.quality.detect.pulse_tails import trimmed_pulses, without_tails
 from tracemill.quality.detect.scan import scan
 from tracemill.quality.marked import marked_rows, marks_in
 from tracemill.settings.artefacts import ArtefactsSettings
@@ -66,13 +67,16 @@ def assess_quality(
     # A channel that is left out whole keeps its samples as they are.
     used = ~(verdicts.bad & verdicts.bad_in_spike_band)
     seen = seen[np.append(used, True)[seen["channel"]] | (seen["cause"] == Cause.missing)]
+    seen, tails = trimmed_pulses(recording, seen, sites & used, screening.noise)
     seeds = stacked([seen, marked]) if settings.exclude == "auto" else seen
-    found, offsets = with_extents(recording, seeds, used, screening.amplitude, survey.extremes)
+    field = without_tails(recording, tails, in_field=True)
+    found, offsets = with_extents(field, seeds, used, screening.amplitude, survey.extremes)
     lost, kept = _decided(recording, settings, found, seen, marked, used)
     bridged = _is_brief(recording, lost, marked)
     rows = stacked([lost, kept])
     excluded = np.arange(len(rows)) < len(lost)
     offsets = offsets if settings.exclude == "auto" else offsets[:0]
+    tails = tails[touched(tails, lost)]
 
     spoilt = time_shares(recording, rows)
     noisy = time_shares(recording, rows[np.isin(rows["cause"], [Cause.noisy, Cause.burst])])
@@ -87,6 +91,7 @@ def assess_quality(
         **verdicts.variables,
         **{name: quantity("channel", share, "1", words) for name, (share, words) in shares.items()},
         **describe_intervals(recording, rows, excluded, np.pad(bridged, (0, len(kept))), offsets),
+        **describe_tails(tails),
         **describe_converter(recording, survey.extremes, bits),
         **survey.describe_overview(recording.unit),
         "usable_share": metric(usable, "1", "share of samples in no bad channel or interval"),

@@ -7,7 +7,6 @@ from tracemill.core.arrays import Array, Floats, Mask
 from tracemill.core.recording import Recording
 from tracemill.core.variables import metric, quantity, text
 from tracemill.quality.bad_intervals import ALL_CHANNELS, Cause, Rows, as_intervals, make_rows
-from tracemill.quality.detect.extents import OFFSET
 
 TABLE_COLUMNS = ("onset", "duration", "channel", "cause", "excluded", "bridged")
 CAUSES = np.array([cause.name for cause in Cause])
@@ -45,6 +44,18 @@ def describe_intervals(
     }
 
 
+def describe_tails(tails: Array) -> dict[str, xr.Variable]:
+    """The pulses whose tails are subtracted."""
+    meanings = {
+        "segment": "index of the segment",
+        "start": "first raw sample of the pulse",
+        "stop": "raw sample from which its tail is subtracted",
+        "constant": "time constant of the tail, in raw samples",
+        "slow_share": "share of the tail that is four times as slow",
+    }
+    return {f"tail_{name}": quantity("tail", tails[name], "1", meanings[name]) for name in meanings}
+
+
 def time_shares(recording: Recording, rows: Rows) -> Floats:
     """The share of each channel's time that the rows cover."""
     shared = as_intervals(rows[rows["channel"] == ALL_CHANNELS], recording)
@@ -66,11 +77,12 @@ def stored_rows(quality: xr.Dataset) -> tuple[Rows, Mask]:
     return rows[excluded > 0], bridged[excluded > 0] > 0
 
 
-def stored_offsets(quality: xr.Dataset) -> Array:
-    offsets = np.empty(quality.sizes["offset"], OFFSET)
-    for name in OFFSET.names or ():
-        offsets[name] = quality[f"offset_{name}"].values
-    return offsets
+def stored_table(quality: xr.Dataset, dim: str, dtype: np.dtype) -> Array:
+    """The offsets or the tails."""
+    table = np.empty(quality.sizes[dim], dtype)
+    for name in dtype.names or ():
+        table[name] = quality[f"{dim}_{name}"].values
+    return table
 
 
 def bad_intervals_table(quality: xr.Dataset) -> list[dict[str, object]]:

@@ -28,7 +28,7 @@ SYMMETRIC, FASTEST_SPIKE_S = 0.75, 9e-5
 """A spike's second phase is under this share of its first, and its steepest slope would need
 longer than this to cover both."""
 
-JITTER_S, CHAIN = 1.5e-4, 5
+JITTER_S, CHAIN = 1.5e-4, 8
 """A stimulator repeats its interval within this for so many pulses. No cell does."""
 
 LONGEST_S, SETTLED_S, SETTLED_SHARE = 0.01, 0.0005, 0.015
