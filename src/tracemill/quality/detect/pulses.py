@@ -69,7 +69,8 @@ def _measure(around: Samples, stop: int, beat: int, noise: Floats32, rate_hz: fl
     ordered = np.sort(sizes[sizes >= np.max(sizes) / 20])  # a dead wire says nothing
     weak, strong = ordered[len(ordered) // 8], ordered[-1 - len(ordered) // 8]
     evenness = weak / strong if len(ordered) > 2 else UNEVEN
-    common = around @ (around[:stop].T @ around[:stop, sizes.argmax()])
+    # A noisy wire that the user keeps must not blur the pulse's ends.
+    common = around @ (around[:stop].T @ around[:stop, (sizes / noise).argmax()] / noise**2)
     common *= strong / np.abs(common[:stop]).max()
     low, high, steps = common[:stop].min(), common[:stop].max(), np.abs(np.diff(common[:stop]))
     fast = steps.max() * rate_hz * FASTEST_SPIKE_S > high - low
