@@ -43,7 +43,7 @@ def with_valid_time(recording: Recording, rows: Array, bridged: Mask) -> Recordi
         recording,
         channels=channels,
         excluded=recording.excluded | lanes.get(ALL_CHANNELS, recording.excluded),
-        bridged=as_intervals(rows[bridged & (rows["channel"] == ALL_CHANNELS)], recording),
+        bridged=as_intervals(rows[bridged], recording),
     )
 
 

@@ -127,4 +127,6 @@ def _is_brief(recording: Recording, rows: Rows, marked: Rows) -> Mask:
     is_short = (samples <= np.maximum(np.rint(longest_s * rate_hz), LONE_SAMPLES)) & (
         rows["cause"] != Cause.burst
     )
+    counts = np.array([segment.n_samples for segment in recording.segments])
+    is_short &= samples < counts[rows["segment"]]  # a line needs something to start from
     return is_short & ~touched(rows, marked[marked["cause"] == Cause.marked])

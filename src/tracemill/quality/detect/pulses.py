@@ -71,7 +71,7 @@ def _measure(around: Samples, stop: int, beat: int, noise: Floats32, rate_hz: fl
     evenness = weak / strong if len(ordered) > 2 else UNEVEN
     # A noisy wire that the user keeps must not blur the pulse's ends.
     common = around @ (around[:stop].T @ around[:stop, (sizes / noise).argmax()] / noise**2)
-    common *= strong / np.abs(common[:stop]).max()
+    common *= strong / (np.abs(common[:stop]).max() or 1)
     low, high, steps = common[:stop].min(), common[:stop].max(), np.abs(np.diff(common[:stop]))
     fast = steps.max() * rate_hz * FASTEST_SPIKE_S > high - low
     symmetric = min(-low, high) > SYMMETRIC * max(-low, high)
@@ -81,6 +81,8 @@ def _measure(around: Samples, stop: int, beat: int, noise: Floats32, rate_hz: fl
     _, calm, until = runs(~moving[peak:, None])
     settled = peak + np.append(calm[until - calm >= lag], len(moving) - peak)[0]
     onset = int(np.argmax(np.abs(common) > max(strong / 20, floor)))
+    # The field's own drift before a pulse is no part of it.
+    onset = max(onset, int(np.argmax(np.abs(common) > strong / 3)) - lag)
     size = weak / np.median(noise)
     return Suspect(onset - lag // 4 - 1, int(settled) + 1, peak, size, evenness, fast or symmetric)
 
