@@ -81,8 +81,9 @@ def _measure(around: Samples, stop: int, beat: int, noise: Floats32, rate_hz: fl
     _, calm, until = runs(~moving[peak:, None])
     settled = peak + np.append(calm[until - calm >= lag], len(moving) - peak)[0]
     onset = int(np.argmax(np.abs(common) > max(strong / 20, floor)))
-    # The field's own drift before a pulse is no part of it.
-    onset = max(onset, int(np.argmax(np.abs(common) > strong / 3)) - lag)
+    # Neither the field's drift before a pulse nor a spike well before it is part of it.
+    large = np.append(np.flatnonzero(np.abs(common[:peak]) > strong / 3), peak)
+    onset = max(onset, int(large[np.diff(large, prepend=-np.inf) > 2 * lag][-1]) - lag)
     size = weak / np.median(noise)
     return Suspect(onset - lag // 4 - 1, int(settled) + 1, peak, size, evenness, fast or symmetric)
 
