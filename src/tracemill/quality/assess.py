@@ -68,6 +68,8 @@ def assess_quality(
     used = ~(verdicts.bad & verdicts.bad_in_spike_band)
     seen = seen[np.append(used, True)[seen["channel"]] | (seen["cause"] == Cause.missing)]
     seen, tails = trimmed_pulses(recording, seen, sites & used, screening.noise)
+    blanked = touched(seen, marked[marked["cause"] == Cause.blank])
+    seen["cause"][blanked & (seen["cause"] == Cause.pulse)] = Cause.blank
     seeds = stacked([seen, marked]) if settings.exclude == "auto" else seen
     field = without_tails(recording, tails, in_field=True)
     found, offsets = with_extents(field, seeds, used, screening.amplitude, survey.extremes)
