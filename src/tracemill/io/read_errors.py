@@ -97,7 +97,8 @@ def reading(path: Path) -> Iterator[None]:
     except PermissionError as error:
         raise InputError(f"{error.filename or path} may not be read. Ask for access.") from error
     except ImportError as error:
-        package = (error.name or "").partition(".")[0]
+        named = [name for name in EXTRA_OF_PACKAGE if name in str(error)]
+        package = named[0] if named else (error.name or "").partition(".")[0]
         install = f"pip install {EXTRA_OF_PACKAGE.get(package, package)}"
         fix = f"Run `{install}`." if package else f"{_cause(error)}."
         raise InputError(f"{path} needs a package that is not installed. {fix}") from error

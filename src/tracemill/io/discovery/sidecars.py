@@ -74,7 +74,8 @@ def brainvision_files(header: Path) -> dict[str, Path]:
 
 def _wfdb_files(header: Path) -> list[Path]:
     """Each line below the first starts with a file of samples, or with a segment's name."""
-    names = map(os.fsdecode, re.findall(rb"(?m)^\s*([\w.-]{1,200}) ", _header_bytes(header))[1:])
+    starts = re.findall(rb"(?m)^[ \t]*([\w./-]{1,200})\s", _header_bytes(header))
+    names = map(os.fsdecode, starts[1:])
     return [header.parent / (name if "." in name else f"{name}.hea") for name in names]
 
 

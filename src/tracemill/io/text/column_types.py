@@ -11,7 +11,7 @@ from tracemill.io.assemble.timestamps import epoch_unit
 from tracemill.io.lazy_arrays import Stored
 from tracemill.io.text.cells import CellKind
 from tracemill.io.text.numbers import SECONDS_IN, TIME_NAME
-from tracemill.io.text.titles import UNIT, Titles
+from tracemill.io.text.titles import NOTES_NAME, UNIT, Titles
 from tracemill.settings.vocabulary import UNKNOWN_UNIT
 
 ColumnKind = Literal["channel", "time", "counter", "text", "blank"]
@@ -23,7 +23,6 @@ COUNTER_NAME = re.compile(
 )
 CLOCK_NAME = re.compile(r"(?i)time|date|clock")
 AXIS_NAME = re.compile(r"(?i)x([ _-]?(axis|values?))")
-NOTES_NAME = re.compile(r"(?i)comments?|notes?|elements")
 NAME_AND_UNIT = re.compile(r"(.+?)\s*[(\[](.+)[)\]]")
 STEADY_SHARE = 0.9
 """The share of its steps in which a counter adds one, or a nameless clock adds its usual step."""
@@ -85,7 +84,7 @@ def _kind_of_numbers(
     steps = np.diff(values[np.isfinite(values)])
     rises = len(steps) > 0 and np.mean(steps >= 0) >= STEADY_SHARE and bool((steps > 0).any())
     if (TIME_NAME.fullmatch(title) and (rises or len(title) > 2)) or (
-        in_time_units and rises and leads and not alone
+        in_time_units and rises and not alone
     ):
         return "time"
     if COUNTER_NAME.fullmatch(title) and (rises or not steps.any() or (leads and _counts(steps))):
@@ -105,7 +104,7 @@ def _kind_of_numbers(
 def _counts(steps: NDArray[np.float64]) -> bool:
     """Whether these are the steps of a counter that adds one or two, and may wrap."""
     return len(steps) > 0 and any(
-        np.mean((steps == size) | (steps < -size)) >= STEADY_SHARE and np.mean(steps == size) >= 0.5
+        np.mean((steps == size) | (steps < 0)) >= STEADY_SHARE and np.mean(steps == size) > 0.45
         for size in (1, 2)
     )
 

@@ -81,8 +81,9 @@ def read_head(file: IO[str], path: Path, n_channels: int | None) -> Head:
     data = _data_rows({i: cells for i, cells in rows.items() if lines[i][0] not in "#%"}, path)
     first, width = min(data), statistics.mode(map(len, reversed(data.values())))
     above = [cells for index, cells in rows.items() if index < first and not _are_zeros(cells)]
-    keys = frozenset(cells[0] for cells in above if cell_kind(cells[0]) == "text")
-    data = {index: cells for index, cells in data.items() if cells[0] not in keys} or data
+    starts = {cells[0] for cells in above if cell_kind(cells[0]) == "text"} - {data[first][0]}
+    keys = frozenset(key for key in starts if any(map(str.isalpha, key)))
+    data = {index: cells for index, cells in data.items() if cells[0] not in keys}
     valued = [cells for cells in data.values() if "number" in map(cell_kind, cells)]
     used = statistics.median_low(map(used_width, valued or data.values()))
     titles = read_titles(above, max(map(len, data.values())), used, delimiter == SPACES)

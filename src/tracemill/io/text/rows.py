@@ -19,7 +19,7 @@ from tracemill.errors import InputError
 from tracemill.io.limits import MAX_EVENTS, MAX_LINE_CHARACTERS, MAX_SEGMENTS, refuse_past
 from tracemill.io.text.cells import cell_kind, clock_seconds, column_kind
 from tracemill.io.text.column_types import COUNTER_NAME
-from tracemill.io.text.header import Head
+from tracemill.io.text.header import UNIX_TIME, Head
 from tracemill.io.text.numbers import TIME_NAME, to_numbers
 from tracemill.io.text.table import HEAD_LINES, SPACES, split_line
 from tracemill.io.text.titles import Cells, Titles, read_titles, used_width
@@ -28,6 +28,7 @@ BLOCK_VALUES = 1 << 20
 CHARACTERS_A_VALUE = 4
 COMMENT = re.compile(r"%|#(?![A-Z/0]+[!?]|N/A|#+(\W|$))")
 """How a comment begins, and a spreadsheet's error such as `#DIV/0!` does not."""
+CUT_NUMBER = re.compile(r"[+-]|[\d.,+-]+[eE][+-]?")
 MARKER_SIGN = re.compile(r"(?:^|\s)#[*\d]*\s+")
 """What stands before each comment at the end of a row: for all channels, or for one."""
 
@@ -56,6 +57,10 @@ class _Line(NamedTuple):
     after_blank: bool
 
 
+def _is_stamp(cell: str) -> bool:
+    return cell_kind(cell) == "clock" or bool(UNIX_TIME.fullmatch(cell))
+
+
 class Parser:
     """Reads a file once. `body` is whole when `blocks` has ended."""
 
@@ -76,16 +81,50 @@ class Parser:
             refuse_past(
                 MAX_LINE_CHARACTERS, len(rest), "characters in a line", self.path, "Mend it."
             )
+            text = self._without_cut_row(text)
             frame = self._tidy_frame(text, number)
             yield self._samples(self._sorted_frame(text, number) if frame is None else frame)
             self.after_blank = text.endswith("\n\n")
             number += text.count("\n")
-        if any("number" in map(cell_kind, line.cells) for line in self.unlike) or self.has_ended:
-            line = self.unlike[0]
+        self._explain_footer()
+
+    def _without_cut_row(self, text: str) -> str:
+        """A last row with no line end was cut by a crash, if it is less than the row before."""
+        whole, _, last = text.rpartition("\n")
+        if not (whole and last):
+            return text
+        lines = whole.rpartition("\n")[2], last
+        before, row = (split_line(line, self.head.delimiter) for line in lines)
+        if not any(row) or not any(before) or cell_kind(row[0]) == "text":
+            return text
+        is_short = used_width(row) < min(used_width(before), self.head.used)
+        lost_stamp = len(row) == len(before) and _is_stamp(before[-1]) and not _is_stamp(row[-1])
+        if not (is_short or lost_stamp or CUT_NUMBER.fullmatch(row[-1])):
+            return text
+        self.body.notes.append(f"The last row, '{last[:40]}', is cut short and is left out.")
+        return f"{whole}\n"
+
+    def _explain_footer(self) -> None:
+        """Lines below the samples are a footer if they start with words. Others are damaged."""
+        valued = [line for line in self.unlike if "number" in map(cell_kind, line.cells)]
+        for line in () if self._is_another_table() else valued:
+            if cell_kind(line.cells[0]) != "text":
+                self._refuse(line)
+        if valued or self.has_ended:
+            first = self.unlike[0]
             self.body.notes.append(
-                f"The samples end above line {line.number:,}, '{line.text[:40]}'. "
+                f"The samples end above line {first.number:,}, '{first.text[:40]}'. "
                 "The rest is not read."
             )
+
+    def _is_another_table(self) -> bool:
+        """It is set off by an empty line or by a header, and starts with words."""
+        lines = self.unlike
+        is_set_off = len(lines) > 1 and (lines[0].after_blank or self._has_keys())
+        return is_set_off and "number" not in map(cell_kind, lines[0].cells)
+
+    def _has_keys(self) -> bool:
+        return any(line.cells[0] in self.head.keys for line in self.unlike)
 
     def _frame(self, text: str) -> pd.DataFrame:
         return pd.read_csv(
@@ -172,19 +211,17 @@ class Parser:
         lines, head = self.unlike, self.head
         if not lines:
             return
-        are_words = [all(cell_kind(cell) != "number" for cell in line.cells) for line in lines]
         rows = [line.cells for line in lines]
         titles = read_titles(rows, self.width, head.used, head.delimiter == SPACES)
-        is_header = any(cells[0] in head.keys for cells in rows) and len(lines) <= HEAD_LINES
         is_same = titles.names[: head.used] in ([], head.titles.names[: head.used])
-        if is_header and is_same:
+        if self._has_keys() and is_same and len(lines) <= HEAD_LINES:
             self.found.setdefault(next_line, []).append(titles)
-        elif len(lines) > 1 and are_words[0] and (lines[0].after_blank or is_header):
+        elif self._is_another_table():
             self.has_ended = True
             return
         else:
-            for line, is_words in zip(lines, are_words, strict=True):
-                if not is_words or used_width(line.cells) >= head.used:
+            for line in lines:
+                if "number" in map(cell_kind, line.cells) or used_width(line.cells) >= head.used:
                     self._refuse(line)
                 self.found.setdefault(next_line, []).append(" ".join(line.cells))
         self.unlike = []

@@ -70,8 +70,10 @@ def unit_of(column: Column, first: float) -> float | None:
 def _is_jittery(times_s: Floats, rate_hz: float) -> bool:
     steps = np.diff(times_s) * rate_hz
     is_even = np.abs(steps - np.median(steps)) <= 0.5 * np.median(steps)
-    # Even stamps at another rate say that the stated one is wrong.
-    in_bursts = len(steps) > 0 and np.median(steps) < 0.5 and abs(np.log(steps.mean())) < 0.5
+    # Within a burst the stamps are even too, but the waits between bursts make up for their haste.
+    waits = steps[steps > 2]
+    in_bursts = len(waits) > 2 and np.median(steps) < 0.5
+    in_bursts = in_bursts and abs(np.minimum(steps, 2 * np.median(waits)).mean() - 1) < 0.5
     return bool(np.isfinite(steps).all() and (np.mean(is_even) < STEADY_SHARE or in_bursts))
 
 

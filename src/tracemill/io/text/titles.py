@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import zip_longest
 
 from tracemill.io.assemble.timestamps import written_date
 from tracemill.io.text.numbers import SECONDS_IN, TIME_NAME
@@ -33,12 +34,13 @@ UNIT = re.compile(
     r"|min|g|°c|k?hz|db|%|m/s.?2?|-)[)\]]?"
 )
 SHARED_UNIT = re.compile(
-    r"(?im)(?:\bin|^[#% ]*(?:vertical )?units?[ :=]+) ?((?:micro|milli)volts|[munµ]?V)\b"
+    r"(?m)(?i:\bin |^[#% ]*units? ?[:=]\s*)((?i:(micro|milli)volts)|[munµ]?V)\b"
 )
+NOTES_NAME = re.compile(r"(?i)comments?|notes?|elements")
 CHANNEL_COUNT = re.compile(r"(?i)(\d{1,4}) channels?")
 ROW_OF = {
     "names": re.compile(r"(?i)(channel)?[ _]?(titles?|names?|labels?)[=:]"),
-    "units": re.compile(r"(?i)(y_)?units?([ _]?(name|label))?s?[=:]?"),
+    "units": re.compile(r"(?i)(y_|vertical )?units?([ _]?(name|label)s?)?[=:]?"),
     "ranges": re.compile(r"(?i)ranges?[=:]?"),
 }
 """Keys of rows that give a value for each channel, in the cells after the key's."""
@@ -61,28 +63,19 @@ class Titles:
 
 def read_titles(above: list[Cells], width: int, used: int, spaced: bool) -> Titles:
     """`width` is that of the widest row of samples, and `used` that of a usual row's values."""
-    text = "\n".join("\t".join(cells).rstrip() for cells in above)
+    text = "\n".join((" " if spaced else "\t").join(cells).rstrip() for cells in above)
     listed = _listed(above)
     # Such a list is followed by the columns' numbers, and perhaps by a row of counts.
-    names, units = _header(
-        above[:-1] if listed and _are_counts(above[-1]) else above, width, used, spaced
-    )
-    keyed = {
-        kind: [
-            "",
-            *(cell.lstrip("0123456789.,+-± ") if kind == "ranges" else cell for cell in cells[1:]),
-        ]
-        for cells in above
-        for kind, key in ROW_OF.items()
-        if key.fullmatch(cells[0]) and used_width(cells) > 1
-    }
+    has_counted = bool(listed) and all(cell.isdecimal() for cell in above[-1] if cell)
+    names, units = _header(above[:-1] if has_counted else above, width, used, spaced)
+    if not names:
+        uncommented = [cells for cells in above if not cells[0].startswith(("#", "%"))]
+        names, units = _header(uncommented, width, used, spaced)
     if listed and len(listed) <= used:
         lead = names[: used - len(listed)] or [""] * (used - len(listed))
         names, units = (lead + list(column) for column in zip(*listed, strict=True))
-    # With no column of times, a row's key stands where the first channel's value would.
-    fitted = {kind: _under(cells, used) for kind, cells in keyed.items()}
-    names = names or fitted.get("names", [])
-    units = units or fitted.get("units") or fitted.get("ranges") or []
+    names = names or _keyed("names", above, used)
+    units = units or _keyed_units(above, used)
     if not units and (shared := SHARED_UNIT.search(text)):
         units = [shared[1]] * width
     start = AXIS["X0"].search(text)
@@ -92,7 +85,7 @@ def read_titles(above: list[Cells], width: int, used: int, spaced: bool) -> Titl
         _rate(text, above, names),
         _date(text),
         _figure(start[1]) if start else None,
-        bool(listed) and not _are_counts(above[-1]),
+        bool(listed) and not has_counted,
     )
 
 
@@ -100,13 +93,16 @@ def used_width(cells: Cells) -> int:
     return max((index + 1 for index, cell in enumerate(cells) if cell), default=0)
 
 
-def _under(cells: Cells, used: int) -> Cells:
-    """A keyed row's values, under the last columns of the samples."""
-    return ([""] * used + cells[1 : used_width(cells)])[-used:]
+def _keyed(kind: str, above: list[Cells], used: int) -> Cells:
+    """A keyed row's values, under the last columns: the key may or may not stand over times."""
+    rows = [cells for cells in above if ROW_OF[kind].fullmatch(cells[0]) and used_width(cells) > 1]
+    return ([""] * used + rows[-1][1 : used_width(rows[-1])])[-used:] if rows else []
 
 
-def _are_counts(cells: Cells) -> bool:
-    return all(cell.isdecimal() for cell in cells if cell)
+def _keyed_units(above: list[Cells], used: int) -> Cells:
+    """A channel with no unit of its own has that of its range, as in `10.000 mV`."""
+    pairs = zip_longest(_keyed("units", above, used), _keyed("ranges", above, used), fillvalue="")
+    return [unit.strip("*") or span.lstrip("0123456789.,+-± ") for unit, span in pairs]
 
 
 def _listed(above: list[Cells]) -> list[tuple[str, str]]:
@@ -129,23 +125,21 @@ def _header(above: list[Cells], width: int, used: int, spaced: bool) -> tuple[Ce
         is_setting = SETTING.search(cells[0]) or STATED_RATE.match(line) or PER_SAMPLE.match(line)
         is_title = width == 1 and len(cells[0].split()) > 2 and cells[0][-1] not in ")]"
         # Rows may omit an empty last column, such as one of notes.
-        has_time = any(map(TIME_NAME.fullmatch, cells)) or cells[-1].lower() in (
-            "comment",
-            "elements",
-        )
-        widest = len(cells) if width > 1 and not spaced and has_time else width
+        may_omit = any(map(TIME_NAME.fullmatch, cells)) or NOTES_NAME.fullmatch(cells[-1])
+        widest = len(cells) if width > 1 and not spaced and may_omit else width
         if is_setting or is_title or not any(cells) or not used <= used_width(cells) <= widest:
             break
         fitting.append(cells)
-    filled = [cell for cell in fitting[0] if cell] if fitting else []
-    known = [cell for cell in filled if UNIT.fullmatch(cell)]
-    # Beside known units, or under no counter, any short word is one.
-    if len(fitting) == 2 and (
-        len(known) == len(filled)
-        or (known and max(map(len, filled)) <= 8 and len(set(filled)) < len(filled))
-    ):
+    if len(fitting) == 2 and _are_units(*fitting):
         return fitting[1], [cell.strip("()[]") for cell in fitting[0]]
     return (fitting[0] if fitting else []), []
+
+
+def _are_units(cells: Cells, above: Cells) -> bool:
+    """Most are known as units, or the row starts as one does under a time or a counter."""
+    known = [bool(UNIT.fullmatch(cell)) for cell in cells if cell]
+    starts_so = bool(above[0]) and cells[0].strip("()[]").lower() in ("", *SECONDS_IN)
+    return 2 * sum(known) > len(known) or (starts_so and used_width(above) >= used_width(cells))
 
 
 def _figure(text: str) -> float:

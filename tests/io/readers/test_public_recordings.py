@@ -216,7 +216,7 @@ RECIPE_FACTS = {
 
 
 def test_the_documented_recipes(data, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text("utf-8")
+    page = (Path(__file__).parents[3] / "docs" / "formats.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     Path("raw").symlink_to(data)
     rows = {}
