@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
+from tracemill.core.marks import marks_bad
 from tracemill.core.recording import Event, Recording, Scale
 from tracemill.errors import InputError
 from tracemill.io.annotations.event_tables import read_event_table, refuse_misplaced
@@ -70,7 +72,7 @@ def clock_origin_s(row: Row, path: Path) -> float:
 
 def bad_marks(events: Sequence[Event]) -> tuple[Event, ...]:
     """The marks of bad time, which stay when a table replaces a file's events."""
-    return tuple(event for event in events if event.label.upper().startswith(("BAD_", "BAD ")))
+    return tuple(compress(events, marks_bad(np.array([event.label for event in events]))))
 
 
 def open_with_extent(path: Path, row: Row, settings: ChannelSettings) -> tuple[Recording, Extent]:
@@ -226,6 +228,8 @@ def _triggers(streams: Streams, settings: ChannelSettings) -> tuple[Recording, .
                 replace(c, name=f"{name} {c.name}") if c.name in taken else c
                 for c in lines.channels
             )
-            triggers.append(replace(lines, channels=tuple(named), events=()))
+            triggers.append(
+                replace(lines, channels=tuple(named), events=(), stored_channels=stream.channels)
+            )
             taken.update(lines.names)
     return tuple(triggers)

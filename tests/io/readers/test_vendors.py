@@ -144,17 +144,21 @@ def test_spike2_channels_in_turn_and_sorted_units(tmp_path):
     )
 
 
-def test_plexons_sorted_units_equal_neos(data):
+def test_plexons_units_equal_neos_and_the_unsorted_give_way_to_the_sorted(data, tmp_path):
     path = data / "formats/plexon/File_plexon_3.plx"
     peer = neo.rawio.PlexonRawIO(str(path), progress_bar=False)
     peer.parse_header()
-    units = [at for at, one in enumerate(peer.header["spike_channels"]) if one["id"][-2:] != "#0"]
-    trains = [
-        peer.rescale_spike_timestamp(peer.get_spike_timestamps(0, 0, u), float) for u in units
-    ]
+    stamps = [peer.get_spike_timestamps(0, 0, unit) for unit in range(peer.spike_channels_count())]
+    trains = [peer.rescale_spike_timestamp(some, float) for some in stamps]
     spikes = read_spikes(*session({"spikes": path}))
-    assert np.bincount(spikes.unit).tolist() == list(map(len, trains)) != []
+    assert np.bincount(spikes.unit).tolist() == list(map(len, trains))
     np.testing.assert_allclose(spikes.time_s, np.sort(np.concatenate(trains)))
+    content = np.fromfile(path, "u1")
+    content[peer._data_blocks[1][1]["pos"][:9] - 6] = 2  # the unit, in the 16 bytes before a spike
+    content.tofile(tmp_path / "a.plx")
+    spikes = read_spikes(*session({"path": tmp_path / "a.plx", "spikes": tmp_path / "a.plx"}))
+    assert list(spikes.names.values()) == ["Wspk1u ch1#2"]
+    np.testing.assert_allclose(spikes.time_s, trains[0][:9])
 
 
 def test_brainvision_marks_bad_time_and_keeps_it_across_a_pause(tmp_path):

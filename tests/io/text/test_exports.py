@@ -21,7 +21,7 @@ def rows(form, first=0, last=900):
     )
 
 
-@pytest.fixture(params=[1 << 20, 200], ids=["whole", "in blocks"])
+@pytest.fixture(params=[1 << 20, 1500], ids=["whole", "in blocks"])
 def read(request, tmp_path, monkeypatch):
     monkeypatch.setattr("tracemill.io.text.rows.BLOCK_VALUES", request.param)
 

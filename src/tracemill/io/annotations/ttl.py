@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -28,6 +29,8 @@ THRESHOLDS = (0.4, 0.6)
 """Such a line goes low and high at these shares of its range, so that noise makes no edges."""
 CLEAN_SHARE = 0.9
 """It is a line at all only if this share of its samples lies in the outer quarters of its range."""
+QUICKLY_SEARCHED_VALUES = 1 << 27
+"""A quarter of a gigabyte, which a disk gives in about a second."""
 STORED_PULSE = re.compile(r"TTL \d+$")
 """How readers label the pulses of a file that lists edges in place of samples."""
 
@@ -41,6 +44,22 @@ def recorded_events(recording: Recording) -> tuple[list[Event], list[str]]:
     lines = dict.fromkeys(pulse.label for pulse in compress(pulses, is_sync))
     notes = [f"The sync wave on {listed(lines)} gives no events."] if lines else []
     return [*marks, *compress(pulses, ~is_sync)], notes
+
+
+def without_long_lines(recording: Recording) -> tuple[Recording, list[str]]:
+    """The recording with only the digital channels that are quick to search; and the others' names.
+
+    A line's samples lie among all its stream's, so searching it reads them all.
+    """
+    quick, slow, allowed = [], [], QUICKLY_SEARCHED_VALUES
+    for lines in recording.triggers:
+        values = lines.n_samples * len(lines.stored_channels or lines.channels)
+        if values <= allowed:
+            quick.append(lines)
+            allowed -= values
+        else:
+            slow += lines.names
+    return replace(recording, triggers=tuple(quick)), list(dict.fromkeys(slow))
 
 
 def digital_events(triggers: Iterable[Recording]) -> list[Event]:

@@ -19,7 +19,8 @@ SPACES = " "
 """The delimiter that stands for any run of white space."""
 DELIMITERS = "\t;,|"
 """In order of preference: a tab or a semicolon is hardly ever part of a value, a comma often."""
-NO_SEPARATORS = re.compile(r'(?m)"[^"\n]*"|["\']|(?<=,)\t|^ *[+-]?\d+,\d\S*( +[+-]?\d\S*)+ *$')
+SPACED_DECIMALS = r"^ *[+-]?\d+(,\d[\deE+-]*)?( +[+-]?\d+(,\d[\deE+-]*)?)+ *$"
+NO_SEPARATORS = re.compile(rf'(?m)"[^"\n]*"|["\']|(?<=,)\t|{SPACED_DECIMALS}')
 """Quotations, a tab that pads a comma, and a row of decimal commas with spaces between them."""
 
 HEAD_LINES = 200
