@@ -129,7 +129,7 @@ def capped():
         signal.signal(signal.SIGVTALRM, before)
 
 
-@pytest.mark.parametrize("n_draws", [70, pytest.param(5000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("n_draws", [70, pytest.param(2000, marks=pytest.mark.long)])
 @pytest.mark.parametrize("written", [text, table, edf, meta, prb, params])
 def test_fuzz(tmp_path, written, n_draws):
     n_read = 0

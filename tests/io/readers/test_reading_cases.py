@@ -177,6 +177,8 @@ BEYOND_PEERS = {
     "spikeglx-space-in-run-name": "neo refuses the name",
     "spikeglx-subset-own-gains": "neo takes the gains of the first sites",
     "spikeglx-without-sync": "neo gives the last site no gain",
+    "wav-sizes-too-low": "libsndfile believes the header",
+    "wav-sizes-zero": "libsndfile believes the header",
 }
 
 
