@@ -1,4 +1,4 @@
-"""Tracemill's own parsers on cut, repeated and altered bytes: a result or an InputError, and soon."""
+"""Our own parsers on cut, repeated and altered bytes give a result or an InputError, and soon."""
 
 import resource
 import signal

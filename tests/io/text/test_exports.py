@@ -50,7 +50,8 @@ FORMS = {
     "two headers and decimal commas": (LVM + rows("\t{a}\t{b}")).replace(".", ","),
     "a time for each": "Y_Unit_Label\tmV\t\tmV\nDelta_X\t0.002\t\t0.002\nX_Value\tA\tX_Value\tB\n"
     + rows("{t}\t{a}\t{t}\t{b}"),
-    "keys and no times": "Interval=\t2 ms\nChannelTitle=\tA\tB\nUnitName=\t*\tmV\nRange=\t5 mV\t1 V\n"
+    "keys and no times": "Interval=\t2 ms\nChannelTitle=\tA\tB\n"
+    + "UnitName=\t*\tmV\nRange=\t5 mV\t1 V\n"
     + rows("{a}\t{b}"),
     "sizes above": 'ATF\t1.0\n2\t3\t1\n"Mode=Gap"\n"Scale=x"\n"Time (ms)"\t"A (mV)"\t"B (mV)"\n'
     + "".join(f"{2 * n}\t{a}\t{b}\n" for n, (a, b) in enumerate(VALUES.tolist())),
@@ -84,7 +85,8 @@ def test_an_export_gives_its_samples_names_units_and_rate(read, form):
 
 def test_blocks_keep_their_pauses_units_and_comments(read):
     def header(day, unit):
-        return f"Interval=\t0.002 s\nExcelDateTime=\t{day}\tx\nChannelTitle=\tA\tB\nRange=\t2 mV\t2 {unit}\n"
+        timing = f"Interval=\t0.002 s\nExcelDateTime=\t{day}\tx\n"
+        return f"{timing}ChannelTitle=\tA\tB\nRange=\t2 mV\t2 {unit}\n"
 
     second = rows("{t}\t{a}\t{b}", 600).splitlines(keepends=True)
     second[50] = second[50].replace("\n", "\t#* drug in #2 10 mM \n")
