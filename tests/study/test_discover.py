@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scipy.io
 import soundfile
+from studies import tracemill
 
 from tracemill.io.read_session import read_session
 from tracemill.study.discover import scan_folder
@@ -120,3 +121,28 @@ def test_public_sets(data):
         ]
     assert [line["layout"] for line in scan_folder(data / "hydraulic").lines] == ["trial,time"] * 8
     assert len(scan_folder(data / "eegmmidb").lines) == 9
+
+
+def test_init_says_what_it_leaves_out_and_outlives_a_readers_crash(tmp_path):
+    raw = tmp_path / "raw"
+    sounds(raw, ["a.wav"])
+    for name in ("spike_times", "amplitudes", "lfp"):
+        np.save(raw / f"{name}.npy", NOISE)
+    (raw / "trials.csv").write_text("onset,duration\n1,2\n3,4\n")
+    (raw / "notes.txt").write_text("It went well.\n")
+    (raw / "video.avi").write_text("frames")
+    # SciPy's reader of MATLAB files ends its process at a type that it does not know.
+    scipy.io.savemat(raw / "broken.mat", {"s": {"x": NOISE}})
+    content = (raw / "broken.mat").read_bytes()
+    (raw / "broken.mat").write_bytes(content.replace(b"\x09\0\0\0\x90\1", b"\x0e\0\0\0\x90\1"))
+    (tmp_path / "study").mkdir()
+    said = tracemill(tmp_path / "study", "init", raw)
+    for words in (
+        "(a sorter's output, for the `spikes` column): amplitudes.npy and spike_times.npy",
+        "(tables of events, spikes or labels): trials.csv",
+        "(text with no rows of numbers): notes.txt",
+        "(in no format that Tracemill knows): video.avi",
+        "Fill in the sheet's rate_hz",
+    ):
+        assert words in said
+    assert list(read_sheet(tmp_path / "study/config/sessions.tsv")) == ["a", "broken", "lfp"]

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import zipfile
 from datetime import UTC, datetime, time
 
 import h5py
@@ -158,6 +159,29 @@ def test_a_sheet_on_a_second_worksheet_with_a_title_and_merged_cells(tmp_path):
         ("007", "7", 173.61),
         ("b", "7", 173.61),
     ]
+
+
+def test_an_open_document_spreadsheet(tmp_path):
+    cell = '<table:table-cell office:value-type="float" office:value="{}"/>'.format
+    rows = (
+        f"<table:table-row>{cell(n / 250)}{cell(x)}</table:table-row>"
+        for n, x in enumerate(VALUES[:50, 0])
+    )
+    spaces = " ".join(
+        f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table")
+    )
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="one">{"".join(rows)}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    recording = read_recording(tmp_path / "a.ods")
+    assert recording.rate_hz == 250
+    np.testing.assert_array_equal(samples(recording), VALUES[:50, :1])
 
 
 def cells(*items):

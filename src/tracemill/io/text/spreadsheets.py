@@ -15,6 +15,8 @@ from tracemill.io.read_errors import reading
 
 DIMENSION = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]{1,3})(\d+)"')
 """The last cell of a worksheet, as its first lines state it."""
+WITH_MERGES = (".xls", ".xlsx", ".xlsm")
+"""Those whose merged cells calamine can tell."""
 SAVE_AS_TEXT = "Save what is needed as CSV."
 
 
@@ -60,7 +62,8 @@ def _worksheets(path: Path, most_rows: int) -> Iterator[tuple[str, Iterable[Any]
             refuse_past(most_rows, sheet.height, "rows", path, "Is it the right file?")
             rows = sheet.to_python(skip_empty_area=False)
             # A cell that is merged downwards stands for each of its rows.
-            for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+            merged = sheet.merged_cell_ranges if path.suffix.lower() in WITH_MERGES else None
+            for (top, column), (bottom, _) in merged or ():
                 for row in rows[top + 1 : bottom + 1] if column < len(rows[0]) else ():
                     row[column] = rows[top][column]
             yield page.name, (row[(sheet.start or (0, 0))[1] :] for row in rows)
