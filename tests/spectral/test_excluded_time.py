@@ -170,7 +170,7 @@ def test_a_condition_that_loses_more_is_named(analysis):
     level, evidence = verdict(SECTIONS[analysis], result)
     assert level == "review" and "'a' keeps 60%" in evidence
     section = SECTIONS[analysis].SECTION
-    assert "a: 60% and 60%" in " ".join(section.methods(result))
+    assert "a kept 60% (60%)" in " ".join(section.methods(result))
     assert "80% of the trials" in list(section.tables(result))[-1].folded
 
 

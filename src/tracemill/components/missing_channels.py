@@ -13,8 +13,9 @@ from tracemill.numerics.pca import BLOCK_VALUES
 RIDGE = 1e-6
 """Added to the correlation matrix, which has no inverse after an average reference."""
 
-MOST_DROPPED = 0.1
-"""Samples that lack a channel are dropped while they are this share at most, and else completed."""
+MOST_DROPPED = 0.2
+"""Samples that lack a channel are dropped while they are this share at most, and else completed.
+Up to here, ICA of real EEG finds more of its components again without them."""
 
 MOST_ABSENT = 0.25
 """A sample that lacks more than this share of the channels, and more than one, is not completed."""

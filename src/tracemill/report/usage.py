@@ -98,7 +98,10 @@ def _methods(result: xr.Dataset) -> Iterator[str]:
     if min([*shares.values(), *(row[2] for row in conditions)]) == 1:
         yield "Nothing was excluded from this analysis."
         return
-    each = listed(
-        f"{name}: {percent(time)} and {percent(trials)}" for name, _, time, trials in conditions
-    )
-    yield f"After exclusions, {_in_words(shares)} were used{f' ({each})' * (len(conditions) > 1)}."
+    yield f"After exclusions, the analysis used {_in_words(shares)}."
+    if len(conditions) > 1:
+        each = listed(
+            f"{name} kept {percent(time)} ({percent(trials)})"
+            for name, _, time, trials in conditions
+        )
+        yield f"Of each condition's time (and trials), {each}."

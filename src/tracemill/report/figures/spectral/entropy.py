@@ -46,7 +46,8 @@ def _sample(entropy: xr.Dataset) -> tuple[slice, Array, Array, str]:
 @figure(
     "Entropy over time",
     "Spectral entropy in each band, and below over the whole spectrum. It is near 1 where power is "
-    "spread evenly, as in noise, and falls where one frequency dominates.",
+    "spread evenly, as in noise, and falls where one frequency dominates. Grey time is a pause "
+    "or was left out.",
     needs=["entropy", "total_entropy", "window_start"],
     uses=["events"],
 )

@@ -48,7 +48,8 @@ def _frequency_rows(axes: Axes, frequency: Array, *, labelled: bool = True) -> N
 @figure(
     "Scalogram",
     "Wavelet amplitude at each moment, and on the right over the whole session. The veiled parts "
-    "lie in the cone of influence, where a segment's end distorts the estimate.",
+    "lie in the cone of influence, where a segment's end or a gap distorts the estimate. Grey time "
+    "is a pause or was left out.",
     needs=["mean_amplitude", "cone_of_influence"],
     uses=["events"],
 )

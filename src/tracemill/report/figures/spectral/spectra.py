@@ -129,7 +129,8 @@ def labels(spectra: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
 @figure(
     "Spectrogram",
     "Power at each moment. Horizontal stripes are steady rhythms or mains, and vertical ones are "
-    "brief artefacts; the strip above shows the labels or events.",
+    "brief artefacts; the strip above shows the labels or events. Grey time is a pause or was "
+    "left out.",
     needs=["spectrogram"],
     uses=["events"],
 )
