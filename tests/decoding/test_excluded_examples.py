@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.signal
 import xarray as xr
+from artefacts import clean_signal, pulses, recording_of
 from excluded_time import coloured, intervals, scattered, screened, verdict
 from labelled_signals import blocks, quick
 
@@ -16,6 +17,8 @@ from tracemill.decoding.features.compute import compute_features
 from tracemill.decoding.features.definitions import CATALOGUE
 from tracemill.decoding.within_session import evaluate_classifiers
 from tracemill.report.sections import features as section
+from tracemill.settings.preprocess import PreprocessSettings
+from tracemill.signal.preprocess import as_recording, preprocess
 from tracemill.spectral.entropy import compute_entropy
 
 RATE, TRIALS = 200, 120
@@ -144,3 +147,13 @@ def test_entropy_features_are_as_without_slow_drift(size, with_step):
     )
     for name, within in (("entropy", 0.04), ("total_entropy", 0.01), ("entropy_band_power", 0.05)):
         np.testing.assert_allclose(drifted[name], clean[name], atol=within)
+
+
+@pytest.mark.parametrize("filters", [{}, {"highpass_hz": 1, "lowpass_hz": 40}])
+def test_stimulation_in_one_class_scores_at_chance_after_preprocessing(filters):
+    values, rate = clean_signal("lfp", 0), 1000
+    for trial in FIRST:
+        pulses(values, trial * rate + 100, None, 3000, 600, rate, None)
+    signal = preprocess(recording_of(values, rate), PreprocessSettings(**filters))
+    features = features_of(as_recording(signal))
+    assert features.share_trials_used > 0.9 and accuracy(features) < 0.63

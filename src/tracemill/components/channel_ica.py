@@ -72,6 +72,9 @@ def independent_variables(
     count = len(sample.rows)
     if count < ROWS_A_SOURCE * wanted:
         raise NotApplicable(f"{count} samples are too few to unmix {wanted} components.")
+    if covariance.completes:
+        fitted = fit_incomplete(sample.rows[:: sample.rows.size // SCREENED_VALUES + 1])
+        fill_in(sample.rows, *fitted, np.random.default_rng(seed))
     pca = fit_pca(sample.rows, wanted, standardise=True)
     white = _whiten_in_place(sample.rows, pca)
     rotation = picard_o(white, settings.max_iterations, seed=seed, threads=threads)
@@ -170,6 +173,4 @@ def _sample(
         if len(piece):
             runs.append(slice(count, count := count + len(piece)))
             rows[runs[-1]], monitors[runs[-1]] = piece[:, :width], piece[:, width:]
-    if covariance.completes and count:
-        fill_in(rows[:count], *fit_incomplete(rows[: count : count * width // SCREENED_VALUES + 1]))
     return _Sample(rows[:count], monitors[:count], runs)

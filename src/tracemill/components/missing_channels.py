@@ -13,9 +13,8 @@ from tracemill.numerics.pca import BLOCK_VALUES
 RIDGE = 1e-6
 """Added to the correlation matrix, which has no inverse after an average reference."""
 
-MOST_DROPPED = 0.2
-"""Samples that lack a channel are dropped while they are this share at most, and else completed.
-Up to here, ICA of real EEG finds more of its components again without them."""
+MOST_DROPPED = 0.05
+"""Samples that lack a channel are dropped while they are this share at most, and else completed."""
 
 MOST_ABSENT = 0.25
 """A sample that lacks more than this share of the channels, and more than one, is not completed."""
@@ -43,17 +42,21 @@ def worth_completing(missing: Mask) -> bool:
     return bool(np.sum(missing.any(axis=1) & possible) > MOST_DROPPED * possible.sum())
 
 
-def complete(centred: Array, precision: Floats) -> Floats:
+def complete(centred: Array, precision: Floats, rng: np.random.Generator | None = None) -> Floats:
     """Put in each missing value's place its regression on the channels that are there.
 
-    Returns what the estimates lack of the true values' summed products, on average.
+    Returns what the estimates lack of the true values' summed products, on average. With `rng`
+    they get noise of that size, since ICA would take their smoothness for a property of a source.
     """
     missing, lacking = ~np.isfinite(centred), np.zeros_like(precision)
     centred[missing] = 0
     for rows, absent in _alike(missing):
         if not absent.all():
             unexplained = np.linalg.inv(precision[np.ix_(absent, absent)])
-            centred[np.ix_(rows, absent)] = -centred[rows] @ precision[:, absent] @ unexplained
+            guess = -centred[rows] @ precision[:, absent] @ unexplained
+            if rng:
+                guess += rng.standard_normal(guess.shape) @ np.linalg.cholesky(unexplained).T
+            centred[np.ix_(rows, absent)] = guess
             lacking[np.ix_(absent, absent)] += len(rows) * unexplained
     return lacking
 
@@ -73,14 +76,16 @@ def completed(recording: Recording, mean: Floats, covariance: Floats) -> Recordi
     return replace(recording, segments=tuple(segments))
 
 
-def fill_in(values: Samples, mean: Floats, precision: Floats) -> Floats:
+def fill_in(
+    values: Samples, mean: Floats, precision: Floats, rng: np.random.Generator | None = None
+) -> Floats:
     """`complete` for the rows of `values` that can be, with their `mean` left in."""
     missing = ~np.isfinite(values)
     rows = np.flatnonzero(missing.any(axis=1) & completable(missing))
     lacking = np.zeros_like(precision)
     for block in np.array_split(rows, len(rows) * len(mean) // BLOCK_VALUES + 1):
         centred = values[block] - mean
-        lacking += complete(centred, precision)
+        lacking += complete(centred, precision, rng)
         values[block] = centred + mean
     return lacking
 

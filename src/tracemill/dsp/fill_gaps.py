@@ -13,10 +13,10 @@ PROBES, STEP_SDS = 41, 5.0
 """A change of level across a gap is a step if it lies this far outside those at so many places."""
 
 
-def missing_runs(missing: Mask) -> tuple[Indices, Indices, Indices]:
-    """The row, start and stop of each run in `missing` (row, time)."""
-    row, edge = np.nonzero(np.diff(missing, axis=1, prepend=False, append=False))
-    return row[::2], edge[::2], edge[1::2]
+def runs(flags: Mask) -> tuple[Indices, Indices, Indices]:
+    """The column, start and stop of each run of True along the first axis, column by column."""
+    column, place = np.nonzero(np.diff(flags.T, prepend=False, append=False))
+    return column[::2], place[::2], place[1::2]
 
 
 def bridge_lone(rows: Array) -> None:
@@ -50,7 +50,7 @@ def _filled(rows: Floats, missing: Mask) -> Floats:
     rows[:, missing] = 0
     if missing.all():
         return rows
-    _, starts, stops = missing_runs(missing[None])
+    _, starts, stops = runs(missing[:, None])
     sums, counts = np.pad(rows, ((0, 0), (1, 0))).cumsum(axis=1), np.r_[0, np.cumsum(~missing)]
     offset = np.zeros((len(rows), 1))
     ends = zip(np.r_[0, stops[:-1]], starts, stops, np.r_[starts[1:], len(missing)], strict=True)

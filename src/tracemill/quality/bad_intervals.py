@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from tracemill.core.arrays import Array, Indices, Mask
 from tracemill.core.intervals import Intervals, overlapping
 from tracemill.core.recording import Recording
+from tracemill.dsp.fill_gaps import runs
 
 ALL_CHANNELS = -1
 
@@ -54,12 +55,6 @@ def numbered(rows: Rows) -> tuple[Indices, Indices]:
     """Starts and stops on one axis for all segments."""
     origin = rows["segment"] * SEGMENT_STRIDE
     return origin + rows["start"], origin + rows["stop"]
-
-
-def runs(flags: Mask) -> tuple[Indices, Indices, Indices]:
-    """The column, start and stop of each run of True along the first axis, column by column."""
-    column, place = np.nonzero(np.diff(flags.T, prepend=False, append=False))
-    return column[::2], place[::2], place[1::2]
 
 
 def merged(rows: Rows, gap: ArrayLike = 0) -> Rows:

@@ -13,7 +13,7 @@ from tracemill.core.arrays import Array, Floats, Mask
 from tracemill.core.events import timeline
 from tracemill.core.intervals import Intervals
 from tracemill.core.recording import Recording, Segment
-from tracemill.dsp.fill_gaps import bridge_lone, missing_runs
+from tracemill.dsp.fill_gaps import bridge_lone, runs
 from tracemill.dsp.fill_missing import LONE_SAMPLES
 from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import iter_chunks
@@ -121,7 +121,7 @@ def _missing(recording: Recording) -> tuple[Intervals, dict[int, Intervals]]:
     for chunk in iter_chunks(recording, margin=CONTEXT, spans=floating):
         if _is_whole(chunk.stored):
             continue
-        channel, start, stop = missing_runs(~np.isfinite(chunk.stored).T)
+        channel, start, stop = runs(~np.isfinite(chunk.stored))
         long = stop - start > LONE_SAMPLES
         samples = np.clip([start, stop], chunk.core.start, chunk.core.stop) - chunk.lead
         ends_s = recording.time_s(chunk.span.segment, chunk.span.start + samples)

@@ -6,7 +6,7 @@ from scipy.ndimage import median_filter, uniform_filter1d
 
 from tracemill.core.arrays import Array, Floats32, Mask
 from tracemill.core.recording import Samples
-from tracemill.quality.bad_intervals import runs
+from tracemill.dsp.fill_gaps import runs
 from tracemill.quality.detect.discontinuities import FRAME, Frames
 
 LOUD, LOUD_IF_LONG, RAISED = 8.0, 4.0, 3.0

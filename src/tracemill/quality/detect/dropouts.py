@@ -6,7 +6,7 @@ import numpy as np
 
 from tracemill.core.arrays import Array, Floats32, Indices
 from tracemill.core.recording import Samples
-from tracemill.quality.bad_intervals import runs
+from tracemill.dsp.fill_gaps import runs
 from tracemill.quality.detect.discontinuities import FRAME, NEAR, Frames
 
 FEWEST_HELD, SHORTEST_HELD_S = 8, 0.001

@@ -10,7 +10,7 @@ import numpy as np
 
 from tracemill.core.arrays import Array, Floats32, Mask
 from tracemill.core.recording import Samples
-from tracemill.quality.bad_intervals import runs
+from tracemill.dsp.fill_gaps import runs
 
 SUSPECT_LEVEL = 8.0
 """Beats in which most sites reach this multiple of their usual spike band are looked at."""
