@@ -157,3 +157,17 @@ def test_stimulation_in_one_class_scores_at_chance_after_preprocessing(filters):
     signal = preprocess(recording_of(values, rate), PreprocessSettings(**filters))
     features = features_of(as_recording(signal))
     assert features.share_trials_used > 0.9 and accuracy(features) < 0.63
+
+
+def test_a_unit_whose_wire_is_long_lost_costs_no_example():
+    times = np.sort(np.random.default_rng(0).uniform(0, TRIALS, 4000))
+    spikes = xr.Dataset(
+        {
+            "spike_time": ("spike", times),
+            "spike_unit": ("spike", np.arange(4000) % 2),
+            "peak_channel": ("unit", ["x", "y"]),
+        },
+        {"unit": [0, 1]},
+    ).assign(left_out_variables({"y": intervals([(0, 60)])}))
+    features = compute_features(None, timeline(None, events=blocks(LABELS, 1)), spikes=spikes)
+    assert features["unit"].values.tolist() == [0] and features.n_examples == TRIALS

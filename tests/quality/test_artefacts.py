@@ -305,11 +305,11 @@ def test_real_eeg_with_pops_and_rails_keeps_its_powers_and_components(data, seed
         return found / np.linalg.norm(found, axis=0)
 
     reference = mixing(expected, 0)
-    again, other_seed = (
+    again, *other_seeds = (
         np.sum(np.abs(reference.T @ found).max(axis=1) > 0.95)
-        for found in (mixing(signal, 0), mixing(expected, 1))
+        for found in (mixing(signal, 0), *(mixing(expected, other) for other in (1, 2, 3)))
     )
-    assert again >= 0.8 * other_seed
+    assert again >= 0.8 * np.mean(other_seeds)
 
 
 def test_a_real_channel_replaced_by_drift_is_bad(data):

@@ -10,8 +10,9 @@ from tracemill.core.events import timeline
 from tracemill.core.recording import Event, Recording
 from tracemill.errors import NotApplicable
 from tracemill.report.sections import entropy, scalogram, spectra
-from tracemill.report.usage import skipped_verdicts
+from tracemill.report.session_page import write_session_report
 from tracemill.settings.epochs import EpochsSettings
+from tracemill.settings.steps.report import ReportSettings
 from tracemill.spectral.entropy import compute_entropy
 from tracemill.spectral.scalogram import compute_scalogram
 from tracemill.spectral.spectra import compute_psd, compute_spectra
@@ -75,7 +76,9 @@ def test_many_channels_each_lose_only_their_own_time(analysis):
 
 
 @pytest.mark.parametrize("analysis", SECTIONS)
-def test_with_almost_everything_excluded_the_defaults_stay_and_the_verdict_fails(analysis):
+def test_with_almost_everything_excluded_the_defaults_stay_and_the_verdict_fails(
+    analysis, tmp_path
+):
     values = signal(seconds=60)
     clean = analysis(screened(values, RATE))
     result = analysis(screened(values, RATE, [(0, 30.5), (33.5, 60)]))
@@ -84,7 +87,10 @@ def test_with_almost_everything_excluded_the_defaults_stay_and_the_verdict_fails
     assert verdict(SECTIONS[analysis], result)[0] == "fail"
     with pytest.raises(NotApplicable) as reason:
         analysis(screened(values, RATE, [(0, 60)]))
-    assert [one.level for one in skipped_verdicts("Step", str(reason.value))] == ["fail"]
+    skipped = {SECTIONS[analysis].SECTION.step: str(reason.value)}
+    assert (
+        write_session_report(tmp_path, "s", {}, skipped, {}, ReportSettings())["verdict"] == "fail"
+    )
 
 
 def test_a_stretch_that_holds_a_window_gives_one():
