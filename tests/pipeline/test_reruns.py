@@ -115,7 +115,7 @@ def test_only_an_event_that_is_marked_bad_filters_and_sorts_again(study):
     edit(table, "rest", "sleep")
     assert set(due(study)[SESSION]) == AFTER_EVENTS
     table.write_text(table.read_text() + "10\t1\tBAD_movement\n")
-    assert set(due(study)[SESSION]) >= AFTER_EVENTS | {"quality", "signal"}
+    assert set(due(study)[SESSION]) == EVERY_STEP
 
 
 def test_keys_follow_a_sidecar_to_its_file_and_a_phy_folders_curation(tmp_path, monkeypatch):
