@@ -174,34 +174,42 @@ def test_the_locusts_good_units_outlast_a_burst_at_each_of_ten_places(data, shar
         assert scores(outside, spikes.isel(spike=still_good)).min() > 0.9
 
 
-def test_the_workflow_blanks_pulses_and_takes_the_users_channels(tmp_path):
-    values, trains, onsets = stimulated("biphasic")
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """A stimulated tetrode beside two noisy wires, and a session of spikes alone."""
+    folder = tmp_path_factory.mktemp("study")
+    values, _, onsets = stimulated("biphasic")
     noisy = 400 * np.random.default_rng(0).standard_normal((len(values), 2), np.float32)
-    np.save(tmp_path / "raw.npy", np.hstack([values, noisy]))
-    table = "".join(f"{onset}\t0\tlaser\n" for onset in onsets)
-    (tmp_path / "events.tsv").write_text(f"onset\tduration\ttrial_type\n{table}")
-    row = {"session": "s", "path": "raw.npy", "rate_hz": 30_000, "kind": "spikes", "unit": "uV"}
+    np.save(folder / "raw.npy", np.hstack([values, noisy]))
+    header, pulses = "onset,duration,trial_type\n", "".join(f"{at},0,laser\n" for at in onsets)
+    (folder / "pulses.csv").write_text(header + pulses)
+    (folder / "marks.csv").write_text(header + "20.05,30,BAD_cable\n")
+    np.savetxt(folder / "times.csv", np.arange(0, 100.01, 0.1), "%.2f", header="time", comments="")
+    traced = {"path": "raw.npy", "rate_hz": 30_000, "kind": "spikes", "unit": "uV"}
+    rows = [
+        {"session": "traced", **traced, "events": "pulses.csv"},
+        {"session": "alone", "spikes": "times.csv", "events": "marks.csv"},
+    ]
     config = (
         "artefacts: {blank: {events: [laser], window_ms: [-0.2, 1]}}\n"
         "preprocess: {good_channels: [ch4]}\n"
         "encoding: {psth_window_s: [-0.01, 0.01], psth_bin_s: 0.001}\n"
     )
-    write_study(tmp_path, [row | {"events": "events.tsv"}], config)
-    run(tmp_path, "results/sessions/s/encoding.nc")
-    sorting, spikes, encoding = (artifact(tmp_path, "s", name) for name in STEPS)
+    write_study(folder, rows, config)
+    run(folder, "results/sessions/traced/encoding.nc", "results/sessions/alone/spikes.nc")
+    return folder
+
+
+def test_the_workflow_blanks_pulses_and_takes_the_users_channels(study):
+    sorting, spikes, encoding = (artifact(study, "traced", name) for name in STEPS)
     assert sorting.channel_used.values.tolist() == [True] * 5 + [False]
-    assert spikes.n_units == 4 and scores(trains, spikes).min() > 0.9
+    assert spikes.n_units == 4 and scores(stimulated("biphasic")[1], spikes).min() > 0.9
     assert spikes.share_time_used == pytest.approx(1 - 2 * 0.0012, abs=0.0005)
     psth = encoding.psth.sel(label="laser")
     assert psth.sel(psth_time=0.0005, method="nearest").isnull().all()
     assert psth.sel(psth_time=slice(0.001, 0.003)).sum("psth_time").max() > 750
 
 
-def test_marks_count_in_a_session_of_spikes_alone(tmp_path):
-    times = "".join(f"{time_s:.2f}\n" for time_s in np.arange(0, 100.01, 0.1))
-    (tmp_path / "spikes.csv").write_text(f"time\n{times}")
-    (tmp_path / "events.csv").write_text("onset,duration,trial_type\n20.05,30,BAD_cable\n")
-    write_study(tmp_path, [{"session": "s", "spikes": "spikes.csv", "events": "events.csv"}])
-    run(tmp_path, "results/sessions/s/spikes.nc")
-    spikes = artifact(tmp_path, "s", "spikes")
+def test_marks_count_in_a_session_of_spikes_alone(study):
+    spikes = artifact(study, "alone", "spikes")
     assert spikes.n_spikes == 701 and spikes.rate == pytest.approx(701 / 70)
