@@ -57,8 +57,8 @@ def write_oebin(folder, streams, version="0.6.7"):
         np.asarray(values, "<i2").tofile(folder / "continuous" / name / "continuous.dat")
         shared = {"sample_rate": rate_hz} | ({} if is_old else {"stream_name": name.split(".")[1]})
         listed = [{"channel_name": one, "bit_volts": 0.195, "units": ""} for one in channels]
-        continuous.append({"folder_name": f"{name}/", "channels": listed, **shared})
-        events.append({"folder_name": f"{lines}/", **shared})
+        continuous.append({"folder_name": f"{name}/", "channels": listed, "num_channels": len(listed), **shared})
+        events.append({"folder_name": f"{lines}/", "channel_name": "TTL", **shared})
     structure = {"GUI version": version, "continuous": continuous, "events": events}
     (folder / "structure.oebin").write_text(json.dumps(structure))
 

@@ -1,6 +1,7 @@
 """What a cell of a text recording holds: a number, a clock time, text or nothing."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -19,6 +20,7 @@ DOTTED_DATE = re.compile(r"\d\d?\.\d\d?\.\d{2,4}")
 DRESSED_NUMBER = re.compile(r"\(?[+-]?\d[\d.,]*\s?(\)|-|%|[µμum]?V)")
 
 
+@lru_cache(1 << 12)
 def cell_kind(cell: str) -> CellKind:
     if NUMBER.fullmatch(cell) and not DOTTED_DATE.fullmatch(cell):
         return "number"
@@ -29,8 +31,11 @@ def cell_kind(cell: str) -> CellKind:
 
 def column_kind(cells: list[str]) -> CellKind:
     """A column of numbers stays one despite a few typing errors, so that those are reported."""
-    kinds = ["number" if DRESSED_NUMBER.fullmatch(cell) else cell_kind(cell) for cell in cells]
-    kinds = [kind for kind in kinds if kind != "blank"]
+    kinds = [
+        "number" if kind == "text" and DRESSED_NUMBER.fullmatch(cell) else kind
+        for cell in cells
+        if (kind := cell_kind(cell)) != "blank"
+    ]
     if not kinds:
         return "blank"
     for kind in ("number", "clock"):

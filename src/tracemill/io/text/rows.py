@@ -57,6 +57,10 @@ class _Line(NamedTuple):
     after_blank: bool
 
 
+def _worded(frame: pd.DataFrame) -> list[int]:
+    return [at for at, dtype in enumerate(frame.dtypes.tolist()) if dtype.kind not in "fiu"]
+
+
 def _is_stamp(cell: str) -> bool:
     return cell_kind(cell) == "clock" or bool(UNIX_TIME.fullmatch(cell))
 
@@ -81,26 +85,27 @@ class Parser:
             refuse_past(
                 MAX_LINE_CHARACTERS, len(rest), "characters in a line", self.path, "Mend it."
             )
-            text = self._without_cut_row(text)
-            frame = self._tidy_frame(text, number)
+            text = text if text.endswith("\n") else self._without_cut_row(text)
+            lines = range(number, number + text.count("\n"))
+            frame = self._tidy_frame(text, lines)
             yield self._samples(self._sorted_frame(text, number) if frame is None else frame)
             self.after_blank = text.endswith("\n\n")
-            number += text.count("\n")
+            number = lines.stop
         self._explain_footer()
 
     def _without_cut_row(self, text: str) -> str:
-        """A last row with no line end was cut by a crash, if it is less than the row before."""
+        """End the last line, or drop it if it is less than the row before, as after a crash."""
         whole, _, last = text.rpartition("\n")
-        if not (whole and last):
-            return text
+        if not whole:
+            return f"{text}\n"
         lines = whole.rpartition("\n")[2], last
         before, row = (split_line(line, self.head.delimiter) for line in lines)
         if not any(row) or not any(before) or cell_kind(row[0]) == "text":
-            return text
+            return f"{text}\n"
         is_short = used_width(row) < min(used_width(before), self.head.used)
         lost_stamp = len(row) == len(before) and _is_stamp(before[-1]) and not _is_stamp(row[-1])
         if not (is_short or lost_stamp or CUT_NUMBER.fullmatch(row[-1])):
-            return text
+            return f"{text}\n"
         self.body.notes.append(f"The last row, '{last[:40]}', is cut short and is left out.")
         return f"{whole}\n"
 
@@ -128,9 +133,10 @@ class Parser:
 
     def _frame(self, text: str) -> pd.DataFrame:
         return pd.read_csv(
-            io.BytesIO(f"{self._full_row()}\n{text}".encode()),
+            io.BytesIO(text.encode()),
             sep=r"\s+" if self.head.delimiter == SPACES else self.head.delimiter,
-            header=0,
+            header=None,
+            names=range(self.width + 1),
             index_col=False,
             decimal=self.head.decimal,
             keep_default_na=False,
@@ -138,33 +144,30 @@ class Parser:
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
-        ).set_axis(range(self.width + 1), axis=1)
+        )
 
-    def _full_row(self) -> str:
-        return self.head.delimiter.join(map(str, range(self.width + 1)))
-
-    def _tidy_frame(self, text: str, number: int) -> pd.DataFrame | None:
+    def _tidy_frame(self, text: str, lines: range) -> pd.DataFrame | None:
         """The rows, if all are samples or stamped markers. This is the quick way."""
         if (
             self.unlike
-            or len(split_line(text.partition("\n")[0], self.head.delimiter)) > self.width + 1
+            or len(split_line(text[: text.index("\n")], self.head.delimiter)) > self.width + 1
         ):
             return None
         try:
             frame = self._frame(text)
         except pd.errors.ParserError:
             return None
-        numbers = [at for at, kind in enumerate(self.head.kinds) if kind in ("number", "blank")]
-        if len(frame) != text.count("\n") + (text[-1] != "\n") or frame[self.width].notna().any():
+        if len(frame) != len(lines) or frame[self.width].notna().any():
             return None
-        types = frame.dtypes.to_numpy()
-        if any(types[at].kind not in "fiu" for at in numbers):
+        worded = _worded(frame)
+        if any(self.head.kinds[at] in ("number", "blank") for at in worded):
             return None
-        frame.index += number
-        words = frame.loc[frame[numbers].isna().all(axis=1), [t.kind not in "fiu" for t in types]]
+        frame.index += lines.start
         # A row of words alone is a title or a comment, unless it starts with a time.
-        if any(cell_kind(str(row[0])) != "clock" for row in words.dropna(how="all").to_numpy()):
-            return None
+        if worded:
+            bare = frame.loc[frame.drop(columns=worded).isna().all(axis=1), worded]
+            if any(cell_kind(str(row[0])) != "clock" for row in bare.dropna(how="all").to_numpy()):
+                return None
         return frame
 
     def _sorted_frame(self, text: str, number: int) -> pd.DataFrame:
@@ -239,12 +242,14 @@ class Parser:
 
     def _samples(self, frame: pd.DataFrame) -> Floats:
         """A frame's samples. Its markers, and what was found between its lines, go to `body`."""
-        frame, kinds = frame.iloc[:, : self.width], self.head.kinds
-        worded = [at for at, dtype in enumerate(frame.dtypes) if dtype.kind not in "fiu"]
-        values = frame.to_numpy(copy=True)
+        kinds, values = self.head.kinds, frame.to_numpy()[:, : self.width]
+        worded = (
+            [] if values.dtype.kind == "f" else [at for at in _worded(frame) if at < self.width]
+        )
         if worded:
+            values = values.copy()
             values[:, worded] = np.nan
-        values = values.astype(np.float64)
+        values = np.array(values, np.float64, order="C")
         filled = ~np.isnan(values)
         for at in worded:
             cells = frame[at].fillna("").astype(str).str.strip()
@@ -263,18 +268,9 @@ class Parser:
 
     def _take_markers(self, frame: pd.DataFrame, values: Floats, filled: Mask) -> Mask:
         """Which rows are samples. A column of text that most of those leave empty holds markers."""
-        names = [*self.head.titles.names, *[""] * self.width]
-        signals = [
-            kind in ("number", "blank")
-            and not (TIME_NAME.fullmatch(name) or COUNTER_NAME.fullmatch(name))
-            for kind, name in zip(self.head.kinds, names, strict=False)
-        ]
-        has_values = filled[:, signals].any(axis=1)
-        noted = [
-            at
-            for at, kind in enumerate(self.head.kinds)
-            if kind == "text" and filled[has_values, at].sum() <= has_values.sum() / 2
-        ]
+        noted = [at for at, kind in enumerate(self.head.kinds) if kind == "text"]
+        has_values = filled[:, self._signal_columns()].any(axis=1) if noted else np.True_
+        noted = [at for at in noted if filled[has_values, at].sum() <= has_values.sum() / 2]
         is_noted = filled[:, noted].any(axis=1)
         is_sample = np.asarray(filled.any(axis=1) & (has_values | ~is_noted))
         samples_before = self.n_samples + np.append(0, np.cumsum(is_sample))
@@ -294,6 +290,15 @@ class Parser:
                     self._mark(sample, item)
         self.found = {}
         return is_sample
+
+    def _signal_columns(self) -> list[int]:
+        names = [*self.head.titles.names, *[""] * self.width]
+        return [
+            at
+            for at, kind in enumerate(self.head.kinds)
+            if kind in ("number", "blank")
+            and not (TIME_NAME.fullmatch(names[at]) or COUNTER_NAME.fullmatch(names[at]))
+        ]
 
     def _mark(self, sample: int, text: str, stamps: Floats | None = None) -> None:
         labels = filter(None, map(str.strip, MARKER_SIGN.split(text)))

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -24,24 +25,28 @@ NO_SEPARATORS = re.compile(rf'(?m)"[^"\n]*"|["\']|(?<=,)\t|{SPACED_DECIMALS}')
 """Quotations, a tab that pads a comma, and a row of decimal commas with spaces between them."""
 
 HEAD_LINES = 200
-"""How far down a header is looked for, and how many rows decide the delimiter."""
+"""How far down a header is looked for."""
+SNIFFED_LINES = 20
 COUNTED_BYTES = 4 << 20
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
     """One line's cells, stripped and unquoted."""
-    return next((cells for _, cells in _rows([line], 0, delimiter)), [])
+    if '"' in line:
+        return next((cells for _, cells in _rows([line], 0, delimiter)), [])
+    return list(map(str.strip, line.split(None if delimiter == SPACES else delimiter)))
 
 
 def find_delimiter(lines: Sequence[str]) -> str:
     """The delimiter that cuts the later rows evenly. A single column counts as tab-separated."""
     later = lines[len(lines) // 2 :]
+    sample = NO_SEPARATORS.sub("_", "\n".join(later[:: 1 + len(later) // SNIFFED_LINES]))
     sniffer = csv.Sniffer()
     sniffer.preferred = list(DELIMITERS)
-    try:
-        return sniffer.sniff(NO_SEPARATORS.sub("_", "\n".join(later)), DELIMITERS).delimiter
-    except csv.Error:
-        return SPACES if all(len(line.split()) > 1 for line in later) else "\t"
+    with suppress(csv.Error):
+        if any(delimiter in sample for delimiter in DELIMITERS):
+            return sniffer.sniff(sample, DELIMITERS).delimiter
+    return SPACES if all(len(line.split()) > 1 for line in later) else "\t"
 
 
 def column_name(cell: str) -> str:

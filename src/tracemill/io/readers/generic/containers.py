@@ -26,7 +26,7 @@ NUMERIC_KINDS = "biuf"
 MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
 MATLAB_HEADER_BYTES = 512
 """A v7.3 file is HDF5 from here on."""
-DECODED_BYTES = 8 << 20
+DECODED_BYTES = 1 << 20
 SLICED_BYTES = 32 << 20
 """A smaller HDF5 array is decoded once. Slicing it would decompress each chunk again and again."""
 
@@ -123,7 +123,8 @@ def _npz(path: Path) -> Iterator[tuple[str, Stored]]:
             row = shape[::-1][1:] if fortran else shape[1:]
             row_bytes = dtype.itemsize * math.prod(row)
             while block := file.read(row_bytes * max(DECODED_BYTES // row_bytes, 1)):
-                yield np.frombuffer(block, dtype).reshape(-1, *row).astype(dtype.newbyteorder("="))
+                values = np.frombuffer(block, dtype).reshape(-1, *row)
+                yield values.astype(dtype.newbyteorder("="), copy=False)
 
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
