@@ -125,7 +125,9 @@ def spikeglx(path, values):
 def cbin(path, values):
     values.tofile(path.with_suffix(".bin"))
     described = {"sample_rate": 30000, "n_channels": values.shape[1], "dtype": "int16"}
-    mtscomp.compress(path.with_suffix(".bin"), path, path.with_suffix(".ch"), **described)
+    mtscomp.compress(
+        path.with_suffix(".bin"), path, path.with_suffix(".ch"), quiet=True, **described
+    )
 
 
 def neuralynx(path, values):

@@ -57,7 +57,9 @@ def write_oebin(folder, streams, version="0.6.7"):
         np.asarray(values, "<i2").tofile(folder / "continuous" / name / "continuous.dat")
         shared = {"sample_rate": rate_hz} | ({} if is_old else {"stream_name": name.split(".")[1]})
         listed = [{"channel_name": one, "bit_volts": 0.195, "units": ""} for one in channels]
-        continuous.append({"folder_name": f"{name}/", "channels": listed, "num_channels": len(listed), **shared})
+        continuous.append(
+            {"folder_name": f"{name}/", "channels": listed, "num_channels": len(listed), **shared}
+        )
         events.append({"folder_name": f"{lines}/", "channel_name": "TTL", **shared})
     structure = {"GUI version": version, "continuous": continuous, "events": events}
     (folder / "structure.oebin").write_text(json.dumps(structure))
@@ -110,20 +112,27 @@ def write_smr(path, waves, marks=None):
     head = struct.pack(
         "<h10s8s3hi5hid6BH", 6, b"", b"", 10, 1, 0, 0, count, *[0] * 5, 1e-6, 0, 7, 6, 5, 4, 3, 2021
     )
-    channels, blocks, place = b"", b"", 512 * (2 + 140 * count // 512)
-    listed = [(1, 0, *wave[:4], len(wave[4]), wave[4].astype("<i2").tobytes()) for wave in waves]
+    channels, blocks, place = b"", bytearray(), 512 * (2 + 140 * count // 512)
+    listed = [
+        (1, 0, *wave[:3], wave[3] + wave[2] * np.arange(len(wave[4])), wave[4]) for wave in waves
+    ]
     if marks is not None:
-        items = b"".join(struct.pack("<2i4h", tick, code, 0, 0, 0, 0) for tick, code in marks)
-        listed.append((6, 8, "nw", 1, 1, marks[0][0], len(marks), items))
-    for kind, extra, name, scale, step, first, n_items, content in listed:
-        last = marks[-1][0] if extra else first + step * (n_items - 1)
-        title, start = bytes([len(name)]) + name.encode(), place + len(blocks)
+        items = np.array([(tick, code, 0, 0) for tick, code in marks], "<i4")
+        listed.append((6, 8, "nw", 1, 1, items[:, 0], items))
+    for kind, extra, name, scale, step, ticks, items in listed:
+        first_block, firsts = place + len(blocks), range(0, len(items), 32000)
+        for first in firsts:
+            some, times = items[first : first + 32000], ticks[first : first + 32000]
+            after = place + len(blocks) + 20 + some.nbytes
+            blocks += (
+                struct.pack("<4i2h", -1, after, times[0], times[-1], 0, len(some)) + some.tobytes()
+            )
+        title = bytes([len(name)]) + name.encode()
         channels += struct.pack(
             "<h3i6h72s2ih10sf2B2f6sh",
-            *(0, -1, start, start, 1, extra, 0, 0, 0, 0, b"", last, step, 0, title, 0, kind, 0),
-            *(scale, 0, b"\2mV", 1),
+            *(0, -1, first_block, 0, len(firsts), extra, 0, 0, 0, 0, b"", ticks[-1], step, 0),
+            *(title, 0, kind, 0, scale, 0, b"\2mV", 1),
         )
-        blocks += struct.pack("<4i2h", -1, -1, first, last, 0, n_items) + content
     path.write_bytes((head.ljust(512, b"\0") + channels).ljust(place, b"\0") + blocks)
     return path
 

@@ -11,8 +11,11 @@ from tracemill.errors import InputError
 Notes = tuple[str, ...]
 
 LONGEST_CAUSE = 200
-ENDS_EARLY = re.compile(r"(?i)truncated file|could not read bytes|end-of-stream marker")
-"""How HDF5, SciPy and gzip say that a file is shorter than its header states."""
+ENDS_EARLY = re.compile(
+    "truncated file|could not read bytes|end-of-stream marker|exceeds the file size"
+    "|greater than file size|When changing to a larger dtype"
+)
+"""How HDF5, SciPy, gzip, neo and NumPy say that a file is shorter than its header states."""
 MAGIC_OF_INDEXED = {b"PK\3\4": b"PK\5\6", b"PAR1": b"PAR1"}
 """How ZIP and Parquet files begin, and what marks the index at their end."""
 INDEX_BYTES = 1 << 16

@@ -37,7 +37,7 @@ from tracemill.settings.vocabulary import MICROVOLT, UNKNOWN_UNIT, Kind
 
 FIELD_RATES_HZ = (100, 2048)
 """Usual rates of EEG and LFP. Bare numbers at these are taken for a field potential."""
-OWN_CLOCKS = ("nwb", "Plexon", "Spike2", "Ced", "Blackrock", "NeuroExplorer", "NIX")
+OWN_CLOCKS = ("nwb", "Plexon", "Spike2", "Ced", "NeuroExplorer", "NIX")
 """Formats whose events and units are stamped on a clock that began before the first sample."""
 
 

@@ -19,7 +19,7 @@ GROUPED_RATE = re.compile(r"[1-9]\d?\.\d{3}")
 
 
 @dataclass(frozen=True)
-class Feeds:
+class DependsOn:
     """Which input a column describes, so that an edit re-runs only the steps that read it."""
 
     topic: Topic
@@ -31,66 +31,66 @@ class Row(SettingsModel):
 
     session: str | None = None
     """The session's name. Rows that share a name form one session."""
-    path: Annotated[str | None, Feeds("trace", names_file=True)] = None
+    path: Annotated[str | None, DependsOn("trace", names_file=True)] = None
     """A file, a folder or a pattern. A relative path starts at the study's folder."""
-    kind: Annotated[Kind | None, Feeds("trace")] = None
+    kind: Annotated[Kind | None, DependsOn("trace")] = None
     """Which defaults apply. Blank: follows from the format and the rate."""
-    label: Annotated[str | None, Feeds("events")] = None
+    label: Annotated[str | None, DependsOn("events")] = None
     """The class of the whole recording."""
-    group: Annotated[str | None, Feeds("events")] = None
+    group: Annotated[str | None, DependsOn("events")] = None
     """What must stay on one side of a split, such as a subject or an animal."""
-    fold: Annotated[str | None, Feeds("events")] = None
+    fold: Annotated[str | None, DependsOn("events")] = None
     """A given cross-validation fold."""
-    label_table: Annotated[str | None, Feeds("events", names_file=True)] = None
+    label_table: Annotated[str | None, DependsOn("events", names_file=True)] = None
     """A table of labels, groups and folds, by file name or with a row for each stored trial.
 
     `table.txt:3` or `table.csv:name` selects the column of labels.
     """
-    events: Annotated[str | None, Feeds("events", names_file=True)] = None
+    events: Annotated[str | None, DependsOn("events", names_file=True)] = None
     """A table with `onset`, `duration` and `trial_type`, in seconds. Blank: the file's own."""
-    stimulus: Annotated[str | None, Feeds("stimulus", names_file=True)] = None
+    stimulus: Annotated[str | None, DependsOn("stimulus", names_file=True)] = None
     """The stimulus for spike-triggered analysis, time by features."""
-    stimulus_rate_hz: Annotated[PositiveFloat | None, Feeds("stimulus")] = None
+    stimulus_rate_hz: Annotated[PositiveFloat | None, DependsOn("stimulus")] = None
     """The stimulus's rate, where its file does not give it."""
-    stimulus_start_s: Annotated[float | None, Feeds("stimulus")] = None
+    stimulus_start_s: Annotated[float | None, DependsOn("stimulus")] = None
     """When the stimulus starts, counted from the recording's first sample. Blank: 0."""
-    spikes: Annotated[str | None, Feeds("spikes", names_file=True)] = None
+    spikes: Annotated[str | None, DependsOn("spikes", names_file=True)] = None
     """Spikes in place of detection: a table of `time` and `unit`, a variable, or a Phy folder.
 
     Also the sorted units of an NWB, Plexon or Spike2 file, or a `spikes.nc`.
     """
-    spike_counts: Annotated[str | None, Feeds("spikes", names_file=True)] = None
+    spike_counts: Annotated[str | None, DependsOn("spikes", names_file=True)] = None
     """Spikes as counts in the stimulus's bins."""
-    true_spikes: Annotated[str | None, Feeds("truth", names_file=True)] = None
+    true_spikes: Annotated[str | None, DependsOn("truth", names_file=True)] = None
     """Known spikes to score the sort against, in any form that `spikes` takes."""
-    spike_time_unit: Annotated[Literal["s", "ms", "sample"] | None, Feeds("spikes")] = None
+    spike_time_unit: Annotated[Literal["s", "ms", "sample"] | None, DependsOn("spikes")] = None
     """What `spikes` and `true_spikes` count in, where their header does not say. Blank: seconds."""
-    true_waveforms: Annotated[str | None, Feeds("truth", names_file=True)] = None
+    true_waveforms: Annotated[str | None, DependsOn("truth", names_file=True)] = None
     """Known waveforms to score the sort against."""
-    probe: Annotated[str | None, Feeds("trace", names_file=True)] = None
+    probe: Annotated[str | None, DependsOn("trace", names_file=True)] = None
     """A probeinterface or Kilosort JSON file, a Kilosort channel map or a `.prb`.
 
     Blank: the recording's own geometry, else one group.
     """
-    rate_hz: Annotated[PositiveFloat | None, Feeds("trace")] = None
+    rate_hz: Annotated[PositiveFloat | None, DependsOn("trace")] = None
     """The sampling rate."""
-    channels: Annotated[PositiveInt | None, Feeds("trace")] = None
+    channels: Annotated[PositiveInt | None, DependsOn("trace")] = None
     """How many channels a headerless file interleaves."""
-    dtype: Annotated[str | None, Feeds("trace")] = None
+    dtype: Annotated[str | None, DependsOn("trace")] = None
     """The sample type of a headerless or Neuroscan file, such as `int16`."""
-    gain: Annotated[float | None, Feeds("trace")] = None
+    gain: Annotated[float | None, DependsOn("trace")] = None
     """value = (raw - offset) x gain, in `unit`."""
-    offset: Annotated[float | None, Feeds("trace")] = None
+    offset: Annotated[float | None, DependsOn("trace")] = None
     """The raw value that means zero."""
-    unit: Annotated[str | None, Feeds("trace")] = None
+    unit: Annotated[str | None, DependsOn("trace")] = None
     """The unit of the values. Blank: the file's, else unknown."""
-    layout: Annotated[Layout | TrialLayout | None, Feeds("trace")] = None
+    layout: Annotated[Layout | TrialLayout | None, DependsOn("trace")] = None
     """An array's axes. Blank: `time,channel` where rows outnumber columns."""
-    variable: Annotated[str | None, Feeds("trace")] = None
+    variable: Annotated[str | None, DependsOn("trace")] = None
     """Which arrays or text columns to read, with commas between them. `*` matches any text."""
-    stream: Annotated[str | None, Feeds("trace")] = None
+    stream: Annotated[str | None, DependsOn("trace")] = None
     """Which stream or worksheet, of several. Blank: the one with the neural channels."""
-    channel: Annotated[str | None, Feeds("trace")] = None
+    channel: Annotated[str | None, DependsOn("trace")] = None
     """The channel's name, where each channel has its own file. Such rows lie side by side."""
 
     @field_validator("rate_hz", mode="before")

@@ -17,7 +17,7 @@ from tracemill.io.discovery.file_sets import as_recordings
 from tracemill.io.text.table import read_table
 from tracemill.messages import suggestion
 from tracemill.settings.base import explain
-from tracemill.settings.sheet import Feeds, Row, split_reference
+from tracemill.settings.sheet import DependsOn, Row, split_reference
 from tracemill.study import paths
 from tracemill.study.path_patterns import PLACEHOLDER, expand, fill, split_pattern
 
@@ -35,7 +35,7 @@ FEEDS = {
     name: mark
     for name, column in Row.model_fields.items()
     for mark in column.metadata
-    if isinstance(mark, Feeds)
+    if isinstance(mark, DependsOn)
 }
 
 

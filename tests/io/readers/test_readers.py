@@ -279,7 +279,7 @@ def test_an_empty_or_meaningless_file_gives_one_plain_message(tmp_path, suffix, 
 
 
 @pytest.mark.parametrize(
-    "name", ["a.edf", "a.wav", "a.npy", "a.nwb", "a.npz", "a.mat", "a.flac", "a.ogg"]
+    "name", ["a.edf", "a.wav", "a.npy", "a.nwb", "a.npz", "a.mat", "a.flac", "a.ogg", "a.w64"]
 )
 def test_a_truncated_file_is_refused(tmp_path, name):
     path, values = tmp_path / name, WIDE[:20480, 0]

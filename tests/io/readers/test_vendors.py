@@ -154,6 +154,9 @@ def test_plexons_units_equal_neos_and_the_unsorted_give_way_to_the_sorted(data, 
     assert np.bincount(spikes.unit).tolist() == list(map(len, trains))
     np.testing.assert_allclose(spikes.time_s, np.sort(np.concatenate(trains)))
     content = np.fromfile(path, "u1")
+    content[: len(content) // 2].tofile(tmp_path / "half.plx")
+    with pytest.raises(InputError, match="Copy it again"):
+        read_recording(tmp_path / "half.plx")
     content[peer._data_blocks[1][1]["pos"][:9] - 6] = 2  # the unit, in the 16 bytes before a spike
     content.tofile(tmp_path / "a.plx")
     spikes = read_spikes(*session({"path": tmp_path / "a.plx", "spikes": tmp_path / "a.plx"}))
@@ -221,6 +224,29 @@ def test_a_split_fif_is_one_recording(tmp_path, naming):
         sorted(sample_files(first)) == sorted(tmp_path.iterdir()) and len(sample_files(first)) > 2
     )
     assert read_recording(tmp_path).n_samples == 60000
+
+
+def test_a_fif_that_ends_within_a_buffer_is_read_up_to_it(tmp_path):
+    raw = fif(tmp_path / "a_raw.fif")
+    os.truncate(tmp_path / "a_raw.fif", (tmp_path / "a_raw.fif").stat().st_size - 500)
+    recording = analysed(read_recording(tmp_path / "a_raw.fif"))
+    np.testing.assert_allclose(samples(recording), 1e6 * raw.get_data("eeg").T[:-100], 1e-6)
+    assert "All that is whole" in recording.notes[0]
+
+
+@pytest.mark.parametrize("stated", [0, 3000])
+def test_a_blackrock_file_whose_last_packet_is_unfinished(tmp_path, stated):
+    path = tmp_path / "a.ns5"
+    write_nsx(path, {0: COUNTS[:3000, :2], 9000: COUNTS[3000:, :2]})
+    whole, content = samples(read_recording(path)), path.read_bytes()
+    cut = tmp_path / "b.ns5"
+    cut.write_bytes(content[:-12004] + stated.to_bytes(4, "little") + content[-12000:-6])
+    recording = read_recording(cut)
+    assert (recording.names, recording.starts_s.tolist()) == (["elec1", "elec2"], [0, 0.3])
+    np.testing.assert_array_equal(samples(recording), whole[:-2])
+    os.truncate(path, 15000)
+    with pytest.raises(InputError, match="Copy it again"):
+        read_recording(path)
 
 
 def test_bids_electrodes_give_positions(data):

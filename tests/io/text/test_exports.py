@@ -135,7 +135,7 @@ def in_bursts(count, step=1):
 def test_a_rate_and_a_counter_outrank_stamps_in_bursts_but_not_a_pause(read, step):
     for recording in (
         read("%Sample Rate = 250 Hz\n" + in_bursts(3000, step)),
-        read(in_bursts(3000, step), rate_hz=250),
+        read(in_bursts(3000, step).replace("\n", "\n0.0,0.0,0.0\n", 1), rate_hz=250),
     ):
         assert (recording.rate_hz, recording.names) == (250, ["A"])
         assert recording.starts_s == pytest.approx([0, 4.02, 68.4], abs=0.13)
@@ -144,7 +144,7 @@ def test_a_rate_and_a_counter_outrank_stamps_in_bursts_but_not_a_pause(read, ste
 
 
 def test_a_headsets_own_columns_are_not_analysed(read):
-    names = "RAW_TP9,Delta_TP9,HSI_TP9,HeadBandOn,EEG.AF3,CQ.AF3,POW.AF3.Theta,Accelerometer_X"
+    names = "RAW_TP9,Delta_TP9,HSI_TP9,HeadBandOn,EEG.AF3,CQ.AF3,POW.AF3.Theta,EEG.RawCq"
     recording = read(f"t,{names}\n" + rows("{t}" + ",{a}" * 8))
     assert analysed(recording).names == ["RAW_TP9", "EEG.AF3"]
 

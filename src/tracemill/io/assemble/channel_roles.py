@@ -42,7 +42,7 @@ ROLE_OF_NAME: tuple[tuple[Role, re.Pattern[str]], ...] = (
     ("digital", _words("sync", "ttl", r"trig(gers?)?", "status", "markers?", "events?", "sti")),
     ("digital", _words("digital", "din", "dout", "dio", "^(label|class)$")),
     ("stimulus", _words("stim", "stimulus")),
-    ("auxiliary", _words("aux", "auxiliary", "adc", "ainp", "analog", "not used", "vdd")),
+    ("auxiliary", _words("aux", "auxiliary", "adc", "ainp", "analog", "not used", "vdd", "^other")),
 )
 BODY_SENSOR = _words(
     "[a-z]?emg[a-z]?|acc[ _]?[xyz]|accel(erometer)?[xyz]?|gyro(scope)?[xyz]?",
@@ -50,8 +50,8 @@ BODY_SENSOR = _words(
     "x?air(flow)?|flow|s[ap]o2|pulse ?rate|pleth|ppg|gsr|eda|snore|thor(ax)?|abd(o|omen)?|chin",
     "photic|photo(diode)?|battery|impedance",
     # What headsets save beside their electrodes: counters, contact quality and band powers.
-    r"^counter|^interpolated|^(raw_)?cq|^eq(?=[._])|^(pow|mot|pm)(?=\.)|^(or_)?time_?stamp",
-    "^hsi|^headbandon|^(delta|theta|alpha|beta|gamma)_(tp9|af7|af8|tp10)|^marker[a-z]+",
+    r"counter|interpolated|(raw_?)?cq|^eq(?=[._])|^(pow|mot|pm)(?=\.)|^(or_)?time_?stamp",
+    "^hsi|^headbandon|^(delta|theta|alpha|beta|gamma)_(tp9|af7|af8|tp10)|marker[a-z]+",
 )
 """Beside electrodes these are auxiliary. In a `generic` recording they are the signal.
 

@@ -1,5 +1,6 @@
 """What SpikeGLX's and Intan's names say of the run that a file belongs to."""
 
+import glob
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -34,7 +35,8 @@ def spikeglx_streams(path: Path) -> dict[str, Path]:
     streams = {named["stream"]: path}
     if not named["device"].startswith("imec"):
         return streams
-    beside = [*path.parent.glob("*.meta"), *path.parent.parent.glob("*.meta")]
+    metas = f"{glob.escape(named['run'])}.*.meta"
+    beside = [*path.parent.glob(metas), *path.parent.parent.glob(metas)]
     for meta in natsorted(beside, key=lambda file: file.name):
         other = SPIKEGLX_NAME.fullmatch(f"{meta.stem}.bin")
         if not other or other["run"] != named["run"]:

@@ -51,11 +51,14 @@ FORMATS = {
     "nwb": Format("NWB", "tracemill.io.readers.ephys.nwb", "electrodes"),
     "spikeglx": Format("SpikeGLX", "tracemill.io.readers.ephys.spikeglx", "electrodes"),
     "neuralynx": Format("Neuralynx", "tracemill.io.readers.ephys.neuralynx", "electrodes"),
-    "legacy": Format("Open Ephys", "tracemill.io.readers.ephys.openephys_legacy", "electrodes"),
+    "legacy": Format("Open Ephys", "tracemill.io.readers.ephys.open_ephys.legacy", "electrodes"),
     "neuroscope": Format("NeuroScope", "tracemill.io.readers.ephys.neuroscope", "electrodes"),
+    "Blackrock": Format("Blackrock", "tracemill.io.readers.ephys.blackrock", "electrodes"),
     "Spike2": Format("Spike2", "tracemill.io.readers.ephys.spike2", "electrodes"),
     "Intan": Format("Intan", "tracemill.io.readers.ephys.intan", "electrodes"),
-    "OpenEphysBinary": Format("Open Ephys", "tracemill.io.readers.ephys.openephys", "electrodes"),
+    "OpenEphysBinary": Format(
+        "Open Ephys", "tracemill.io.readers.ephys.open_ephys.binary", "electrodes"
+    ),
 }
 NEO_MODULE = "tracemill.io.readers.ephys.via_neo"
 SNIFFED_BYTES = 4096

@@ -31,7 +31,7 @@ def cell_kind(cell: str) -> CellKind:
 
 def column_kind(cells: list[str]) -> CellKind:
     """A column of numbers stays one despite a few typing errors, so that those are reported."""
-    kinds = [
+    kinds: list[CellKind] = [
         "number" if kind == "text" and DRESSED_NUMBER.fullmatch(cell) else kind
         for cell in cells
         if (kind := cell_kind(cell)) != "blank"

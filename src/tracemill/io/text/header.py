@@ -30,6 +30,7 @@ SHORTEST_RUN = 3
 MEASURED = re.compile(r"-\d.*|\d*[.,]\d+.*")
 """A negative or fractional number, which no one uses as a column's name."""
 UNIX_TIME = re.compile(r"[1-3]\d{9}(\d{3})*(\.\d*)?|[1-3]\.\d+[eE]\+?(09|9|12)")
+ZERO = re.compile(r"0([.,]0*)?([eE][+-]?0+)?")
 COMMA_NUMBER = re.compile(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?")
 ONLY_A_FRACTION = re.compile(r"^-0,|,0\d|^[^,]*$")
 """Signs of a decimal comma: no whole number is written -0 or 05, and no row lacks a column."""
@@ -155,7 +156,9 @@ def _commas_are_decimal(filled: list[str], n_channels: int | None, path: Path) -
 
 
 def _are_zeros(cells: Cells) -> bool:
-    return len(cells) > 1 and all(re.fullmatch(r"0([.,]0*)?|1970-01-01.*|", cell) for cell in cells)
+    """A date among them is that of time 0, in whichever zone."""
+    zeros = [bool(ZERO.fullmatch(cell)) for cell in cells if cell and cell_kind(cell) != "clock"]
+    return len(zeros) > 1 and all(zeros)
 
 
 def _data_rows(rows: dict[int, Cells], path: Path) -> dict[int, Cells]:

@@ -1,6 +1,8 @@
 """EEGLAB, FIF, GDF, Neuroscan and EGI, through MNE."""
 
 import re
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -17,7 +19,7 @@ from tracemill.io.assemble.channel_roles import marked_bad, site_position
 from tracemill.io.assemble.timestamps import Clock
 from tracemill.io.discovery.formats import Streams
 from tracemill.io.lazy_arrays import time_major
-from tracemill.io.read_errors import Unstated, incomplete_copy, reading
+from tracemill.io.read_errors import Notes, Unstated, reading, whole_records
 from tracemill.settings.sheet import Row
 from tracemill.settings.vocabulary import UNKNOWN_UNIT, Role
 
@@ -78,32 +80,42 @@ def read(path: Path, row: Row) -> Streams:
 def raw_recording(raw: Any, events: list[Event], title: str, path: Path) -> Recording:
     """MNE's continuous data, cut at the joints among its events."""
     load = partial(_load, raw, path)
-    try:
-        raw.get_data(start=raw.n_times - 1, verbose="error")
-    except (RuntimeError, ValueError) as error:
-        raise incomplete_copy(raw.filenames[-1], "its last samples are missing") from error
+    n_samples, notes = _length(raw, title)
     rate_hz, channels = float(raw.info["sfreq"]), _channels(raw.info, title)
-    segments = _segments(events, int(raw.n_times), rate_hz, load, len(channels))
-    # Some formats give every point marker the length of one sample.
-    timed = [
-        e
-        if e.duration_s > 1.5 / rate_hz or e.label.startswith("BAD")
-        else replace(e, duration_s=0.0)
-        for e in events
-    ]
-    kept = tuple(
-        event
-        for event in timed
-        if event.label != SKIPPED
-        and (
-            not JOINT.fullmatch(event.label)
-            or (event.duration_s and event.label.lower() == BAD_JOINT)
-        )
-    )
+    segments = _segments(events, n_samples, rate_hz, load, len(channels))
+    kept = tuple(_lasting(events, rate_hz))
     date = raw.info["meas_date"] and raw.info["meas_date"] + timedelta(seconds=raw.first_time)
     date = date if not date or title in IN_UTC else date.replace(tzinfo=None)
-    recording = Recording(channels, rate_hz, segments, kept, format=title, start_time=date)
-    return marked_bad(recording, raw.info["bads"], "the file")
+    recording = Recording(channels, rate_hz, segments, kept, format=title, notes=notes)
+    return marked_bad(replace(recording, start_time=date), raw.info["bads"], "the file")
+
+
+def _length(raw: Any, title: str) -> tuple[int, Notes]:
+    """The samples that can be read. A FIF file states no length, so it may stop anywhere."""
+
+    def is_missing(sample: int) -> bool:
+        try:
+            raw.get_data(start=sample, stop=sample + 1, verbose="error")
+        except (RuntimeError, ValueError):
+            return True
+        return False
+
+    stated, frame = int(raw.n_times), 4 * raw.info["nchan"]
+    if not is_missing(stated - 1):
+        return stated, ()
+    stored = bisect_left(range(stated), True, key=is_missing)
+    promised = 0 if title == "FIF" else stated * frame
+    return whole_records(Path(raw.filenames[-1]), stored * frame, frame, promised)
+
+
+def _lasting(events: list[Event], rate_hz: float) -> Iterator[Event]:
+    """Not the joints. Some formats give every point marker the length of one sample."""
+    for event in events:
+        is_point = event.duration_s <= 1.5 / rate_hz
+        is_bad_time = event.label.lower() == BAD_JOINT and not is_point
+        if is_bad_time or not (JOINT.fullmatch(event.label) or event.label == SKIPPED):
+            is_point = is_point and not event.label.startswith("BAD")
+            yield replace(event, duration_s=0.0) if is_point else event
 
 
 def _neuroscan(path: Path, row: Row) -> Any:

@@ -4,9 +4,8 @@ import mmap
 import re
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ from tracemill.io.discovery.formats import Streams, format_of
 from tracemill.io.discovery.sidecars import neuronexus_header
 from tracemill.io.lazy_arrays import type_limits
 from tracemill.io.limits import MAX_EVENTS, refuse_past
-from tracemill.io.read_errors import reading
+from tracemill.io.read_errors import CRASH_SHARE, incomplete_copy, reading
 from tracemill.settings.sheet import Row
 from tracemill.settings.vocabulary import Role
 
@@ -40,8 +39,8 @@ ROLE_OF_STREAM: tuple[tuple[Role, re.Pattern[str]], ...] = (
 )
 UNSORTED = "#0"
 """How neo's name for a channel's unsorted spikes ends."""
-NSX_DATE = struct.Struct("<8s286x8H")
-"""From version 2.2, a Blackrock file's mark, and its date in UTC with the weekday third."""
+PLEXON_END = struct.Struct("<136xi52xd")
+"""The ticks in a second, and the last tick, which Plexon writes when it closes a file."""
 OPEN_READERS = 4
 """neo's readers hold their files open, so only the last few used are kept."""
 
@@ -74,7 +73,10 @@ def read(path: Path, row: Row) -> Streams:
         path = next(path.glob("*.tsq"))
     elif name == "NeuroNexus":
         path = neuronexus_header(path)
-    streams = streams_of(Source.of(path, name))
+    source = Source.of(path, name)
+    streams = streams_of(source)
+    if name == "Plexon":
+        _require_plexons_end(source)
     if path.suffix.lower() != ".rec":
         return streams
     import probeinterface
@@ -86,6 +88,15 @@ def read(path: Path, row: Row) -> Streams:
         channels = place_channels(streams["trodes"].channels, probes.probes, path)
         streams["trodes"] = replace(streams["trodes"], channels=channels)
     return streams
+
+
+def _require_plexons_end(source: Source) -> None:
+    """Its blocks just stop, so only their times show that a copy is incomplete."""
+    with source.path.open("rb") as file:
+        ticks_hz, last_tick = PLEXON_END.unpack(file.read(PLEXON_END.size))
+    found_s, stated_s = source.reader.segment_t_stop(0, 0), last_tick / ticks_hz
+    if source.reader.signal_streams_count() and found_s < (1 - CRASH_SHARE) * stated_s:
+        raise incomplete_copy(source.path, f"it holds {found_s:.6g} of its {stated_s:.6g} s")
 
 
 def read_units(path: Path) -> SpikeTrains:
@@ -155,14 +166,6 @@ def streams_of(source: Source) -> Streams:
 
 
 def _date(source: Source) -> datetime | None:
-    if source.name == "Blackrock":
-        with source.path.open("rb") as file:
-            mark, year, month, _, day, hour, minute, second, ms = NSX_DATE.unpack(
-                file.read(NSX_DATE.size).ljust(NSX_DATE.size)
-            )
-        with suppress(ValueError):
-            if mark != b"NEURALSG":
-                return datetime(year, month, day, hour, minute, second, 1000 * ms, UTC)
     date = source.reader.raw_annotations["blocks"][0].get("rec_datetime")
     return date if isinstance(date, datetime) else None
 

@@ -25,7 +25,7 @@ SEQUENTIAL = ("OGG", "MP3")
 """Seeking in these can land on the wrong sample, so they are decoded once from the start."""
 WAV_KINDS = ("WAVEX", "RF64")
 BLOCK_FRAMES = 1 << 18
-SHORT_DATA = re.compile(r"(?m)^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)")
+SHORT_DATA = re.compile(r"(?m)^\s*(?:data|SSND|riff) : (\d+) \(should be (\d+)\)")
 CUT_OGG = ("lacks an end-of-stream bit", "Junk after the last page")
 OPEN_ENDED = (range(0x7FFF0000, 0x80001000), range(0xFFFF0000, 1 << 32))
 """A recorder that writes as it goes declares the most that it can, since it cannot know better."""

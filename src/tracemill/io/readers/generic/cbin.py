@@ -49,9 +49,10 @@ def _chunk(array: Compressed, number: int) -> Array:
 
     first, last = array.index["chunk_offsets"][number : number + 2]
     with reading(array.path), array.path.open("rb") as file:
-        reader = Reader(cache_size=1)
+        reader = Reader()
         reader.open(file, array.index)
-        return reader.read_chunk(number, first, last - first)
+        # The instance's own method caches its chunks, and only a garbage collection frees them.
+        return Reader.read_chunk(reader, number, first, last - first)
 
 
 def compressed_array(path: Path) -> Compressed:

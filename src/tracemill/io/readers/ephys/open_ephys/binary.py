@@ -26,7 +26,7 @@ from tracemill.io.discovery.sidecars import open_ephys_settings
 from tracemill.io.discovery.suffixes import open_ephys_recordings
 from tracemill.io.lazy_arrays import rows_of, type_limits
 from tracemill.io.read_errors import Notes, SeveralRecordings, reading
-from tracemill.io.readers.ephys.openephys_streams import (
+from tracemill.io.readers.ephys.open_ephys.streams import (
     BAND,
     Stream,
     open_stream,
