@@ -14,6 +14,8 @@ from tracemill.pipeline.plan import make_plan
 from tracemill.pipeline.provenance import hashing, raw_files
 from tracemill.pipeline.provenance.hash_cache import Cache
 from tracemill.pipeline.provenance.raw_files import RawFiles, note_checksums
+from tracemill.pipeline.provenance.records import is_current, write_record
+from tracemill.pipeline.safeguards import distrust_study
 
 BINARY = {"path": "raw.bin", "rate_hz": 30_000, "channels": 4, "dtype": "int16"}
 SIGNAL = "results/sessions/raw/signal.nc"
@@ -94,6 +96,19 @@ def test_check_does_not_read_100_gb_and_says_what_it_left_unread(tmp_path, monke
     session = make_plan().sessions["raw"]
     assert (len(reads), session.jobs["signal"].key) == (1, signal.key)
     assert "will read raw.bin" in session.info.notes[-1]
+
+
+def test_a_session_that_starts_afresh_leaves_no_pooled_result_current(tmp_path, monkeypatch):
+    """Its note went with its results, so the keys alone could not tell a changed byte."""
+    monkeypatch.chdir(write_study(tmp_path, [BINARY]))
+    sparse(tmp_path / "raw.bin", 2 * raw_files.WHOLE_FILE_BYTES)
+    plan = make_plan()
+    pooled = plan.study_jobs()["pooled"]
+    write_record(pooled, size=0)
+    pooled.outputs[0].touch()
+    assert is_current(pooled)
+    distrust_study(plan, current=())
+    assert not is_current(pooled)
 
 
 def link(file, kind):

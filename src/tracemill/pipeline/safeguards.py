@@ -15,6 +15,8 @@ from tracemill.pipeline.provenance.ownership import (
     is_foreign_log,
 )
 from tracemill.pipeline.provenance.page_marks import set_mark
+from tracemill.pipeline.provenance.raw_files import unnoted
+from tracemill.pipeline.provenance.records import is_current, read_record, save_record
 from tracemill.pipeline.resources import disk_bytes
 from tracemill.pipeline.step import all_steps
 from tracemill.study import paths
@@ -53,6 +55,16 @@ def mark_pages(plan: Plan, current: Collection[Path]) -> None:
         elif page not in foreign_files(name, step):
             adopt_figures(page, paths.folder_of(name) / "figures")
             set_mark(page, True)
+
+
+def distrust_study(plan: Plan, current: Collection[Path]) -> None:
+    """A large file with no note may not be the one that a study-wide result was made from."""
+    every = (job for session in plan.readable for job in session.jobs.values())
+    jobs = (job for job in every if job.outputs[0] not in current)
+    if any(unnoted(str(job.session), job.provenance.files) for job in jobs):
+        for step, job in plan.study_jobs().items():
+            if is_current(job):
+                save_record(None, step, read_record(None, step) | {"key": ""})
 
 
 class DiskBudget:

@@ -22,7 +22,7 @@ from tracemill.pipeline.plan import Plan, PlannedSession, make_plan
 from tracemill.pipeline.provenance.mtime_trigger import STAMP, Stamp, align_dates
 from tracemill.pipeline.provenance.records import is_current
 from tracemill.pipeline.resources import Size, size_of
-from tracemill.pipeline.safeguards import DiskBudget, files_in_the_way, mark_pages
+from tracemill.pipeline.safeguards import DiskBudget, distrust_study, files_in_the_way, mark_pages
 from tracemill.pipeline.status import failures_in, run_job, summarise
 from tracemill.pipeline.step import all_steps, rule_files
 from tracemill.pipeline.workers import forkserver
@@ -217,6 +217,7 @@ class PlannedStudy(Study):
         if self._disk is None:
             self._disk = DiskBudget()
             mark_pages(self.plan, self._current)
+            distrust_study(self.plan, self._current)
         if job.step == "signal" and job.outputs[0] not in self._current:
             self._disk.reserve(self.session(job.session))
 
