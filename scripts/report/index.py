@@ -7,7 +7,7 @@ STEP = Step(settings=("report",))
 
 
 def main(job: Job) -> object:
-    from tracemill.pipeline.metrics import publish_metrics
+    from tracemill.pipeline.outcome.metrics import publish_metrics
     from tracemill.report.study_page import write_index
 
     sessions, pooled = publish_metrics(job)

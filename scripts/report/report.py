@@ -7,7 +7,7 @@ STEP = Step(settings=("report",), cost_model="figures")
 
 
 def main(job: Job) -> object:
-    from tracemill.pipeline.metrics import metrics_before, skipped_steps
+    from tracemill.pipeline.outcome.metrics import metrics_before, skipped_steps
     from tracemill.report.session_page import write_session_report
 
     metrics = metrics_before(job)

@@ -16,14 +16,14 @@ from snakemake_interface_common.exceptions import WorkflowError
 from tracemill.errors import InputError
 from tracemill.io.results.atomic import replacing
 from tracemill.pipeline import snakemake_internals as internals
-from tracemill.pipeline.closing_message import closing_message
 from tracemill.pipeline.job import Job
+from tracemill.pipeline.outcome.closing_message import closing_message
+from tracemill.pipeline.outcome.status import failures_in, run_job, summarise
 from tracemill.pipeline.plan import Plan, PlannedSession, make_plan
 from tracemill.pipeline.provenance.mtime_trigger import STAMP, Stamp, align_dates
 from tracemill.pipeline.provenance.records import is_current
 from tracemill.pipeline.resources import Size, size_of
 from tracemill.pipeline.safeguards import DiskBudget, distrust_study, files_in_the_way, mark_pages
-from tracemill.pipeline.status import failures_in, run_job, summarise
 from tracemill.pipeline.step import all_steps, rule_files
 from tracemill.pipeline.workers import forkserver
 from tracemill.pipeline.workers.locks import hold_study

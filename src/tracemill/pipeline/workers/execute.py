@@ -19,7 +19,7 @@ from tracemill.errors import InputError, NotApplicable
 from tracemill.io.results.atomic import replacing, write_text
 from tracemill.io.results.netcdf import save_artifact
 from tracemill.pipeline.job import Job
-from tracemill.pipeline.metrics import metrics_before, write_metrics
+from tracemill.pipeline.outcome.metrics import metrics_before, write_metrics
 from tracemill.pipeline.provenance.ownership import foreign_files, traces_of
 from tracemill.pipeline.provenance.raw_files import note_checksums, unnoted
 from tracemill.pipeline.provenance.records import write_record

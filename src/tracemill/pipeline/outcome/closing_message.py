@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from tracemill.pipeline.outcome.status import UNFINISHED
 from tracemill.pipeline.plan import Plan
 from tracemill.pipeline.provenance.records import read_record
-from tracemill.pipeline.status import UNFINISHED
 from tracemill.pipeline.step import all_steps
 from tracemill.study import paths
 

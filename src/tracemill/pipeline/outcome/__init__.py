@@ -1,0 +1,1 @@
+"""How each job and session ended, and what is said of it."""
