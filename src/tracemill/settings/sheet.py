@@ -44,7 +44,7 @@ class Row(SettingsModel):
     label_table: Annotated[str | None, DependsOn("events", names_file=True)] = None
     """A table of labels, groups and folds, by file name or with a row for each stored trial.
 
-    `table.txt:3` or `table.csv:name` selects the column of labels.
+    `table.csv:labels,groups,folds` selects the columns, by name or by number.
     """
     events: Annotated[str | None, DependsOn("events", names_file=True)] = None
     """A table with `onset`, `duration` and `trial_type`, in seconds. Blank: the file's own."""
@@ -53,7 +53,7 @@ class Row(SettingsModel):
     stimulus_rate_hz: Annotated[PositiveFloat | None, DependsOn("stimulus")] = None
     """The stimulus's rate, where its file does not give it."""
     stimulus_start_s: Annotated[float | None, DependsOn("stimulus")] = None
-    """When the stimulus starts, counted from the recording's first sample. Blank: 0."""
+    """When the stimulus starts, from the recording's first sample. Blank: its own time, else 0."""
     spikes: Annotated[str | None, DependsOn("spikes", names_file=True)] = None
     """Spikes in place of detection: a table of `time` and `unit`, a variable, or a Phy folder.
 

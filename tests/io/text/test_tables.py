@@ -121,3 +121,8 @@ def test_event_headers_in_other_words_and_units(tmp_path):
     (event,) = read_event_table(tmp_path / "a.csv")
     assert (event.onset_s, event.duration_s, event.label) == (0.5, 0.25, "go")
     assert read_event_table(tmp_path / "a.csv", "value")[0].label == "3"
+
+
+def test_a_header_is_not_one_name_with_its_commas(tmp_path):
+    (tmp_path / "a.csv").write_text("onset_ms,picture,rt\n500,cat,1\n")
+    assert list(read_table(tmp_path / "a.csv", expect=["onset"])) == ["onset_ms", "picture", "rt"]

@@ -137,7 +137,7 @@ def _find_start(lines: list[str], known: set[str], comment: str) -> tuple[int, s
     for index, line in enumerate(lines if known else ()):
         for delimiter in (find_delimiter([line]), "\t"):
             names = [column_name(cell) for cell in split_line(line, delimiter) if cell]
-            hits = len({name for name in names if {name, name.rsplit("_", 1)[0]} & known})
+            hits = len({name for name in names if {name, re.sub(r"_[^_,;|]*$", "", name)} & known})
             if hits and (delimiter != SPACES or hits == len(names)):
                 # A comment that lists the columns yields to a real header.
                 is_plain = not line.startswith(comment) and 2 * hits >= len(names)

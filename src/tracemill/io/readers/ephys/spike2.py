@@ -6,9 +6,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from neo.rawio import Spike2RawIO
+
 from tracemill.core.recording import Recording
 from tracemill.io.assemble.stack_channels import joined_segments
 from tracemill.io.discovery.formats import Streams
+from tracemill.io.lazy_arrays import Stored, file_array
 from tracemill.io.readers.ephys.via_neo import Source, read_units, streams_of
 from tracemill.settings.sheet import Row
 
@@ -20,9 +23,21 @@ STRAGGLING_SAMPLES = 2
 """One converter takes the channels in turn, so some get a sample more than others."""
 
 
+class _Reader(Spike2RawIO):
+    """neo visits every block to open a file. Through its map, they would all count as memory."""
+
+    @property
+    def _memmap(self) -> Stored:
+        return self._bytes
+
+    @_memmap.setter
+    def _memmap(self, mapped: Stored) -> None:
+        self._bytes = file_array(Path(self.filename), "u1", mapped.shape)
+
+
 def read(path: Path, row: Row) -> Streams:
     groups: list[list[Recording]] = []
-    for channel in streams_of(Source.of(path, "Spike2")).values():
+    for channel in streams_of(Source.of(path, "Spike2", _Reader)).values():
         if group := next((group for group in groups if _together(group[0], channel)), None):
             group.append(channel)
         else:

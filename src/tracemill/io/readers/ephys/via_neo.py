@@ -47,15 +47,17 @@ OPEN_READERS = 4
 
 @dataclass(frozen=True)
 class Source:
-    """A file and the name of neo's reader. `modified` keeps a changed file from the cache."""
+    """A file and the neo class that reads it. `modified` keeps a changed file from the cache."""
 
     name: str
     path: Path
     modified: int
+    reader_class: Any
 
     @classmethod
-    def of(cls, path: Path, name: str) -> "Source":
-        return cls(name, path, path.stat().st_mtime_ns)
+    def of(cls, path: Path, name: str, reader_class: Any = None) -> "Source":
+        reader_class = reader_class or getattr(neo.rawio, f"{name}RawIO")
+        return cls(name, path, path.stat().st_mtime_ns, reader_class)
 
     @property
     def reader(self) -> Any:
@@ -225,7 +227,7 @@ def _parsed(source: Source) -> tuple[Any, list[mmap.mmap]]:
         numbers = range(1, int(source.path.suffix[-1]) + 1)
         present = [n for n in numbers if source.path.with_suffix(f".ns{n}").exists()]
         options = {**options, "nsx_to_load": present}
-    reader = getattr(neo.rawio, f"{source.name}RawIO")(str(source.path), **options)
+    reader = source.reader_class(str(source.path), **options)
     reader.logger.setLevel("ERROR")
     reader.parse_header()
     return reader, list(set(_mappings(vars(reader))))
