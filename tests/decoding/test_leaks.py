@@ -1,9 +1,12 @@
 """Ordinary mistakes that would let a model recognise a file, a subject or a moment."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import soundfile
 from labelled_signals import blocks, classified, drifting_noise, features_of, noise, recordings
+from recording_files import write_edf
 from scipy.signal import chirp, lfilter
 from untidy_studies import classify_sheet, clip, table, voice, write_null_study
 
@@ -252,6 +255,40 @@ def test_stored_trials_sorted_by_class_are_scored_unless_they_drift(drift):
     line = {"path": "x.npy", "layout": "trial,time,channel", "rate_hz": 128}
     result = classify_sheet([line | {"label_table": table("y.csv", {"label": list(labels)})}])
     assert result.get("balanced_accuracy") == (None if drift else 1)
+
+
+def rated_clips(rates_hz, tones_hz, seed=0):
+    """Lines for clips of noise whose density is the same at any rate, labelled a and b in turn."""
+    rng, lines = np.random.default_rng(seed), []
+    for number, rate_hz in enumerate(rates_hz):
+        tone_hz, values = tones_hz[number % 2], rng.normal(0, np.sqrt(rate_hz), rate_hz // 4)
+        values += 200 * np.sin(2 * np.pi * tone_hz * np.arange(len(values)) / rate_hz)
+        soundfile.write(f"{number}.wav", values / 2000, rate_hz)
+        lines.append({"path": f"{number}.wav", "label": "ab"[number % 2], "session": "s"})
+    return lines
+
+
+def test_one_stray_slow_clip_does_not_set_the_rate():
+    result = classify_sheet(rated_clips([44100] * 20 + [8000], (7000, 12000)))
+    assert (result["predicted"] == result["label"]).values[:20].all()
+
+
+def test_a_rate_that_goes_with_the_class_earns_no_score():
+    result = classify_sheet(rated_clips([8000, 16000] * 16, (0, 0)))
+    assert at_chance(result)
+    assert result.attrs["confounds"] == "sampling rate"
+
+
+def test_a_sync_wave_is_never_a_class():
+    rng, time_s, span = np.random.default_rng(0), np.arange(6000) / 100, (-32767, 32767)
+    sync, cue = time_s % 1 >= 0.5, np.isin(time_s // 0.5, 2 * rng.choice(58, 20, replace=False) + 2)
+    lines = {"Cz": rng.normal(0, 50, 6000) + 300 * sync, "TTL sync": sync, "TTL cue": cue}
+    signals = [
+        (name, "uV", span, 1 * line.astype(int).reshape(60, -1)) for name, line in lines.items()
+    ]
+    path = write_edf(Path("a.edf"), signals)
+    with pytest.raises(NotApplicable, match=r"one class, 'TTL cue'|no two types of event"):
+        classify_sheet([{"path": path}])
 
 
 def null_study_results(seeds, folder, monkeypatch):

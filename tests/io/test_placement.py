@@ -109,6 +109,13 @@ def test_a_file_added_between_the_sorted_ones_is_refused(days):
         read_spikes(*session(*rows))
 
 
+def test_kilosorts_spikes_lie_on_the_true_clock_of_a_slower_band():
+    np.save("lf.npy", np.zeros(250_100, np.int16))
+    write_phy([30_000.6, 3_000_060], [0, 0])
+    rows, recording = session({"path": "lf.npy", "rate_hz": 30_000.6 / 12, "spikes": "phy"})
+    assert read_spikes(rows, recording).time_s == pytest.approx([1, 100], abs=2e-5)
+
+
 @pytest.mark.parametrize("timed", [lambda s: np.round(s, 3), lambda s: s[s > 1e-3] - 1e-3])
 def test_times_that_are_rounded_or_early_still_fit(days, timed):
     np.savetxt("spikes.txt", time_s := timed(days[0].spikes.time_s))

@@ -80,6 +80,15 @@ def join_sessions(
     return xr.Dataset(variables, coordinates, first.attrs | {"notes": "\n".join(notes)})
 
 
+def without_rate_marks(features: xr.Dataset) -> xr.Dataset:
+    """The features less those that show at which rate a file was recorded, before resampling."""
+    top_hz = PASSBAND * min(features["source_rate_hz"].values.min(), features.attrs["rate_hz"]) / 2
+    for dim in (dim for dim in BAND_DIMS if dim in features.dims):
+        kept = np.flatnonzero(features[f"{dim}_high_hz"].values <= top_hz)
+        features = features.isel({dim: kept}) if len(kept) else features.drop_dims(dim)
+    return features.drop_vars(WHOLE_SPECTRUM, errors="ignore")
+
+
 def join_examples(sessions: Mapping[str, xr.Dataset]) -> xr.Dataset:
     """The sessions' examples and fingerprints end to end, without their features."""
     rows = {key: np.arange(features.sizes["example"]) for key, features in sessions.items()}

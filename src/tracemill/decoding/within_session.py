@@ -13,6 +13,7 @@ from sklearn.metrics import confusion_matrix
 from tracemill.core.arrays import Indices
 from tracemill.core.results import with_notes
 from tracemill.core.variables import metric, quantity, text
+from tracemill.decoding.align_features import without_rate_marks
 from tracemill.decoding.evaluation.channel_band_ranking import rank_channels_and_bands
 from tracemill.decoding.evaluation.confounds import find_confounds
 from tracemill.decoding.evaluation.cross_validation import Split, make_split
@@ -65,7 +66,9 @@ def evaluate_classifiers(
     features = with_one_spelling(features)
     examples = features.coords.to_dataset()[["label"]].load()
     origins, event_types = Origins.of(features), features.attrs.get("event_types", "")
-    usable_classes(origins, settings, event_types)  # refuses before the features are loaded
+    usable = usable_classes(origins, settings, event_types)  # refuses before features are loaded
+    if "sampling rate" in find_confounds(examples.isel(example=usable.rows), usable.classes):
+        features = without_rate_marks(features)
     table = build_design_matrix(features)
     origins = replace(origins, label=np.where(np.isfinite(table.values).any(1), origins.label, ""))
     examples = examples.assign_coords(label=examples["label"].copy(data=origins.label))
@@ -82,7 +85,7 @@ def evaluate_classifiers(
     if "band" in result.dims:
         result = result.assign_coords({n: features[n] for n in ("band_low_hz", "band_high_hz")})
 
-    confounds = find_confounds(examples.isel(example=usable.rows), split)
+    confounds = find_confounds(examples.isel(example=usable.rows), usable.classes)
     notes = [*confounds.values(), *split.notes, *usable.notes, result.attrs.get("notes", "")]
     whole = "trials" if features.attrs["labels_from"] == "events" else "recordings"
     return result.assign_attrs(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tracemill.core.epochs import Epochs
 from tracemill.core.frames import UnevenFrames
 from tracemill.core.recording import Recording
 from tracemill.core.spike_trains import SpikeTrains
@@ -40,7 +41,8 @@ def inspect_session(rows: list[Row], settings: Settings) -> dict[str, Any]:
         events = read_events(rows, recording, settings.epochs)
         labels = dict(zip(events["take"].values, events["label"].values, strict=True)).values()
         yield "events", counted(events["trial_type"].values) or "none"
-        yield from [("labels", counted(filter(None, labels)))] * any(labels)
+        if any(labels) and Epochs.of(events, settings.classify.classes).labelled().from_event.any():
+            yield "labels", counted(filter(None, labels))  # else they are shown as the classes
         yield from (("note", note) for note in events.attrs.get("notes", "").splitlines())
         if recording:
             # Rejecting epochs needs the processed signal.

@@ -5,7 +5,6 @@ import xarray as xr
 from scipy.special import chdtrc
 
 from tracemill.core.arrays import Array
-from tracemill.decoding.evaluation.cross_validation import Split
 
 SUSPECTS = {
     "trial_length": ("length", "s", 0.05),
@@ -20,6 +19,7 @@ CERTAIN_SHARE, MAX_P = 0.75, 0.01
 """Two classes that do not overlap at all reach this share, which is named whatever the p-value."""
 
 VISIBLE = "The score may reflect that and not the signal."
+RESAMPLED = "Only the bands that every file holds are used, but what goes with the rate remains."
 HIDDEN = "All examples were cut to one length, so the models see only what goes with it."
 
 
@@ -32,10 +32,10 @@ def explained_rank(values: Array, labels: Array) -> float:
     return float(np.var((np.bincount(owner, ranks) / np.bincount(owner))[owner]) / np.var(ranks))
 
 
-def find_confounds(examples: xr.Dataset, split: Split) -> dict[str, str]:
+def find_confounds(examples: xr.Dataset, classes: list[str]) -> dict[str, str]:
     """A note for each property that differs by class, by a Kruskal-Wallis test over trials."""
-    first = np.unique(split.trial, return_index=True)[1]
-    labels, found = split.labels[first], {}
+    first = np.unique(examples["trial"].values, return_index=True)[1]
+    labels, found = np.argmax(examples["label"].values[first, None] == np.array(classes), 1), {}
     lengths = examples["stop"].values - examples["start"].values
     one_length = np.allclose(lengths, lengths[0], rtol=1e-3, atol=0)
     for variable, (name, unit, tolerance) in SUSPECTS.items():
@@ -43,14 +43,17 @@ def find_confounds(examples: xr.Dataset, split: Split) -> dict[str, str]:
         if np.isnan(values).any():
             continue
         share = explained_rank(values, labels)
-        p_value = chdtrc(len(split.classes) - 1, (len(first) - 1) * share)
+        p_value = chdtrc(len(classes) - 1, (len(first) - 1) * share)
         means = np.bincount(labels, values) / np.bincount(labels)
         clear = share >= CERTAIN_SHARE or (share >= MIN_SHARE and p_value < MAX_P)
         if clear and np.ptp(means) > tolerance * means.max():
             low, high = means.argmin(), means.argmax()
+            remedy = (
+                RESAMPLED if variable == "source_rate_hz" else HIDDEN if one_length else VISIBLE
+            )
             found[name] = (
                 f"Confound: the classes differ in {name} ({means[low]:.6g} {unit} on average for "
-                f"'{split.classes[low]}', {means[high]:.6g} {unit} for '{split.classes[high]}'). "
-                f"{HIDDEN if variable == 'trial_length' and one_length else VISIBLE}"
+                f"'{classes[low]}', {means[high]:.6g} {unit} for '{classes[high]}'). "
+                f"{remedy}"
             )
     return found

@@ -130,7 +130,9 @@ def _on_both_sides(origins: Origins) -> Narrowed:
     if (roles := origins.roles) is None:
         return None
     if (idle := ~(roles[0] | roles[1])).any():
-        names = quoted(sorted(set(origins.given_fold[idle].tolist())))
+        names = listed(
+            sorted({f"'{name}'" if name else "blank" for name in origins.given_fold[idle]})
+        )
         return ~idle, f"Neither trained on nor scored: {idle.sum()} examples whose fold is {names}."
     both = np.logical_and(*(np.isin(origins.label, origins.label[side]) for side in roles))
     lost = quoted(_classes_of(origins, ~both))

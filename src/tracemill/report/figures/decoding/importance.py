@@ -116,7 +116,7 @@ def bands(classify: xr.Dataset) -> Figure:
 @figure(
     "The two best features",
     "Each dot is an example, and the tint is the class that a linear boundary would give it. The "
-    "title's score is held out, with the pair chosen anew within each training fold.",
+    "score in a title is held out, with the pair chosen anew within each training fold.",
     needs=["pair_value", "pair_region"],
     uses=["events"],
 )
