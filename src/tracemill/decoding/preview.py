@@ -22,7 +22,7 @@ from tracemill.settings.steps.classify import ClassifySettings
 
 MOST_WINDOWS = 2000
 
-READ_SAMPLES, READ_VALUES, READ_EXAMPLES = 4096, 1 << 24, 2000
+READ_SAMPLES, READ_VALUES, READ_EXAMPLES = 4096, 1 << 23, 2000
 """Copies are sought in the start of an example, and in as many as these limits allow."""
 
 SHOWN_COPIES = 3

@@ -15,8 +15,10 @@ from tracemill.errors import InputError, NotApplicable
 from tracemill.io.annotations.events import read_events
 from tracemill.io.annotations.spikes import read_spikes, read_true_waveforms
 from tracemill.io.annotations.stimulus import read_stimulus
+from tracemill.io.annotations.ttl import without_long_lines
 from tracemill.io.assemble.retime import end_of
 from tracemill.io.read_session import analysed, read_session
+from tracemill.messages import listed
 from tracemill.responses.receptive_fields.held_out import held_out_time
 from tracemill.settings.config import Settings
 from tracemill.settings.sheet import Row
@@ -38,13 +40,17 @@ def inspect_session(rows: list[Row], settings: Settings) -> dict[str, Any]:
     found: dict[str, Any] = {"lines": [], "problems": []}
 
     def event_lines() -> Iterator[Line]:
-        events = read_events(rows, recording, settings.epochs)
+        quick, unsearched = without_long_lines(recording) if recording else (None, [])
+        events = read_events(rows, quick, settings.epochs)
         labels = dict(zip(events["take"].values, events["label"].values, strict=True)).values()
         yield "events", counted(events["trial_type"].values) or "none"
-        if any(labels) and Epochs.of(events, settings.classify.classes).labelled().from_event.any():
-            yield "labels", counted(filter(None, labels))  # else they are shown as the classes
+        by_events = Epochs.of(events, settings.classify.classes).labelled().from_event.any()
+        if any(labels) and (by_events or unsearched):  # else they are shown as the classes
+            yield "labels", counted(filter(None, labels))
         yield from (("note", note) for note in events.attrs.get("notes", "").splitlines())
-        if recording:
+        if unsearched:
+            yield "note", f"The pulses on {listed(unsearched)} are found when the session runs."
+        elif recording:
             # Rejecting epochs needs the processed signal.
             unjudged = settings.epochs.model_copy(update={"reject_uv": None})
             events.attrs["epochs"] = unjudged.model_dump_json(exclude_defaults=True)
@@ -60,7 +66,7 @@ def inspect_session(rows: list[Row], settings: Settings) -> dict[str, Any]:
 
     checks: list[Callable[[], Any]] = [
         event_lines,
-        lambda: _stimulus_lines(read_stimulus(rows, recording)),
+        lambda: _stimulus_lines(read_stimulus(rows, recording), any(r.stimulus for r in rows)),
         lambda: _spike_lines("spikes", read_spikes(rows, recording)),
         lambda: _spike_lines("truth", read_spikes(rows, recording, "true_spikes")),
         other_lines,
@@ -82,7 +88,8 @@ def inspect_study(examples: Mapping[str, bytes], settings: Settings) -> list[Lin
     )
 
 
-def _stimulus_lines(stimulus: Recording | None) -> Iterator[Line]:
+def _stimulus_lines(stimulus: Recording | None, own_file: bool) -> Iterator[Line]:
+    """A stimulus that is a channel of the trace would cost a pass over all the others."""
     if stimulus is None:
         return
     count, segments = len(stimulus.channels), stimulus.segments
@@ -92,7 +99,7 @@ def _stimulus_lines(stimulus: Recording | None) -> Iterator[Line]:
     ]
     if any(isinstance(segment, UnevenFrames) for segment in segments):
         facts.append("uneven frames, each at its own time")
-    if stimulus.n_samples * count <= SEARCHED_VALUES:
+    if own_file and stimulus.n_samples * count <= SEARCHED_VALUES:
         repeats = held_out_time(stimulus, stimulus.spans(), 1).repeats
         facts += [f"each frame is shown {repeats:.3g} times"] * (repeats >= REPEATED)
     yield "stimulus", "; ".join(facts)

@@ -28,7 +28,7 @@ HEADERS = {
         SUBJECT,
         "(speaker|talker|animal|person|individual|donor|user|bird|actor)" + NUMBERED,
     ],
-    "fold": ["(cv_?)?fold" + NUMBERED],
+    "fold": ["(cv_?)?fold" + NUMBERED, "split|partition"],
 }
 """Each tag's headers, those that leave least doubt first."""
 
@@ -103,8 +103,10 @@ def refuse_possible_subjects(
 
 
 def _names_sets(cells: pd.Series) -> bool:
-    words = set(cells.map(label_key)) - {""}
-    return len(words) > 1 and all(re.fullmatch("|".join(FOLD_WORDS), word) for word in words)
+    """Whether a column holds train and test, a few typing errors aside."""
+    words = cells[cells != ""].map(label_key)
+    sets = words[words.str.fullmatch("|".join(FOLD_WORDS))]
+    return sets.nunique() > 1 and len(sets) >= PURE * len(words)
 
 
 def _label_by_contents(
