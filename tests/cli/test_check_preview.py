@@ -25,10 +25,10 @@ def test_check_shows_classes_groups_folds_copies_and_the_stimulus(tmp_path, monk
     Path("config").mkdir()
     Path("config/config.yaml").write_text("{}")
     table("config/sessions.tsv", lines, "\t")
-    shown = re.sub(" +", " ", tracemill(tmp_path, "check").stdout)
+    shown = re.sub(" +", " ", tracemill(tmp_path, "check"))
     for line in (
         "classes a (4) and b (4), in recordings",
-        "groups rat0 (4), rat1 (2) and rat2 (2), in recordings",
+        "groups Rat0 (4), rat1 (2) and rat2 (2), in recordings",
         "copies 0.wav and again.flac",
         "split leave one group out; 3 folds",
         "A blank `group` is read as the one above it.",

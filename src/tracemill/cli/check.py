@@ -11,6 +11,7 @@ from tracemill.errors import InputError
 from tracemill.pipeline.plan import Plan, PlannedSession, make_plan
 from tracemill.pipeline.provenance.explain import due_steps
 from tracemill.pipeline.resources import disk_bytes
+from tracemill.pipeline.safeguards import files_in_the_way
 from tracemill.pipeline.workers import forkserver
 from tracemill.study import paths
 from tracemill.study.load_sheet import read_sheet
@@ -34,6 +35,7 @@ def check_study() -> bool:
         due.update(f"{name}/{step}" for step in reasons)
         needed += disk_bytes(session.info, session.settings) * ("signal" in reasons)
         _print_block(name, _session_lines(session, found, reasons))
+    problems += files_in_the_way(plan)
     free = shutil.disk_usage(paths.RESULTS if paths.RESULTS.exists() else ".").free
     if needed > free:
         problems.append(f"{paths.RESULTS} needs more space than its disk has. Free some.")
@@ -55,7 +57,7 @@ def _plan() -> Plan:
     except InputError as error:
         problems = [str(error)]
     try:
-        problems += [text for item in read_sheet(paths.SHEET).values() for text in item.problems]
+        problems += [text for item in read_sheet(paths.sheet()).values() for text in item.problems]
     except InputError as error:
         problems.append(str(error))
     raise InputError("\n".join(dict.fromkeys(problems)))

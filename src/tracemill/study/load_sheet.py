@@ -253,7 +253,7 @@ def _conflicts(name: str, listing: Listing, spellings: int) -> list[str]:
         problems.append(f"'{name}' differs from another session only in letter case. Rename one.")
     listed = Counter((row.path, row.variable, row.stream) for row in listing.rows if row.path)
     problems.extend(
-        f"{paths.SHEET} lists {path} twice in '{name}'. Remove one line, or narrow its pattern."
+        f"{paths.sheet()} lists {path} twice in '{name}'. Remove one line, or narrow its pattern."
         for (path, *_), count in listed.items()
         if count > 1 and not listing.origins[1:]
     )

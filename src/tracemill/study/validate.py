@@ -101,7 +101,7 @@ def _stimulus_lines(stimulus: Recording | None, own_file: bool) -> Iterator[Line
         facts.append("uneven frames, each at its own time")
     if own_file and stimulus.n_samples * count <= SEARCHED_VALUES:
         repeats = held_out_time(stimulus, stimulus.spans(), 1).repeats
-        facts += [f"each frame is shown {repeats:.3g} times"] * (repeats >= REPEATED)
+        facts += [f"each frame is shown {round(repeats, 1):g} times"] * (repeats >= REPEATED)
     yield "stimulus", "; ".join(facts)
 
 

@@ -85,7 +85,7 @@ def _tags(
     table = _read(path, selected, files)
     chosen, filled = _chosen(table, selected, path), [tag for tag in KEYS if given[tag].all()]
     labels = [chosen["label"]] if "label" in chosen else headed(table, "label")[:1]
-    if table.shape[1] == 1 and not chosen and not headed(table, "group") + headed(table, "fold"):
+    if table.shape[1] == 1 and not chosen and not _is_known(table.columns[0]):
         labels = [chosen.setdefault("label", table.columns[0])]
     key, lines = _lines(table.drop(columns=labels, errors="ignore"), files, path)
     columns = tag_columns(table, chosen, filled, key, path)
