@@ -37,12 +37,19 @@ def values(events, name):
     return events[name].values.tolist()
 
 
-@pytest.mark.parametrize("header", ["fname,label", "name,label", "Clip,Diagnosis", ""])
+@pytest.mark.parametrize(
+    "header", ["fname,label", "name,label", "Clip,Diagnosis", "Recording ID,y", ""]
+)
 @pytest.mark.parametrize(
     "cell", ["{}.wav", "{}", "{}.EDF", "raw/{}.wav", "./raw/{}", r"D:\lab\old\{}.WAV"]
 )
 def test_the_column_that_names_the_files_is_found_whatever_it_is_called(header, cell):
     assert values(labelled(listing(header, cell)), "label") == LABELS
+
+
+def test_a_first_header_with_a_known_stem_does_not_swallow_the_others():
+    assert values(labelled(listing("Recording ID,y,age", width=3)), "label") == LABELS
+    assert values(events_of("onset_ms,picture,rt\n500,a,1\n1500,a,2"), "onset") == [0.5, 1.5]
 
 
 def test_a_part_of_the_name_matches_too():

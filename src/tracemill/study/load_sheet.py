@@ -109,7 +109,7 @@ def _meant(column: str) -> str:
 def _fill_merged(lines: list[dict[str, str]], path: Path) -> list[list[str]]:
     """Fill down groups and folds that were typed once for a block. Returns each line's notes.
 
-    A sheet may list unrelated sets of files, so a line takes only from one of its own kind.
+    A sheet may list unrelated sets of files, so a line takes only from its own kind or session.
     """
     notes: list[list[str]] = [[] for _ in lines]
     typed_paths = [cells.get("path", "").lower() for cells in lines]
@@ -125,7 +125,9 @@ def _fill_merged(lines: list[dict[str, str]], path: Path) -> list[list[str]]:
             for at in members:
                 if column in lines[at]:
                     head = at
-                elif kinds[at] == kinds[head]:
+                elif kinds[at] == kinds[head] or lines[at].get("session") == lines[head].get(
+                    "session", ""
+                ):
                     lines[at][column] = lines[head][column]
                     notes[at].append(f"A blank `{column}` is read as the one above it.")
     return notes

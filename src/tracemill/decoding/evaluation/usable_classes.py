@@ -121,8 +121,8 @@ def _known_groups(origins: Origins) -> Narrowed:
         return None
     sources = listed(filter(None, dict.fromkeys(origins.source[unknown].tolist())), 3)
     return ~unknown, (
-        f"Left out for having no `group` where others have one: {unknown.sum()} examples"
-        f"{f' of {sources}' * bool(sources)}."
+        f"Left out for having no `group` where others have one: {unknown.sum()} of the examples"
+        f"{f', in {sources}' * bool(sources)}."
     )
 
 
@@ -133,7 +133,10 @@ def _on_both_sides(origins: Origins) -> Narrowed:
         names = listed(
             sorted({f"'{name}'" if name else "blank" for name in origins.given_fold[idle]})
         )
-        return ~idle, f"Neither trained on nor scored: {idle.sum()} examples whose fold is {names}."
+        return (
+            ~idle,
+            f"Neither trained on nor scored: {idle.sum()} of the examples, whose fold is {names}.",
+        )
     both = np.logical_and(*(np.isin(origins.label, origins.label[side]) for side in roles))
     lost = quoted(_classes_of(origins, ~both))
     return (both, f"Left out for not being in both given sets: {lost}.") if lost else None
