@@ -14,7 +14,7 @@ class EncodingSettings(SettingsModel):
     before_s: PositiveFloat | None = None
     """How far before each spike the stimulus is read. Default: 0.3 s and at least 10 frames; as
     little as 0.1 s where that keeps a window of several features near 256 values."""
-    shifts: Annotated[int, Field(ge=3)] | None = None
+    shifts: Annotated[int, Field(ge=3, le=100_000)] | None = None
     """Time-shifted spike trains in the test for filters. Default: 20, or as few as 8 if costly."""
     max_spikes: Annotated[int, Field(ge=100)] | None = None
     """The most bins with spikes that a unit contributes, spread evenly over the session.
