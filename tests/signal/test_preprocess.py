@@ -368,3 +368,8 @@ def test_a_notch_removes_the_mains_from_real_eeg(data):
     assert before.mains_hz == 60
     assert before.mains_after_db > 30
     assert after.mains_after_db < 6
+
+
+def test_an_absurd_rate_is_refused():
+    with pytest.raises(InputError, match="over 1,000 times"):
+        run(noise(100, 2), rate_hz=1e9)

@@ -36,6 +36,9 @@ from tracemill.signal.valid_rows import describe_rows, erase, resampled_rows
 NOTCH_RINGING = 1 / 5
 """Beside a gap in the hum a notch rings. This share of its margin takes that down to 6%."""
 
+MOST_UPSAMPLING = 1000
+"""A higher rate is a slip, and would fill the disk with nothing new."""
+
 FIELD_RATE_HZ = 1000.0
 """Field potentials hold little above 400 Hz, up to which this rate keeps them unchanged."""
 
@@ -99,6 +102,11 @@ def plan_preprocessing(
         raw.indices_of(settings.reference, "preprocess.reference", ("none", "mean", "median"))
     for name in ("bad_channels", "good_channels"):
         raw.indices_of(getattr(settings, name), f"preprocess.{name}")
+    if (settings.rate_hz or 0) > MOST_UPSAMPLING * raw.rate_hz:
+        raise InputError(
+            f"preprocess.rate_hz is {settings.rate_hz:g} Hz, over {MOST_UPSAMPLING:,} times the "
+            f"recording's {raw.rate_hz:g} Hz. Lower it."
+        )
     usual_hz = raw.rate_hz if raw.kind == "generic" else min(raw.rate_hz, FIELD_RATE_HZ)
     shape = resampled(raw, settings.rate_hz or usual_hz)
     filter_ = design_filter(settings, shape.rate_hz, raw.rate_hz)

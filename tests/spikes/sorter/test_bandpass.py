@@ -44,7 +44,7 @@ def test_saturation_is_missing_but_a_clipped_tip_is_kept():
     values = 600 * scene([[70, 10]], 1)[0]
     assert (values[:, 0] < -32768).sum() > 20
     values = values.clip(-32768, 32767).astype(np.int16)
-    values[20_000:20_300, 1] = np.repeat([32767, -32768, 32767], 100)
+    values[20_000:20_300, 1] = np.resize([32767, 32767, -32768], 300)
     lost = np.isnan(filtered(screened(recording_of(values), None, 1)))
     assert not lost[:19_000].any() and not lost[21_000:].any()
     assert lost[20_000:20_300, 1].all() and lost[:, 1].sum() < 500

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numba import njit
-from scipy.ndimage import median_filter, uniform_filter1d
+from scipy.ndimage import maximum_filter1d, median_filter, uniform_filter1d
 
 from tracemill.core.arrays import Array, Floats32, Mask
 from tracemill.core.recording import Samples
@@ -34,6 +34,9 @@ stay under the first. With under three sites nothing shows that it is shared, an
 
 SUSTAINED_BEATS, SUSTAINED_SHARE = 15, 0.75
 """A burst fills this share of so many beats. A cell's own burst has silence between its spikes."""
+
+CREST = 6.0
+"""A beat this far below one beside it is the lull between huge spikes, however loud it is."""
 
 FLANK_BEATS = 3
 
@@ -96,6 +99,7 @@ def shared_bursts(level: Floats32, n_sites: int) -> tuple[Array, ...]:
     window = SUSTAINED_BEATS * (1 if n_sites > 2 else 3)
     if loud.sum() < SUSTAINED_SHARE * window:
         return (np.empty(0, np.intp),) * 3
+    loud *= CREST * level > maximum_filter1d(level, SUSTAINED_BEATS // 2)
     sustained = uniform_filter1d(loud, window, mode="constant") >= SUSTAINED_SHARE
     _, start, stop = runs((median_filter(level, SUSTAINED_BEATS) > SHARED_RAISED)[:, None])
     count = np.r_[0, np.cumsum(sustained)]

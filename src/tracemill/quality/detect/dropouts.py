@@ -7,6 +7,7 @@ import numpy as np
 from tracemill.core.arrays import Array, Floats32, Indices
 from tracemill.core.recording import Samples
 from tracemill.dsp.fill_gaps import runs
+from tracemill.numerics.chunks import Chunk
 from tracemill.quality.detect.discontinuities import FRAME, NEAR, Frames
 
 FEWEST_HELD, SHORTEST_HELD_S = 8, 0.001
@@ -33,7 +34,7 @@ def held_runs(
     values: Samples, frames: Frames, rate_hz: float
 ) -> Iterator[tuple[int, Indices, Indices]]:
     """Each channel that holds a value longer than its noise allows, with the starts and stops."""
-    fewest = max(FEWEST_HELD, round(SHORTEST_HELD_S * rate_hz))
+    fewest = _fewest(rate_hz)
     for channel in np.flatnonzero(frames.held.max(axis=0) >= fewest - 1).tolist():
         same = np.diff(values[:, channel]) == 0
         _, start, stop = runs(same[:, None])
@@ -45,6 +46,30 @@ def held_runs(
         unlikely = (stop - start) * np.log(chance) < np.log(CHANCE)
         held = (unlikely & (chance < 0.5)) | (stop + 1 - start >= SURELY_HELD_S * rate_hz)
         yield channel, start[held], stop[held] + 1
+
+
+def flipping_runs(
+    chunk: Chunk, frames: Frames, usual: Floats32, rate_hz: float
+) -> tuple[Array, ...]:
+    """The channel, start and stop of each run that swings between the converter's two limits."""
+    stored, limits = chunk.stored, chunk.scale.limits
+    if limits is None:
+        ends = (
+            (-np.inf, np.inf)
+            if stored.dtype.kind not in "iu"
+            else (np.iinfo(stored.dtype).min, np.iinfo(stored.dtype).max)
+        )
+        limits = np.outer(ends, np.ones(stored.shape[1]))
+    half = np.ptp(limits, axis=0) * np.abs(chunk.scale.gain) / 2
+    channels = np.flatnonzero((frames.largest.max(axis=0) > half) & (usual > 0))
+    low, high = limits[:, channels]
+    column, start, stop = runs((stored[:, channels] <= low) | (stored[:, channels] >= high))
+    long = stop - start >= _fewest(rate_hz)
+    return channels[column[long]], start[long], stop[long]
+
+
+def _fewest(rate_hz: float) -> int:
+    return max(FEWEST_HELD, round(SHORTEST_HELD_S * rate_hz))
 
 
 def quiet_runs(frames: Frames, usual: Floats32, rate_hz: float) -> tuple[Array, ...]:

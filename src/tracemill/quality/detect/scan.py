@@ -82,7 +82,7 @@ def scan(
         found = [make_rows(0, *_last_first(dropouts.missing_runs(values, frames)), Cause.missing)]
         if baselines:
             baseline = baselines[chunk.span.segment]
-            found += _on_electrodes(values, frames, baseline, recording)
+            found += _on_electrodes(values, frames, chunk, baseline, recording)
             if (judges := sites & (baseline.spike_band > 0)).any():
                 shared, suspects = _in_spike_band(values, baseline, judges, rate_hz)
                 found.append(shared)
@@ -128,7 +128,7 @@ def _last_first(found: tuple[Array, ...]) -> tuple[Array, Array, Array]:
 
 
 def _on_electrodes(
-    values: Samples, frames: Frames, baseline: Baseline, recording: Recording
+    values: Samples, frames: Frames, chunk: Chunk, baseline: Baseline, recording: Recording
 ) -> Iterator[Rows]:
     # A channel that is constant wherever it was sampled has lost nothing by holding still.
     rate_hz, usual = recording.rate_hz, baseline.difference * (baseline.amplitude > 0)
@@ -142,6 +142,8 @@ def _on_electrodes(
         if usual[channel] > 0:
             yield make_rows(0, start, stop, channel, Cause.flat, values[start, channel])
     yield make_rows(0, *_last_first(dropouts.quiet_runs(frames, usual, rate_hz)), Cause.flat)
+    flips = dropouts.flipping_runs(chunk, frames, usual, rate_hz)
+    yield make_rows(0, *_last_first(flips), Cause.clipped)
     noise = bursts.white_bursts(values, frames, usual * neural, rate_hz)
     cause = np.where(noise[2] - noise[1] > FRAME // 4, Cause.noisy, Cause.glitch)
     yield make_rows(0, *_last_first(noise), cause, noise[3])
