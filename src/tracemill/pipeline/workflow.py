@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import inspect
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -57,6 +58,12 @@ def _refusing() -> Iterator[None]:
         raise SystemExit(2) from None
 
 
+def _inspected(function: Input) -> Input:
+    """Snakemake asks for the signature twice a job, which would cost more than the call."""
+    vars(function)["__signature__"] = inspect.signature(function)
+    return function
+
+
 def _step_of(output: Sequence[str]) -> str:
     return next(name for name, step in all_steps().items() if step.rule.outputs[0] == output[0])
 
@@ -83,7 +90,7 @@ class Study:
             session = self.session(wildcards.get("session"))
             return [str(session.jobs[step].outputs[0])] if session.offers(step) else []
 
-        return result
+        return _inspected(result)
 
     def of_sessions(self, output: Sequence[str]) -> list[str]:
         """Another rule's result, of every session that has it."""
@@ -99,7 +106,7 @@ class Study:
 
     def trigger(self, step: str) -> Input:
         """An input that makes Snakemake run the step exactly if its key has changed."""
-        return lambda wildcards: self._trigger(self._job(step, wildcards))
+        return _inspected(lambda wildcards: self._trigger(self._job(step, wildcards)))
 
     def threads(self, step: str) -> Callable[[Any], int]:
         return lambda wildcards: self._size(step, wildcards).threads
