@@ -221,7 +221,7 @@ def lone_designs():
 def test_what_identity_alone_could_earn_is_not_scored(design):
     arrays, labels = lone_designs()[design]
     result = classified(arrays, **labels)
-    scores = ("accuracy", "p_value", "confusion", "roc_", "class_auc")
+    scores = ("accuracy", "p_value", "confusion", "_tpr", "auc")
     assert not [
         name for name in result.data_vars if name == "auc" or any(s in name for s in scores)
     ]

@@ -19,12 +19,12 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def driven(time_s, rng):
+def driven(time_s, rng, lag_s=0):
     """A stimulus, and a cell that fires during each frame above 1.5. Their mean is 1.94."""
     frames = rng.normal(size=len(time_s))
     np.savetxt("stim.csv", np.c_[time_s, frames], "%.6f", ",", header="time,level", comments="")
     strong = np.flatnonzero(frames[:-1] > 1.5)
-    np.savetxt("spikes.txt", time_s[strong] + rng.uniform(0.0002, 0.004, len(strong)))
+    np.savetxt("spikes.txt", time_s[strong] + lag_s + rng.uniform(0.0002, 0.004, len(strong)))
     return {"stimulus": "stim.csv", "spikes": "spikes.txt"}
 
 
@@ -49,6 +49,18 @@ def test_a_stimulus_is_shown_at_its_own_times(fault, traced):
     assert len(stimulus.segments) == 1 + (fault == "paused")
     assert result["sta"].max() == pytest.approx(1.94, abs=0.05)
     assert result["sta_peak_lag"].item() == 0
+
+
+@pytest.mark.parametrize("rate_hz", [30, 100, 120])
+def test_a_latency_is_a_time_however_the_frames_between_came(rate_hz):
+    rng = np.random.default_rng(0)
+    time_s = (np.arange(20_000) / rate_hz + rng.normal(0.1, 0.002, 20_000))[
+        rng.random(20_000) > 0.02
+    ]
+    rows, _ = session(driven(time_s, rng, lag_s=4 / rate_hz))
+    result = compute_encoding(read_spikes(rows, None), read_stimulus(rows, None))
+    assert result["sta"].max() == pytest.approx(1.94, abs=0.1)
+    assert result["sta_peak_lag"].item() == pytest.approx(-4 / rate_hz, rel=0.01)
 
 
 def test_counts_stay_with_their_frames_where_some_were_dropped():

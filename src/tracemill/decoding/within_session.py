@@ -46,8 +46,8 @@ from tracemill.settings.steps.classify import ClassifySettings
 EXPLAINED_WORK, EXPLAINED_ROWS = 4e9, (300, 1000)
 """Comparison, ranking and permutations use a sample within this range: fewer if it is wide."""
 
-HELD_OUT = re.compile("_(accuracy|needed|kept)$")
-"""The variables that rest on a held-out score."""
+SCORES = re.compile("_(accuracy|needed|kept|auc|fpr|tpr)$")
+"""The variables that are scores, or rest on one."""
 
 
 @one_blas_thread()
@@ -155,7 +155,7 @@ def _described(
         lambda: describe_predictions(examples, table, labelled, untested, scores),
     ]
     result = _merged(parts, split, threads).assign_attrs(fitted_s=0.0)
-    return result.drop_vars([name for name in result.variables if HELD_OUT.search(str(name))])
+    return result.drop_vars([name for name in result.variables if SCORES.search(str(name))])
 
 
 def _explained_sample(

@@ -154,19 +154,19 @@ def _in_several_units(origins: Origins) -> Narrowed:
         return spread, f"Left out for occurring in only one {name}{copies}: {confined}."
     if name == "group":
         raise NotApplicable(
-            f"Only one group{copies} holds {confined}, so no group can be left out, and a score "
-            "would show only that the groups differ. Add recordings of other groups."
+            f"Only one group{copies} holds each of {confined}, so no group can be left out, "
+            "and a score would show only that the groups differ. Add recordings of other groups."
         )
     n_classes = groups_per_class(units, labels)
     if n_classes.max() < 2:
         raise _Inseparable(
-            f"Only one {name}{copies} holds {confined}, so class and {name} cannot be told apart. "
-            f"A score needs two {name}s of each class, or a `group` for each of their trials."
+            f"Only one {name}{copies} holds each of {confined}, so class and {name} cannot be "
+            f"told apart. A score needs two {name}s of each class, or a `group` for each trial."
         )
     kept = units == np.lexsort((np.bincount(units), n_classes))[-1]
     own = (origins.session if name == "session" else origins.source)[kept][0]
     return kept, (
-        f"Only one {name} holds {confined}, so the score is taken within one {name}"
+        f"Only one {name} holds each of {confined}, so the score is taken within one {name}"
         f"{f', {own}' * bool(own)}."
     )
 
@@ -185,6 +185,6 @@ def _in_several_runs(origins: Origins, drifts: Callable[[], bool]) -> Narrowed:
     if len(_classes_of(origins, spread)) > 1:
         return spread, f"Left out for filling only one stretch of the recording: {lone}."
     raise _Inseparable(
-        f"Only one stretch of the recording holds {lone}, so class and time cannot be told apart. "
-        "A score needs each class in two stretches, or in two recordings."
+        f"Only one stretch of the recording holds each of {lone}, so class and time cannot be "
+        "told apart. A score needs each class in two stretches, or in two recordings."
     )

@@ -12,6 +12,9 @@ from tracemill.core.recording import Recording, Samples, Scale
 EVEN = 0.05
 """In frames. Times this close to even steps differ from them only by their rounding."""
 
+UNSEEN = 0.02
+"""The share of frames that jitter may stamp no later than the one before."""
+
 LONGEST_HOLD = 10
 """In frames. A longer wait for the next one is a pause, in which the stimulus is not known."""
 
@@ -35,10 +38,14 @@ def at_own_times(stimulus: Recording, usual_hz: float | None = None) -> Recordin
     ]
     if len(stamps) < len(parts) or parts[0].take != parts[-1].take:
         return stimulus
-    time_s = np.concatenate(stamps) - stamps[0][0]
+    time_s = np.maximum.accumulate(np.concatenate(stamps) - stamps[0][0])
     steps = np.diff(time_s)
-    # Stamps that repeat or step back are a logger's, and an overridden rate is the user's word.
-    if len(steps) < 2 or (steps <= 0).any() or not 0.5 < np.median(steps) * stimulus.rate_hz < 2:
+    # Stamps that often repeat are a logger's, and an overridden rate is the user's word.
+    if (
+        len(steps) < 2
+        or np.mean(steps == 0) > UNSEEN
+        or not 0.5 < np.median(steps) * stimulus.rate_hz < 2
+    ):
         return stimulus
     even = stimulus.counted_time_s(np.arange(len(time_s)))
     paused = np.count_nonzero(steps * stimulus.rate_hz > LONGEST_HOLD)

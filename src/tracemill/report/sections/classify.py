@@ -45,38 +45,37 @@ def verdicts(classify: xr.Dataset) -> Iterator[Verdict]:
 
 
 def tables(classify: xr.Dataset) -> Iterator[Table]:
-    if "feature_auc" in classify:
+    if "feature_d_prime" in classify:
         yield _feature_table(classify)
     yield _prediction_table(classify)
 
 
 def _feature_table(classify: xr.Dataset) -> Table:
-    columns = ("class", "direction", "threshold", "unit", "auc", "d_prime")
-    scored = "feature_accuracy" in classify
+    columns = ("class", "direction", "threshold", "unit", "d_prime")
     rows = [
         [
             Cell(name, mark="prose"),
             Cell(f"{label} if {side} {number(threshold)} {unit_text(unit)}", mark="prose"),
-            number_cell(auc, hundredths),
             number_cell(d_prime),
         ]
-        for name, label, side, threshold, unit, auc, d_prime in zip(
+        for name, label, side, threshold, unit, d_prime in zip(
             classify["feature"].values,
             *(classify[f"feature_{name}"].values for name in columns),
             strict=True,
         )
     ]
-    headings, title = ["Feature", "Rule", "AUC", "d′"], "The strongest features"
-    if not scored:
+    title = "The strongest features"
+    if "skipped_score" in classify.attrs:
         reading = "These say how the examples differ, and not that their classes are the cause."
-        return Table(title, reading, headings, rows)
-    for row, accuracy in zip(rows, classify["feature_accuracy"].values, strict=True):
-        row.append(number_cell(accuracy, percent))
+        return Table(title, reading, ("Feature", "Rule", "d′"), rows)
+    scores = (classify[name].values for name in ("feature_auc", "feature_accuracy"))
+    for row, auc, accuracy in zip(rows, *scores, strict=True):
+        row[2:] = number_cell(auc, hundredths), row[2], number_cell(accuracy, percent)
     reading = (
         "The held-out score is of that class against the rest, with thresholds from the training "
         "folds."
     )
-    return Table(title, reading, [*headings, "Held-out score"], rows)
+    return Table(title, reading, ("Feature", "Rule", "AUC", "d′", "Held-out score"), rows)
 
 
 def _prediction_table(classify: xr.Dataset) -> Table:

@@ -47,8 +47,8 @@ class LaggedStimulus:
     """Every whole window of `n_lags` frames in `values` (frame, feature).
 
     Window i starts at row `starts[i]`, and its last frame is shown for `frame_s` from `time_s[i]`,
-    or until `stop_s[i]` where frames are uneven.
-    No window holds a missing value or crosses the edge of a segment.
+    or until `stop_s[i]` where frames are uneven. No window holds a missing value or crosses the
+    edge of a segment.
     """
 
     values: Samples
@@ -74,14 +74,36 @@ class LaggedStimulus:
         """When the last frames of these windows end."""
         return self.time_s[windows] + self.frame_s if self.stop_s is None else self.stop_s[windows]
 
+    def on_show(self, times: Floats) -> Indices:
+        """The window whose last frame is on show at each time, or -1."""
+        times = times + ONSET_SLACK * self.frame_s
+        windows = np.searchsorted(self.time_s, times, "right") - 1
+        return np.where(times < self.stops(windows), windows, -1)
+
+    def within(self, train: Floats) -> tuple[Floats, Indices]:
+        """The ascending spike times that have a window, and their windows."""
+        reach = self.time_s[0] - self.frame_s, self.stops(np.array([-1]))[0]
+        times = train[slice(*np.searchsorted(train, reach))]
+        windows = self.on_show(times)
+        return times[windows >= 0], windows[windows >= 0]
+
     def hits(self, train: Floats) -> Hits:
         """Where the ascending spike times fall. A spike belongs to the frame then on show."""
-        reach = self.time_s[0] - self.frame_s, self.stops(np.array([-1]))[0]
-        times = train[slice(*np.searchsorted(train, reach))] + ONSET_SLACK * self.frame_s
-        windows = np.searchsorted(self.time_s, times, "right") - 1
-        windows = windows[(windows >= 0) & (times < self.stops(windows))]
+        windows = self.within(train)[1]
         firsts = np.flatnonzero(np.diff(windows, prepend=-1))
         return Hits(windows[firsts], np.diff(firsts, append=len(windows)).astype(np.float64))
+
+    def gather_by_time(self, train: Floats) -> Iterator[Samples]:
+        """For each spike, what was on show at each lag before it. Uneven frames need this."""
+        times, windows = self.within(train)
+        lags, length = np.arange(1 - self.n_lags, 1), max(GATHERED_VALUES // self.width, 1)
+        for place in (slice(first, first + length) for first in range(0, len(times), length)):
+            shown = self.on_show(times[place, None] + lags * self.frame_s)
+            # The first frames of a run end no window, and are counted back from the spike's.
+            rows = np.where(
+                shown >= 0, self.starts[shown], self.starts[windows[place], None] + lags
+            )
+            yield self.values[rows + self.n_lags - 1].reshape(len(rows), -1)
 
     def gather(self, windows: Indices) -> Iterator[tuple[slice, Samples]]:
         """Fresh copies of these windows as rows, a batch at a time, each with its place."""

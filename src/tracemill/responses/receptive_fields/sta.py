@@ -97,9 +97,13 @@ def _block_sums(
     def unit_sums(train: Floats) -> tuple[Floats, Floats]:
         hits = block.hits(train)
         counts, total = hits.counts.astype(np.float32), np.zeros((2, block.width))
-        for place, rows in block.gather(hits.windows):
-            total[0] += counts[place] @ rows
-            total[1] += counts[place] @ np.square(rows, out=rows)
+        if block.stop_s is None:
+            batches = ((counts[place], rows) for place, rows in block.gather(hits.windows))
+        else:
+            batches = ((np.ones(len(rows), "f4"), rows) for rows in block.gather_by_time(train))
+        for weights, rows in batches:
+            total[0] += weights @ rows
+            total[1] += weights @ np.square(rows, out=rows)
         return total, np.array([hits.counts.sum(), hits.counts @ hits.counts])
 
     return parallel_map(unit_sums, trains, min(threads, len(trains)))
