@@ -48,7 +48,7 @@ def held_out_time(stimulus: Recording, spans: Sequence[Span], window: int) -> He
     chunks = list(iter_chunks(stimulus, max(CHUNK_VALUES // len(weights), 1), 0, spans))
     # BLAS may round equal frames unequally, and a held frame would then seem to turn.
     trace = np.concatenate([np.einsum("tf,f->t", chunk.values(), weights) for chunk in chunks])
-    origin = first_showings(np.nan_to_num(trace))
+    origin = first_showings(np.nan_to_num(trace, posinf=0, neginf=0))
     rank = np.cumsum(origin == np.arange(len(origin))) - 1
     n_new = int(rank[-1]) + 1
     blocks = BLOCKS if n_new * factor >= BLOCKS * window or n_new == len(rank) else HELD_OUT_EVERY
