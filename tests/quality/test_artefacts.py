@@ -184,6 +184,11 @@ def large_signals(name, rng):
                 waveform = np.outer(shape, [1200, 900, 700, 500]) * 0.85**order
                 values[start + 110 * order :][: len(lag)] += waveform
         return values, 30_000
+    if name == "synaptic potential":
+        values, lag = clean_signal("lfp", 3), np.arange(100)
+        for start in range(1000, len(values) - 100, 2000):
+            values[start : start + 100] -= 4000 * (np.exp(-lag / 8) - np.exp(-lag / 2))[:, None]
+        return values, 1000
     if name == "ripples":
         values, lag = clean_signal("lfp", 3)[::2].copy(), np.arange(40) / 500
         for start in rng.integers(0, len(values) - 40, 40):
@@ -206,7 +211,9 @@ def large_signals(name, rng):
     return eeg, RATE
 
 
-@pytest.mark.parametrize("name", ["evoked response", "seizure", "heartbeat", "ripples", "spikes"])
+@pytest.mark.parametrize(
+    "name", ["evoked response", "synaptic potential", "seizure", "heartbeat", "ripples", "spikes"]
+)
 def test_what_is_only_large_is_kept(name):
     signal = processed(*large_signals(name, np.random.default_rng(0)))
     assert intervals(signal) == []

@@ -58,6 +58,20 @@ def pop(values, start, channels, size, length, rate, rng):
     tail[:, channels] += size * np.exp(-np.arange(len(tail)) / constant)[:, None]
 
 
+def filtered_pop(values, start, channels, size, length, rate, rng):
+    """As it comes out of an amplifier's low-pass filter."""
+    constant = max(length / 2, 40)
+    tail = values[start : start + int(12 * constant)]
+    shape = scipy.signal.lfilter(
+        *scipy.signal.butter(4, 0.7), np.exp(-np.arange(len(tail)) / constant)
+    )
+    tail[:, channels] += size * shape[:, None]
+
+
+def box(values, start, channels, size, length, rate, rng):
+    values[start : start + length, channels] += size
+
+
 def step(values, start, channels, size, length, rate, rng):
     values[start:, channels] += size
 
@@ -100,7 +114,7 @@ def burst(values, start, channels, size, length, rate, rng):
     values[start : start + length] += size / 10 * (shared / shared.std())[:, None]
 
 
-KINDS = [glitch, pop, step, saturation, dropout, held, noise, pulses, burst]
+KINDS = [glitch, pop, filtered_pop, box, step, saturation, dropout, held, noise, pulses, burst]
 
 
 def spoiled(values, rate, seed):

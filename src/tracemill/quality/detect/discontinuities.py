@@ -18,19 +18,32 @@ FRAME = 32
 NEAR = 16
 """An edge is compared with this many samples on each side."""
 
-SUSPECT = 6.0
-"""An edge is at least this many mean differences high, which noise reaches once in 600,000."""
+SUSPECT = 5.5
+"""An edge is at least this many mean differences high, which noise reaches once in 90,000."""
 
 ISOLATED = 4.0
 """Up to three edges that alternate are isolated if this many times any other difference near."""
 
-PERSISTENT = 1.5
-"""A step leaves the samples before and after it this many times their range apart."""
+PERSISTENT, SUDDEN = 6.0, 0.8
+"""A step parts the levels on its two sides by this many of their standard deviations, and makes
+this share of the way at once."""
 
+TOWERING, STEEP, HELD = 15.0, 0.6, (0.4, 1.3)
+"""A pop that passed the amplifier's filter rises by this many standard deviations in three samples,
+this share of it in one, and stays within these shares of its height."""
 
 NOTABLE, GLARING = 4.0, 40.0
 """An edge matters if it spans the first number of the channel's standard deviations, or the second
 of the mean differences beside it. Smooth noise makes smaller ones by chance."""
+
+
+class EdgeRules(NamedTuple):
+    """An onset `abruptness` times anything before it is an edge, whatever follows. A step may take
+    `ramp` samples, and a pop must `hold` for so many. With 0, neither is sought."""
+
+    abruptness: float
+    ramp: int
+    hold: int
 
 
 class Frames(NamedTuple):
@@ -49,15 +62,14 @@ def frame_differences(values: Samples) -> Frames:
 
 
 def find_edges(
-    values: Samples, frames: Frames, amplitude: Floats32, abruptness: float, ramp: int
+    values: Samples, frames: Frames, amplitude: Floats32, rules: EdgeRules
 ) -> tuple[Indices, Indices, Indices, Floats32]:
     """Each disturbance's channel, first sample, the sample after it, and its size over the usual.
 
-    A lone jump counts as one sample. An onset `abruptness` times anything before it is an edge
-    whatever follows, and a step may take `ramp` samples.
+    A lone jump counts as one sample.
     """
     found = np.empty((frames.mean.size // 16 + 64, 4), np.float32)
-    while (count := _search(values, frames.mean, frames.largest, abruptness, ramp, found)) < 0:
+    while (count := _search(values, frames.mean, frames.largest, rules, found)) < 0:
         found = np.empty((4 * len(found), 4), np.float32)
     channel, start, stop = found[:count, :3].astype(np.intp).T
     size = found[:count, 3]
@@ -89,7 +101,7 @@ def _sum_up(values: Samples, mean: Floats32, largest: Floats32, held: Floats32) 
 
 @njit(cache=True, nogil=True)
 def _search(
-    values: Samples, mean: Floats32, largest: Floats32, abruptness: float, ramp: int, found: Array
+    values: Samples, mean: Floats32, largest: Floats32, rules: EdgeRules, found: Array
 ) -> int:
     """Fills `found` and returns its number of rows, or -1 if it is too small."""
     count, trace = 0, np.empty(6 * FRAME, np.float64)
@@ -102,25 +114,27 @@ def _search(
             if not largest[frame, channel] > SUSPECT * usual > 0:
                 continue
             first, last = max((frame - 2) * FRAME, 0), min((frame + 4) * FRAME, len(values))
-            peak = -1
             for time in range(first, last):
                 trace[time - first] = values[time, channel]
-                if time >= max(frame * FRAME, 1) and peak < 0:
-                    size = abs(values[time, channel] - values[time - 1, channel])
-                    peak = time - first if size == largest[frame, channel] else -1
-            start, stop = _disturbance(trace[: last - first], peak, abruptness, ramp)
-            if stop > start:
-                if count == len(found):
-                    return -1
-                found[count, 0], found[count, 1] = channel, first + start
-                found[count, 2], found[count, 3] = first + stop, largest[frame, channel] / usual
-                count += 1
+            limit, time = max(SUSPECT * usual, largest[frame, channel] / 2), max(frame * FRAME, 1)
+            while time < min((frame + 1) * FRAME, len(values)):
+                size, start, stop = abs(trace[time - first] - trace[time - first - 1]), 0, 0
+                if size > limit:
+                    start, stop = _disturbance(trace[: last - first], time - first, rules)
+                if stop > start:
+                    if count == len(found):
+                        return -1
+                    found[count, 0], found[count, 1] = channel, first + start
+                    found[count, 2], found[count, 3] = first + stop, size / usual
+                    count += 1
+                time = max(time + 1, first + stop)
     return count
 
 
 @njit(cache=True, nogil=True)
-def _disturbance(trace: Array, peak: int, abruptness: float, ramp: int) -> tuple[int, int]:
+def _disturbance(trace: Array, peak: int, rules: EdgeRules) -> tuple[int, int]:
     """The samples that the edge into sample `peak` spoils, or none if it is no edge."""
+    abruptness, ramp, hold = rules
     low, high = max(peak - NEAR, 1), min(peak + NEAR + 1, len(trace))
     if max(_moves(trace, low, peak), _moves(trace, peak + 1, high)) < NEAR // 2:
         return 0, 0  # with no noise to compare with, coarse quantisation would be all edges
@@ -131,14 +145,14 @@ def _disturbance(trace: Array, peak: int, abruptness: float, ramp: int) -> tuple
         jump = trace[start] - trace[start - 1]
         quiet = _largest(trace, max(start - NEAR, 1), start)
         if quiet > 0 and abs(jump) > abruptness * quiet and start + 1 < len(trace):
-            rises_on = (trace[start + 1] - trace[start]) / jump > 0.5
+            rises_on = (trace[start + 1] - trace[start]) / jump > 1 / 3
             if not rises_on or abs(jump) > 4 * abruptness * quiet:
                 return start, _calm_again(trace, start, 3 * quiet)
     for width in range(1, ramp + 1):
         for start in range(peak - width + 1, peak + 1):
             if _persists(trace, start, start + width - 1):
                 return start, start + width
-    return 0, 0
+    return (peak - 1, peak + 2) if _decays(trace, peak - 1, peak + 2, hold) else (0, 0)
 
 
 @njit(cache=True, nogil=True)
@@ -188,15 +202,37 @@ def _calm_again(trace: Array, start: int, limit: float) -> int:
 
 
 @njit(cache=True, nogil=True)
+def _level(trace: Array, start: int) -> tuple[float, float]:
+    """The mean and the standard deviation of the samples from `start`."""
+    total = square = 0.0
+    for time in range(start, start + NEAR):
+        total += trace[time] - trace[start]
+        square += (trace[time] - trace[start]) ** 2
+    return trace[start] + total / NEAR, max(square / NEAR - (total / NEAR) ** 2, 0.0) ** 0.5
+
+
+@njit(cache=True, nogil=True)
 def _persists(trace: Array, start: int, stop: int) -> bool:
-    """Whether the samples before `start` and those from `stop` on lie well apart."""
+    """Whether the levels before `start` and from `stop` on lie well apart, and part just there."""
     if start < NEAR or stop + NEAR > len(trace):
         return False
-    lowest, highest = trace[start - 1], trace[start - 1]
-    floor, ceiling = trace[stop], trace[stop]
-    for lag in range(NEAR):
-        before, after = trace[start - 1 - lag], trace[stop + lag]
-        lowest, highest = min(lowest, before), max(highest, before)
-        floor, ceiling = min(floor, after), max(ceiling, after)
-    apart = max(floor - highest, lowest - ceiling)
-    return apart > PERSISTENT * max(highest - lowest, ceiling - floor)
+    (before, wobble), (after, other) = _level(trace, start - NEAR), _level(trace, stop)
+    apart = after - before
+    sudden = (trace[stop] - trace[start - 1]) * apart > SUDDEN * apart**2
+    sudden &= _largest(trace, start, stop + 1) > STEEP * abs(apart)
+    return sudden and abs(apart) > PERSISTENT * max(wobble, other)
+
+
+@njit(cache=True, nogil=True)
+def _decays(trace: Array, start: int, stop: int, hold: int) -> bool:
+    """Whether the trace shoots up from `start` to `stop`, and then comes back slowly."""
+    if start < NEAR or stop + hold > len(trace) or not hold:
+        return False
+    before, wobble = _level(trace, start - NEAR)
+    height = (trace[stop] + trace[stop + 1]) / 2 - before
+    if not abs(height) > TOWERING * wobble or _largest(trace, start, stop) < STEEP * abs(height):
+        return False
+    for time in range(stop, stop + hold):
+        if not HELD[0] < (trace[time] - before) / height < HELD[1]:
+            return False
+    return True

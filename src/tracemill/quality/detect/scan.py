@@ -15,7 +15,13 @@ from tracemill.numerics.robust_stats import valid_median
 from tracemill.quality.bad_channels import PIECE_SAMPLES, sample_pieces
 from tracemill.quality.bad_intervals import ALL_CHANNELS, Cause, Rows, make_rows, stacked
 from tracemill.quality.detect import bursts, dropouts, pulses
-from tracemill.quality.detect.discontinuities import FRAME, Frames, find_edges, frame_differences
+from tracemill.quality.detect.discontinuities import (
+    FRAME,
+    EdgeRules,
+    Frames,
+    find_edges,
+    frame_differences,
+)
 from tracemill.quality.window_stats import WindowStats
 from tracemill.settings.vocabulary import MICROVOLT
 
@@ -27,6 +33,9 @@ ABRUPTNESS = {"field": 10.0, "spikes": 60.0, "generic": math.inf}
 
 LONGEST_RAMP, LONGEST_RAMP_S = 3, 0.01
 """An amplifier's filter spreads a step over a few samples. A saccade takes longer."""
+
+SYNAPTIC_S = 0.025
+"""An evoked field potential can rise as fast as a pop, but has mostly passed by this time."""
 
 GROSS_GLITCH, SLOWEST_GLITCHED_HZ = 100.0, 100.0
 """Sounds and sensors do click and jump, but not by this many mean differences for one sample,
@@ -133,7 +142,10 @@ def _on_electrodes(
     # A channel that is constant wherever it was sampled has lost nothing by holding still.
     rate_hz, usual = recording.rate_hz, baseline.difference * (baseline.amplitude > 0)
     ramp = int(np.clip(LONGEST_RAMP_S * rate_hz, 1, LONGEST_RAMP))
-    edges = find_edges(values, frames, baseline.amplitude, ABRUPTNESS[recording.kind], ramp)
+    hold = int(np.clip(SYNAPTIC_S * rate_hz, FRAME // 4, FRAME))
+    edges = find_edges(
+        values, frames, baseline.amplitude, EdgeRules(ABRUPTNESS[recording.kind], ramp, hold)
+    )
     rows = make_rows(0, *_last_first(edges), Cause.glitch, edges[3])
     # An eye moves in steps, and a heart beats in a few samples.
     neural = np.array([channel.role == "neural" for channel in recording.channels])
@@ -152,7 +164,7 @@ def _on_electrodes(
 def _on_sensors(values: Samples, frames: Frames, chunk: Chunk, rate_hz: float) -> Iterator[Rows]:
     if rate_hz >= SLOWEST_GLITCHED_HZ:
         channel, start, stop, _ = find_edges(
-            values, frames, np.zeros_like(values[0]), ABRUPTNESS["generic"], 0
+            values, frames, np.zeros_like(values[0]), EdgeRules(ABRUPTNESS["generic"], 0, 0)
         )
         after = values[np.minimum(start + 1, len(values) - 1), channel]
         around = np.abs(after - values[start - 1, channel]) + np.median(frames.mean, 0)[channel]
