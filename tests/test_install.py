@@ -66,7 +66,8 @@ def test_the_quick_suite_passes_at_the_lowest_versions(tmp_path):
     call(python, "-m", "pip", "install", "--quiet", "uv")
     uv = (python, "-m", "uv", "--quiet", "pip")
     call(*uv, "compile", ROOT / "pyproject.toml", "--resolution=lowest-direct", "-o", lowest)
-    call(*uv, "install", "--constraint", lowest, "--editable", f"{ROOT}[test]")
+    # The SpikeInterface that suits these versions imports six without declaring it.
+    call(*uv, "install", "--constraint", lowest, "--editable", f"{ROOT}[test]", "six")
     call(python, "-m", "pytest", "-n", "2", "--basetemp", tmp_path / "tests", cwd=ROOT)
 
 
