@@ -161,8 +161,11 @@ def test_no_mains_is_found_in_noise(seed):
     ],
 )
 def test_ordinary_real_recordings_keep_every_channel(data, name, columns):
-    result = preprocess(analysed(read_recording(data / name, **columns)))
-    assert (result.channel_status == "good").all()
+    recording = analysed(read_recording(data / name, **columns))
+    result = preprocess(recording)
+    stated = ["marked" if channel.bad else "good" for channel in recording.channels]
+    assert result.channel_status.values.tolist() == stated
+    assert stated.count("marked") == ("spikeglx" in name)  # the probe's reference site
     assert result.usable_share > 0.95
 
 
