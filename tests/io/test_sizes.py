@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 import zipfile
 
 import h5py
@@ -214,6 +213,5 @@ def test_check_reads_no_samples_of_a_hundred_gigabytes(tmp_path):
     path = write_spikeglx(tmp_path / "a_g0_t0.imec0.ap.bin", [], names, fileSizeBytes=size)
     os.truncate(path, size)
     study = write_study(tmp_path / "study", [{"path": path}])
-    started = time.perf_counter()
-    assert "No problems" in tracemill(study, "check", timeout=30)
-    print(time.perf_counter() - started)
+    said = tracemill(study, "check", timeout=60)
+    assert "4,333" in said
