@@ -214,4 +214,4 @@ def test_check_reads_no_samples_of_a_hundred_gigabytes(tmp_path):
     os.truncate(path, size)
     study = write_study(tmp_path / "study", [{"path": path}])
     said = tracemill(study, "check", timeout=60)
-    assert "4,333" in said
+    assert "4333.33 s" in said and "SY0 are found when the session runs" in said

@@ -44,12 +44,21 @@ def test_codes_are_found_whatever_the_rest_and_however_the_lines_lag(seed):
     [
         ([0, 5, 0, 6, 0], [9, 1, 9, 1, 9], [(9, "5"), (19, "6")]),
         ([5, 0, 5, 0, 5], [90, 5, 90, 5, 90], [(90, ""), (185, "")]),
+        ([0, 5, 0, 5, 0, 5], [3, 90, 5, 90, 5, 90], [(93, ""), (188, "")]),
         ([0, 5, 0], [5, 900, 5], [(5, "")]),
         ([1, 2, 3, 1, 3, 2], 50, [(50, "2"), (100, "3"), (150, "1"), (200, "3"), (250, "2")]),
         ([0, 5, 7, 5, 7, 5], 50, [(50, "5"), (100, "7"), (150, "5"), (200, "7"), (250, "5")]),
         ([0, 1, 3, 0], [9, 20, 20, 9], [(9, "1"), (29, "3")]),
     ],
-    ids=["one sample", "pulses low", "on for long", "held", "alternating", "one after another"],
+    ids=[
+        "one sample",
+        "pulses low",
+        "starts in a low pulse",
+        "on for long",
+        "held",
+        "alternating",
+        "one after another",
+    ],
 )
 def test_a_ports_ways(levels, lengths, expected):
     assert pulses(levels, lengths) == expected

@@ -130,6 +130,9 @@ def test_init_says_what_it_leaves_out_and_outlives_a_readers_crash(tmp_path):
         np.save(raw / f"{name}.npy", NOISE)
     (raw / "trials.csv").write_text("onset,duration\n1,2\n3,4\n")
     (raw / "notes.txt").write_text("It went well.\n")
+    (raw / "phy").mkdir()
+    for name in ("params.py", "spike_times.npy", "mean_waveforms.npy"):
+        (raw / "phy" / name).write_text("1")
     (raw / "video.avi").write_text("frames")
     # SciPy's reader of MATLAB files ends its process at a type that it does not know.
     scipy.io.savemat(raw / "broken.mat", {"s": {"x": NOISE}})
@@ -138,7 +141,7 @@ def test_init_says_what_it_leaves_out_and_outlives_a_readers_crash(tmp_path):
     (tmp_path / "study").mkdir()
     said = tracemill(tmp_path / "study", "init", raw)
     for words in (
-        "(a sorter's output, for the `spikes` column): amplitudes.npy and spike_times.npy",
+        "(a sorter's output, for the `spikes` column): amplitudes.npy, phy/mean_waveforms.npy",
         "(tables of events, spikes or labels): trials.csv",
         "(text with no rows of numbers): notes.txt",
         "(in no format that Tracemill knows): video.avi",

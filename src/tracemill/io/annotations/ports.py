@@ -13,8 +13,8 @@ from tracemill.core.recording import Event
 SKEW_S = 1e-3
 SKEW_SAMPLES = 2
 """A port's lines change within this time of each other, or within so many samples."""
-IDLE_SHARE = 0.75
-"""A line that starts high, and is high for more of its time than this, pulses low."""
+IDLE_SHARE = (0.75, 0.9)
+"""A line that is high for more of its time pulses low: if it starts high, and if it starts low."""
 RETURN_SHARE = 0.8
 """A port rests at a level if it goes back there after this share of its codes."""
 HELD_SHARE = 0.6
@@ -60,7 +60,8 @@ def resting_level(stretches: Sequence[Runs]) -> float:
     held = np.bincount(which, np.concatenate([runs.lengths for runs in stretches]))
     shares = held / (held.sum() or 1)
     if len(distinct) <= 2:
-        pulses_low = levels[0] == distinct[-1] and shares[-1] > IDLE_SHARE
+        starts_low = levels[0] != distinct[-1]
+        pulses_low = shares[-1] > IDLE_SHARE[int(starts_low)] and (not starts_low or visits[0] > 2)
         return float(distinct[-1] if pulses_low else distinct[0])
     usual = np.lexsort((shares, visits))[-1]
     returns = visits[usual] >= RETURN_SHARE * (len(levels) - visits[usual] - 1)
@@ -91,7 +92,8 @@ def paired_edges(times_s: Iterable[float], codes: Iterable[int], name: str) -> l
     for line, edges in lines.items():
         times, high = np.array([(edges[0][0], not edges[0][1]), *edges], float).T
         runs = Runs(times, high, times[-1])
-        pulses = pulses_of(runs, resting_level([runs]))
+        # Nothing is known beyond the edges, so one pulse does not show the resting level.
+        pulses = pulses_of(runs, resting_level([runs]) if len(edges) > 3 else 0.0)
         events += [Event(onset_s, length_s, f"{name} {line}") for onset_s, length_s, _ in pulses]
     return sorted(events, key=lambda event: event.onset_s)
 

@@ -69,8 +69,12 @@ def _is_intan_part(path: Path) -> bool:
 
 
 def is_sorter_output(path: Path) -> bool:
-    marks = (path.parent / name for name in ("spike_times.npy", "params.py", "temp_wh.dat"))
-    return bool(SORTER_OUTPUT.fullmatch(path.name)) and any(map(Path.exists, marks))
+    """In a whole Phy folder, so are the arrays and tables that further programs add."""
+    is_named = bool(SORTER_OUTPUT.fullmatch(path.name))
+    if not is_named and path.suffix not in (".npy", ".tsv", ".csv"):
+        return False
+    marks = [(path.parent / name).exists() for name in ("spike_times.npy", "params.py")]
+    return all(marks) or (is_named and (any(marks) or (path.parent / "temp_wh.dat").exists()))
 
 
 def as_recordings(matches: list[Path]) -> list[Path]:
