@@ -85,7 +85,9 @@ class Scale:
         else:
             values = stored.astype(np.float32, order="C")
         if (self.gain != 1).any():
-            values *= self.gain.astype(np.float32)
+            gain = self.gain.astype(np.float32)
+            # NumPy is several times quicker with one factor than with a short row of them.
+            values *= gain[0] if (gain == gain[0]).all() else gain
         return values
 
     def select(self, channels: Indices) -> "Scale":

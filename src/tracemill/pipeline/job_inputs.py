@@ -3,15 +3,15 @@
 from tracemill.components.ica_apply import cleaned
 from tracemill.core.recording import Recording
 from tracemill.errors import NotApplicable
-from tracemill.io.results.signal_file import open_signal
+from tracemill.io.results.signal_file import stored_signal
 from tracemill.pipeline.job import Job
 
 
 def signal_of(job: Job) -> Recording | None:
     """The stored signal, less the removed components if the job reads them. None with no trace."""
-    if job.open("signal") is None:
+    if (described := job.open("signal")) is None:
         return None
-    recording = open_signal(job.inputs["signal"])
+    recording = stored_signal(described, job.inputs["signal"])
     components = job.open("components")
     return recording if components is None else cleaned(recording, components)
 

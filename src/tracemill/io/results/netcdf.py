@@ -36,9 +36,10 @@ def open_artifact(path: str | Path, *, indexed: bool = True) -> xr.Dataset:
         decode_timedelta=False,
         create_default_indexes=indexed,
     )
-    for name in _text_variables(dataset):
-        stored = dataset.variables[name]
-        dataset[name] = xr.Variable(stored.dims, stored.values.astype(str), stored.attrs)
+    stored = {name: dataset.variables[name] for name in _text_variables(dataset)}
+    dataset.update(
+        {k: xr.Variable(v.dims, v.values.astype(str), v.attrs) for k, v in stored.items()}
+    )
     return dataset
 
 

@@ -67,4 +67,9 @@ def open_signal(path: str | Path) -> Recording:
     with open_artifact(path, indexed=False) as dataset:
         if "segment_samples" not in dataset:
             raise InputError(f"{path} holds no processed signal. Give a session's signal.nc.")
-        return restore_recording(dataset, h5py.File(path, locking=False)["signal"])
+        return stored_signal(dataset, path)
+
+
+def stored_signal(dataset: xr.Dataset, path: str | Path) -> Recording:
+    """The same, where the file's Dataset is open already."""
+    return restore_recording(dataset, h5py.File(path, locking=False)["signal"])
