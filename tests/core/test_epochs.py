@@ -10,7 +10,11 @@ import tracemill as tm
 from tracemill.core.epochs import Epochs
 from tracemill.core.events import timeline
 from tracemill.core.recording import Event
+from tracemill.core.session import Session
 from tracemill.io.annotations.events import read_events
+from tracemill.io.annotations.marks import read_marks
+from tracemill.io.annotations.untraced_marks import read_untraced_marks
+from tracemill.settings.config import Settings
 from tracemill.settings.epochs import EpochsSettings
 
 RATE = 200
@@ -101,6 +105,32 @@ def test_a_tables_times_move_with_its_file():
     listed = Event(2, 0, "go", (("onset", 2.0), ("answer", 2.5)))
     events = timeline(None, events=[listed.retimed(1, 100)], epochs=EpochsSettings(align="answer"))
     assert events["epoch_onset"].values.tolist() == [102.5]
+
+
+@pytest.mark.parametrize("lasts_s", [80, 3600])
+def test_delays_in_milliseconds_are_refused(lasts_s):
+    recording = tm.Recording.from_arrays(np.zeros(lasts_s), 1)
+    listed = [Event(onset, 0, "go", (("onset", onset), ("rt", 450.0))) for onset in ONSETS]
+    with pytest.raises(tm.InputError, match=r"s from their events.*`rt_ms`"):
+        timeline(recording, events=listed, epochs=EpochsSettings(align="rt"))
+
+
+def test_an_event_type_in_another_spelling_is_not_called_absent():
+    events = timeline(None, events=[Event(1, 0, "S  1")], epochs=EpochsSettings(events="s1"))
+    assert events.sizes["epoch"] == 1
+    assert not events.attrs.get("notes")
+
+
+def test_a_table_that_only_by_explains_does_not_stop_the_search_for_marks(tmp_path):
+    np.save(tmp_path / "eeg.npy", np.zeros((80 * RATE, 2)))
+    lines = [f"{onset},{SIDES[at]},{'rgb'[at % 3]}" for at, onset in enumerate(ONSETS)]
+    (tmp_path / "events.csv").write_text("\n".join(["onset,side,colour", *lines]))
+    row = {"path": tmp_path / "eeg.npy", "rate_hz": RATE, "events": tmp_path / "events.csv"}
+    rows, recording = session(row)
+    assert read_marks(rows, Session({"eeg": recording}), Settings()) == []
+    assert read_untraced_marks(rows, Session(), Settings()) == []
+    with pytest.raises(tm.InputError, match="side or colour could name"):
+        read_events(rows, recording)
 
 
 def test_a_wrong_name_is_explained(task):

@@ -173,6 +173,17 @@ def test_blanking_by_events_that_are_not_there_is_noted(eeg):
     assert "artefacts.blank.events" in signal.attrs["notes"]
 
 
+@pytest.mark.parametrize(
+    ("label", "typed"), [("Stimulus/S  1", "stimulus/S 1"), ("8.0", "8"), ("BAD_stim", "bad_stim")]
+)
+def test_events_are_blanked_in_any_spelling_and_though_they_are_called_bad(eeg, label, typed):
+    events = [Event(onset, 0, label) for onset in (10, 20)]
+    blank = {"events": [typed, "lazer"], "window_ms": [0, 20]}
+    signal = processed(eeg, events=events, artefacts={"blank": blank})
+    assert intervals(signal) == [("blank", -1, 10, 10), ("blank", -1, 20, 20)]
+    assert signal.attrs["notes"] == "artefacts.blank.events: no event is 'lazer'."
+
+
 def large_signals(name, rng):
     """Values and their rate."""
     eeg, lag = clean_signal("eeg", 3), np.arange(RATE) / RATE

@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from tracemill.core.arrays import Array, Floats, Mask
-from tracemill.core.marks import marks_bad, marks_joint
+from tracemill.core.marks import is_named, marks_bad, marks_joint
 from tracemill.core.spelling import label_key
 from tracemill.errors import InputError
 from tracemill.messages import suggestion
@@ -18,6 +18,9 @@ from tracemill.settings.epochs import EpochsSettings
 
 MARKER_TRIAL_S = 1.0
 """An event with no duration starts a trial this long, which holds an evoked response."""
+
+FARTHEST_TRIALS, LONGEST_DELAY_S = 10, 30.0
+"""A time zero that usually lies this many trials and seconds from its event is in another unit."""
 
 HOUSEKEEPING = re.compile(r"(?is)new segment.*")
 """Like marks of bad time and of joints, these annotations start no trial unless named."""
@@ -137,11 +140,10 @@ def column_variable(name: str) -> str:
 def _trials(events: xr.Dataset, settings: EpochsSettings) -> tuple[Mask, Floats, NDArray[np.str_]]:
     """For each event: whether it starts a trial, its time zero and its condition."""
     types, onset_s = events["trial_type"].values.astype(str), events["onset"].values
-    names, owner = np.unique(types, return_inverse=True)
-    wanted = {label_key(name) for name in settings.events}
-    if wanted:
-        kept = np.array([label_key(name) in wanted for name in names], bool)[owner]
+    if settings.events:
+        kept = is_named(types, settings.events)
     else:
+        names, owner = np.unique(types, return_inverse=True)
         software = np.array([HOUSEKEEPING.fullmatch(name) for name in names], bool)
         kept = ~(software | marks_bad(names) | marks_joint(names))[owner]
     condition = np.where(types == "", "event", types)
@@ -181,7 +183,25 @@ def _aligned(events: xr.Dataset, name: str, kept: Mask) -> Floats:
         (column.values - listed_s, column.values),
         key=lambda reading: np.nansum(np.abs(reading[kept])),
     )
+    _refuse_far(events, name, onset_s[kept], since_s[kept])
     return onset_s + since_s
+
+
+def _refuse_far(events: xr.Dataset, name: str, onset_s: Floats, since_s: Floats) -> None:
+    """Delays in milliseconds would lock each trial to an unrelated moment, or to none."""
+    known = np.isfinite(since_s)
+    if not known.any():
+        return
+    delay_s, steps_s = np.median(np.abs(since_s[known])), np.diff(np.unique(onset_s))
+    end_s = events["segment_stop"].values.max() if events.sizes["segment"] else np.inf
+    if np.median((onset_s + since_s)[known]) > end_s or (
+        len(steps_s) > 1 and delay_s > max(FARTHEST_TRIALS * steps_s.mean(), LONGEST_DELAY_S)
+    ):
+        raise InputError(
+            f"epochs.align: the times under '{name}' lie {delay_s:g} s from their events, beyond "
+            "the recording or many trials away. If they are in milliseconds, head the column "
+            f"`{name}_ms`."
+        )
 
 
 def _classes(epochs: Epochs, named: Sequence[str] | None) -> Mask:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tracemill.core.epochs import Epochs, column_variable
 from tracemill.core.recording import Event, Recording
 from tracemill.core.results import with_notes
+from tracemill.core.spelling import label_key
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import InputError
 from tracemill.messages import suggestion
@@ -100,8 +101,8 @@ def _with_epochs(events: xr.Dataset, settings: EpochsSettings) -> xr.Dataset:
         epoch_condition=text("epoch", epochs.condition, "condition of the trial"),
         epoch_is_class=quantity("epoch", epochs.is_class.astype("i1"), "1", "1 if classified"),
     )
-    present = {name.lower() for name in types}
-    absent = [name for name in settings.events if types and name.strip().lower() not in present]
+    present = {label_key(name) for name in types}
+    absent = [name for name in settings.events if types and label_key(name) not in present]
     return with_notes(
         events,
         [

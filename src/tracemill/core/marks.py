@@ -1,10 +1,12 @@
 """The annotations by which a user or a file marks time as bad."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
 from tracemill.core.arrays import Array, Mask
+from tracemill.core.spelling import label_key
 
 BAD = re.compile(r"(?s)(?i:bad)([\W\d_].*)?|([bB]ad[A-Z]|BAD[a-z]).*")
 """`BAD_movement`, `bad boundary` and `BadBlink`, but not `badger`."""
@@ -18,6 +20,13 @@ def marks_bad(types: Array) -> Mask:
     names, owner = np.unique(np.asarray(types, str), return_inverse=True)
     plain = "bad" if "good" in map(str.lower, names) else None
     return np.array([name.lower() != plain and BAD.fullmatch(name) for name in names], bool)[owner]
+
+
+def is_named(types: Array, names: Iterable[str]) -> Mask:
+    """Which events have one of the types that a setting names, in any spelling."""
+    distinct, owner = np.unique(np.asarray(types, str), return_inverse=True)
+    wanted = {label_key(name) for name in names}
+    return np.array([label_key(name) in wanted for name in distinct], bool)[owner]
 
 
 def marks_joint(types: Array) -> Mask:

@@ -27,7 +27,7 @@ from tracemill.quality.dataset import describe_intervals, describe_tails, time_s
 from tracemill.quality.detect.extents import with_extents
 from tracemill.quality.detect.pulse_tails import trimmed_pulses, without_tails
 from tracemill.quality.detect.scan import scan
-from tracemill.quality.marked import marked_rows, marks_in
+from tracemill.quality.marked import marked_rows, marks_in, unblanked
 from tracemill.settings.artefacts import ArtefactsSettings
 
 BRIEF_GAP_S = 0.002
@@ -99,8 +99,8 @@ def assess_quality(
         "usable_share": metric(usable, "1", "share of samples in no bad channel or interval"),
     }
     result = xr.Dataset(variables, attrs={"exclude": settings.exclude})
-    unused = settings.blank and not (marked["cause"] == Cause.blank).any()
-    return with_notes(result, ["No event is one of artefacts.blank.events."] if unused else [])
+    absent = unblanked(marks, settings)
+    return with_notes(result, [f"artefacts.blank.events: no event is '{name}'." for name in absent])
 
 
 def _decided(

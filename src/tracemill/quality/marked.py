@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from tracemill.core.arrays import Array, Mask
-from tracemill.core.marks import marks_bad, marks_joint
+from tracemill.core.marks import is_named, marks_bad, marks_joint
 from tracemill.core.recording import Recording
+from tracemill.core.spelling import label_key
 from tracemill.errors import InputError
 from tracemill.messages import suggestion
 from tracemill.quality.bad_intervals import ALL_CHANNELS, Cause, Rows, make_rows, stacked
@@ -19,7 +19,7 @@ MARKED = "BAD"
 
 
 class Mark(NamedTuple):
-    """An event that is `BAD` or is to be blanked. `channels` is "" for all."""
+    """An event that is `BAD`, or is to be blanked and has its type's key. No `channels` is all."""
 
     onset_s: float
     duration_s: float
@@ -28,21 +28,32 @@ class Mark(NamedTuple):
 
 
 def marks_in(events: xr.Dataset, settings: ArtefactsSettings) -> list[Mark]:
-    """All that the quality check takes from the events."""
+    """All that the quality check takes from the events.
+
+    A bad mark that is named for blanking is blanked, and stays a mark only if it has a duration.
+    """
     types = events["trial_type"].values.astype(str)
     joints = marks_joint(types)
     bad = marks_bad(types) | joints
+    blanked = is_named(types, settings.blank.events if settings.blank else ())
     cells = next((events[name].values for name in CHANNEL_COLUMNS if name in events), None)
     onset_s, duration_s = events["onset"].values, events["duration"].values * (bad & ~joints)
     return [
         Mark(
             float(onset_s[row]),
             float(duration_s[row]),
-            MARKED if bad[row] else str(types[row]),
-            _as_name(cells[row]) if bad[row] and cells is not None else "",
+            MARKED,
+            "" if cells is None else _as_name(cells[row]),
         )
-        for row in np.flatnonzero(bad | _blanked(types, settings))
-    ]
+        for row in np.flatnonzero(bad & ((duration_s > 0) | ~blanked))
+    ] + [Mark(float(onset_s[row]), 0.0, label_key(types[row]), "") for row in blanked.nonzero()[0]]
+
+
+def unblanked(marks: Sequence[Mark], settings: ArtefactsSettings) -> list[str]:
+    """The names in `blank.events` that no event has."""
+    found = {mark.label for mark in marks}
+    names = settings.blank.events if settings.blank else ()
+    return [name for name in names if label_key(name) not in found]
 
 
 def marked_rows(recording: Recording, marks: Sequence[Mark], settings: ArtefactsSettings) -> Rows:
@@ -69,11 +80,6 @@ def marked_rows(recording: Recording, marks: Sequence[Mark], settings: Artefacts
         ].T
         found.append(make_rows(segment, start, stop, ALL_CHANNELS, Cause.blank))
     return stacked(found)
-
-
-def _blanked(types: Array, settings: ArtefactsSettings) -> Mask:
-    wanted = [name.strip().lower() for name in settings.blank.events] if settings.blank else []
-    return np.isin(np.char.lower(types), wanted)
 
 
 def _as_name(cell: str | float) -> str:

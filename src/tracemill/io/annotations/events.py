@@ -36,14 +36,25 @@ from tracemill.messages import listed
 from tracemill.settings.epochs import EpochsSettings
 from tracemill.settings.sheet import Row, split_reference
 
+TAKE_COLUMNS = ("label", "group", "fold", "label_table")
+
 CROWDED_SHARE, CROWDED_EVENTS = 0.02, 10
 """So many events within this first share of a recording may have been timed in minutes."""
 
 
 def read_events(
-    rows: Sequence[Row], recording: Recording | None, epochs: EpochsSettings | None = None
+    rows: Sequence[Row],
+    recording: Recording | None,
+    epochs: EpochsSettings | None = None,
+    *,
+    for_marks: bool = False,
 ) -> xr.Dataset:
-    """The Dataset of `events.nc`. A row's `events` table replaces that recording's own events."""
+    """The Dataset of `events.nc`. A row's `events` table replaces that recording's own events.
+
+    `for_marks` leaves out the takes' labels, and does not ask which column names the conditions.
+    """
+    if for_marks:
+        rows = [row.model_copy(update=dict.fromkeys(TAKE_COLUMNS)) for row in rows]
     tabled = distinct_rows(rows, "events")
     placed = placements(rows, recording) if recording or not tabled else stimulus_placements(rows)
     files = list(by_file(recording.segments, rows)) if recording and tabled else []
@@ -52,7 +63,7 @@ def read_events(
         path, selected = split_reference(rows[index].events or "")
         origin_s = clock_origin_s(rows[index], path)
         table = [event.retimed(1.0, -origin_s) for event in read_event_table(path, selected)]
-        if not (selected or (epochs and epochs.by)):
+        if not (for_marks or selected or (epochs and epochs.by)):
             _refuse_open_labels(table, path)
         own = by_file(placed[index].segments, rows) if recording else {}
         for part, placement in _by_file(table, path, placed[index], own, files):

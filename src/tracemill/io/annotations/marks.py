@@ -15,8 +15,6 @@ from tracemill.quality.marked import marks_in
 from tracemill.settings.artefacts import ArtefactsSettings
 from tracemill.settings.sheet import Row
 
-TAKE_COLUMNS = ("label", "group", "fold", "label_table")
-
 
 def read_marks(rows: Sequence[Row], session: Session, settings: Any) -> list[tuple]:
     """Bad time and stimulation in the files' own events and in the tables. Reads no sample."""
@@ -24,8 +22,7 @@ def read_marks(rows: Sequence[Row], session: Session, settings: Any) -> list[tup
         return []
     sources = [timeline(None, events=recording.events)]
     if any(row.events for row in rows):
-        unlabelled = [row.model_copy(update=dict.fromkeys(TAKE_COLUMNS)) for row in rows]
-        sources.append(read_events(unlabelled, replace(recording, triggers=())))
+        sources.append(read_events(rows, replace(recording, triggers=()), for_marks=True))
     return sorted({mark for events in sources for mark in marks_in(events, settings.artefacts)})
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from tracemill.core.session import Session
 from tracemill.io.annotations.events import read_events
-from tracemill.io.annotations.marks import TAKE_COLUMNS
 from tracemill.quality.marked import MARKED, marks_in
 from tracemill.settings.sheet import Row
 
@@ -14,9 +13,9 @@ def read_untraced_marks(rows: Sequence[Row], session: Session, settings: Any) ->
     """The start and stop of each interval that the tables mark as bad, or that is to be blanked."""
     if session.recording is not None or not any(row.events for row in rows):
         return []
-    unlabelled = [row.model_copy(update=dict.fromkeys(TAKE_COLUMNS)) for row in rows]
+    events = read_events(rows, None, for_marks=True)
     artefacts, intervals = settings.artefacts, []
-    for onset_s, duration_s, label, channels in marks_in(read_events(unlabelled, None), artefacts):
+    for onset_s, duration_s, label, channels in marks_in(events, artefacts):
         if label != MARKED:
             intervals.append([onset_s + ms / 1000 for ms in artefacts.blank.window_ms])
         elif artefacts.exclude != "none" and channels.strip().lower() in ("", "all"):
