@@ -14,6 +14,7 @@ from tracemill.core.session import Session
 from tracemill.io.annotations.events import read_events
 from tracemill.io.annotations.marks import read_marks
 from tracemill.io.annotations.untraced_marks import read_untraced_marks
+from tracemill.report.sections.events import SECTION
 from tracemill.settings.config import Settings
 from tracemill.settings.epochs import EpochsSettings
 
@@ -87,6 +88,16 @@ def test_a_steps_own_window_overrides_the_shared_one(task):
     features = tm.compute_features(recording, events, classify=classify)
     assert set(features["label"].values) == {"square", "tick"}
     np.testing.assert_allclose(features["start"][::2], ONSETS + 0.5)
+
+
+def test_the_methods_text_says_which_trials_there_were(task):
+    assert not list(SECTION.methods(task[1]()))
+    events = task[1](events="square", by="side", align="rt_ms", reject_uv=40)
+    assert " ".join(SECTION.methods(events)) == (
+        "Events of type square gave 23 trials, in conditions by side, with time zero at their "
+        "rt_ms. Trials in which a good channel spanned more than 40 µV, peak to peak, were left "
+        "out."
+    )
 
 
 def test_conditions_join_the_columns_values(task):

@@ -184,6 +184,23 @@ def test_events_are_blanked_in_any_spelling_and_though_they_are_called_bad(eeg, 
     assert signal.attrs["notes"] == "artefacts.blank.events: no event is 'lazer'."
 
 
+def test_the_verdict_names_a_lost_channel_however_many_are_flagged(eeg):
+    signal = processed(eeg)
+    count = signal.sizes["channel"]
+    signal["channel_status"] = "channel", ["clipped"] * (count - 1) + ["unrelated"]
+    signal["channel_bad"][-1] = 1
+    evidence = next(iter(SECTION.verdicts(signal))).evidence
+    assert f"Left out: ch{count - 1} (unrelated). Flagged, and kept: ch0 (clipped)" in evidence
+
+
+def test_the_methods_text_owns_up_to_bridged_samples(eeg):
+    values = eeg.copy()
+    values[100::200, 0] = np.nan
+    text = " ".join(SECTION.methods(processed(values)))
+    assert "3 missing samples were bridged" in text
+    assert "none was found" not in text
+
+
 def large_signals(name, rng):
     """Values and their rate."""
     eeg, lag = clean_signal("eeg", 3), np.arange(RATE) / RATE

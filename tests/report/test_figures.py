@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from figure_faults import figure_faults, shown_texts
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex
 from report_sessions import ODD_CHANNELS, ODD_LABELS, odd_session
 
@@ -32,6 +33,21 @@ def test_a_notebook_draws_a_figure_whatever_its_own_style(artifacts):
         assert mpl.rcParams["font.size"] == 30
     assert figure._repr_png_().startswith(b"\x89PNG")
     assert set(ODD_CHANNELS) <= {text.get_text() for text in shown_texts(figure)}
+
+
+@pytest.mark.parametrize("dpi", [50, 80, 125])
+def test_no_brief_event_falls_between_two_pixels(dpi):
+    with house_style():
+        figure, (axes,) = panels()
+        clock, onsets = TimeAxis(np.zeros(1), np.full(1, 120.0)), 3 + 2.5 * np.arange(45)
+        clock.apply(axes)
+        clock.strip(axes, onsets, onsets, np.full(len(onsets), "#ff0000"))
+        figure.set_dpi(dpi)
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
+    pixels = np.asarray(canvas.buffer_rgba()).astype(int)
+    red = (pixels[..., 0] - pixels[..., 1] > 100).any(axis=0)
+    assert np.sum(np.diff(red.astype(int)) == 1) == len(onsets)
 
 
 def test_a_dataset_is_offered_only_its_own_figures(artifacts):

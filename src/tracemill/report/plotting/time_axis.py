@@ -27,6 +27,8 @@ FEWEST_BINS = 4
 COLUMNS = 1100
 MOST_EVENTS = 1500
 STRIP_INCHES = 0.09
+MARK_POINTS = 1.0
+"""The width of the line that stands for a brief event."""
 STRIP_PAD = 11
 """Points by which a title stands clear of the strip of events."""
 
@@ -108,11 +110,11 @@ class TimeAxis:
         start, stop, _ = shown_events(events)
         return bool(np.any((stop >= self.start[0]) & (start <= self.stop[-1])))
 
-    def strip(self, axes: Axes, start: Array, stop: Array, colours: Array, **style: Any) -> None:
-        """Coloured intervals just above a panel. One of no length is a thin mark."""
+    def strip(self, axes: Axes, start: Array, stop: Array, colours: Array) -> None:
+        """Coloured intervals just above a panel. One too short for a pixel is a thin line."""
         shown = stride(len(start), MOST_EVENTS)
         left, right = self.place(start[shown]), self.place(stop[shown])
-        right = np.maximum(right, left + np.diff(self.limits) / COLUMNS)
+        thin = (right - left) * inches(axes.xaxis) * 72 < MARK_POINTS * np.diff(self.limits)
         height = STRIP_INCHES / inches(axes.yaxis)
         placing = {"transform": axes.get_xaxis_transform(), "clip_on": False, "snap": True}
         boxes(
@@ -120,7 +122,9 @@ class TimeAxis:
             (left, right),
             (1 + height / 4, 1 + height * 1.25),
             colours[shown],
-            **placing | style,
+            edgecolors=colours[shown],
+            linewidths=MARK_POINTS * thin,
+            **placing,
         )
 
     def mark_events(self, axes: Axes, events: xr.Dataset | None) -> list[Entry]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from tracemill.dsp.fill_missing import LONE_SAMPLES
 from tracemill.messages import listed
 from tracemill.report.elements import Cell, Table, Verdict, graded, number_cell
 from tracemill.report.formatting import duration, percent, pluralize
@@ -115,10 +116,15 @@ def methods(signal: xr.Dataset) -> Iterator[str]:
                 f"Before any filter, {share} of the good channels' time {words}: "
                 f"{_causes(signal, rows)}."
             )
+    if has_missing := signal["missing_share"].values[good].any():
+        yield f"Runs of up to {LONE_SAMPLES} missing samples were bridged by a line."
+    if signal.sizes.get("tail"):
+        yield "The decay after each pulse was fitted and subtracted."
     if signal.sizes.get("offset"):
         yield "The offsets that steps had left were subtracted."
     if signal.attrs["exclude"] == "auto" and not excluded.any():
-        yield "The raw samples were screened for artefacts, and none was found."
+        found = "no other" if has_missing else "none"
+        yield f"The raw samples were screened for artefacts, and {found} was found."
     elif not excluded.all():
         count = pluralize(np.sum(~excluded), "artefact was", "artefacts were")
         yield f"{count} found and not removed."

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from tracemill.core.epochs import Epochs
+from tracemill.messages import listed
 from tracemill.report.elements import Cell, Section, Table, number_cell
-from tracemill.report.formatting import duration
+from tracemill.report.formatting import duration, pluralize
 from tracemill.report.plotting.style import class_colours
 
 MOST_ROWS = 200
@@ -46,4 +48,24 @@ def notes(events: xr.Dataset) -> Iterator[str]:
         yield "The session has no events and no labels."
 
 
-SECTION = Section("events", "Events and labels", order=20, tables=tables, notes=notes)
+def methods(events: xr.Dataset) -> Iterator[str]:
+    """What the `epochs` settings made of the events. Each step states its own window."""
+    epochs = Epochs.of(events)
+    settings, count = epochs.settings, int(epochs.from_event.sum())
+    if count and (settings.events or settings.by or settings.align != "onset"):
+        types = f" of type {listed(settings.events, 10, last='or')}" * bool(settings.events)
+        by = f", in conditions by {listed(settings.by, 10)}" * bool(settings.by)
+        yield (
+            f"Events{types} gave {pluralize(count, 'trial')}{by}, "
+            f"with time zero at their {settings.align}."
+        )
+    if settings.reject_uv:
+        yield (
+            f"Trials in which a good channel spanned more than {settings.reject_uv:g} µV, peak to "
+            "peak, were left out."
+        )
+
+
+SECTION = Section(
+    "events", "Events and labels", order=20, tables=tables, notes=notes, methods=methods
+)

@@ -50,17 +50,16 @@ COLUMNS = {
 def _channels(signal: xr.Dataset) -> Verdict:
     names, bad = signal["channel"].values, signal["channel_bad"].values > 0
     status = signal["channel_status"].values
-    flagged = [f"{names[row]} ({status[row]})" for row in np.flatnonzero(status != "good")]
+    flagged = np.array([f"{name} ({fault})" for name, fault in zip(names, status, strict=True)])
     evidence = f"{np.sum(~bad)} of {len(bad)} can be used."
+    for rows, fate in ((bad, "Left out"), (~bad & (status != "good"), "Flagged, and kept")):
+        if rows.any():
+            evidence += f" {fate}: {listed(flagged[rows], 5)}."
     doubtful = bad.mean() > REVIEW_LOST or (status == "clipped").any()
     if "channel_doubt" in signal and (louder := names[signal["channel_doubt"].values > 0]).size:
         evidence += f" Far louder than the others, and kept: {listed(louder, 5)}."
         doubtful = True
-    return Verdict(
-        graded(bad.mean() > FAIL_LOST, doubtful),
-        "Channels",
-        f"{evidence} Flagged: {listed(flagged, 5)}." if flagged else evidence,
-    )
+    return Verdict(graded(bad.mean() > FAIL_LOST, doubtful), "Channels", evidence)
 
 
 def _samples(signal: xr.Dataset) -> Iterator[Verdict]:
