@@ -201,6 +201,17 @@ def test_the_methods_text_owns_up_to_bridged_samples(eeg):
     assert "none was found" not in text
 
 
+@pytest.mark.parametrize("every", [20, 200])
+def test_lone_missing_samples_hide_no_other_fault(eeg, every):
+    values = eeg + 10_000
+    values[20 * RATE : 23 * RATE] = 0
+    values[40 * RATE : 43 * RATE, 1] += 300 * np.random.default_rng(0).standard_normal(3 * RATE)
+    values[::every] = np.nan
+    signal = processed(values)
+    assert [row[:2] for row in intervals(signal)] == [("flat", -1), ("noisy", 1)]
+    assert_same_powers(signal, processed(eeg), 0.1)
+
+
 def large_signals(name, rng):
     """Values and their rate."""
     eeg, lag = clean_signal("eeg", 3), np.arange(RATE) / RATE

@@ -61,7 +61,9 @@ class Baseline(NamedTuple):
 
     @classmethod
     def of(cls, pieces: Sequence[Samples], rate_hz: float) -> "Baseline":
-        heads = [piece[:PIECE_SAMPLES] for piece in pieces]
+        heads = [piece[:PIECE_SAMPLES].copy() for piece in pieces]
+        for head in heads:  # as in the scan, or frequent lone NaNs would leave no baseline
+            bridge_lone(head.T)
         measures = (
             [(head - head[0]).std(axis=0, keepdims=True) for head in heads],
             [frame_differences(head).mean for head in heads],
