@@ -212,6 +212,18 @@ def test_lone_missing_samples_hide_no_other_fault(eeg, every):
     assert_same_powers(signal, processed(eeg), 0.1)
 
 
+@pytest.mark.parametrize("share", [0.003, 0.01, 0.1])
+def test_single_samples_that_were_filled_with_zeros_are_bridged_or_do_not_pass(eeg, share):
+    values = eeg + 3000
+    values[np.random.default_rng(0).random(len(values)) < share] = 0
+    signal = processed(values)
+    assert np.nanmin(signal.signal.values) > 2000
+    if share < 0.1:
+        assert_same_powers(signal, processed(eeg), 0.1)
+    else:
+        assert verdict(signal) != "pass"
+
+
 def large_signals(name, rng):
     """Values and their rate."""
     eeg, lag = clean_signal("eeg", 3), np.arange(RATE) / RATE

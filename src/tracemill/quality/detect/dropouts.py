@@ -8,6 +8,7 @@ from tracemill.core.arrays import Array, Floats32, Indices
 from tracemill.core.recording import Samples
 from tracemill.dsp.fill_gaps import runs
 from tracemill.numerics.chunks import Chunk
+from tracemill.numerics.robust_stats import valid_median
 from tracemill.quality.detect.discontinuities import FRAME, NEAR, Frames
 
 FEWEST_HELD, SHORTEST_HELD_S = 8, 0.001
@@ -21,6 +22,11 @@ CHANCE = 1e-9
 
 QUIET = 1 / 15
 """Differences this far below the usual are an amplifier that is blocked, with its own noise."""
+
+
+FAR_FROM_ZERO, PROBES = 40.0, 64
+"""No signal reaches exactly zero from this many usual differences away, and goes straight back.
+The usual difference is a median over so many places, which the zeros themselves do not move."""
 
 
 def missing_runs(values: Samples, frames: Frames) -> tuple[Indices, Indices, Indices]:
@@ -46,6 +52,26 @@ def held_runs(
         unlikely = (stop - start) * np.log(chance) < np.log(CHANCE)
         held = (unlikely & (chance < 0.5)) | (stop + 1 - start >= SURELY_HELD_S * rate_hz)
         yield channel, start[held], stop[held] + 1
+
+
+def zero_runs(values: Samples) -> tuple[Indices, Indices, Indices]:
+    """The channel, start and stop of each lost packet that was filled with zeros, on an offset.
+
+    They may be too brief to count as held, and follow too closely to stand out as jumps.
+    """
+    places = np.linspace(0, len(values) - 2, PROBES).astype(np.intp).clip(0)
+    first, second = values[places].T, values[np.minimum(places + 1, len(values) - 1)].T
+    far = FAR_FROM_ZERO * valid_median(np.abs(second - first))
+    channels = np.flatnonzero((valid_median(np.abs(first)) > far) & (far > 0))
+    if len(channels) and not (values == 0).any():  # the quickest look
+        channels = channels[:0]
+    column, start, stop = runs(values[:, channels] == 0)
+    channel = channels[column]
+    # A run at an end has one side.
+    sides = np.where(start > 0, start - 1, stop), np.where(stop < len(values), stop, start - 1)
+    before, after = (values[side, channel] for side in sides)
+    lost = (np.minimum(abs(before), abs(after)) > far[channel]) & ((before > 0) == (after > 0))
+    return channel[lost], start[lost], stop[lost]
 
 
 def flipping_runs(

@@ -156,6 +156,7 @@ def _on_electrodes(
         if usual[channel] > 0:
             yield make_rows(0, start, stop, channel, Cause.flat, values[start, channel])
     yield make_rows(0, *_last_first(dropouts.quiet_runs(frames, usual, rate_hz)), Cause.flat)
+    yield make_rows(0, *_last_first(dropouts.zero_runs(values)), Cause.flat, 0)
     flips = dropouts.flipping_runs(chunk, frames, usual, rate_hz)
     yield make_rows(0, *_last_first(flips), Cause.clipped)
     noise = bursts.white_bursts(values, frames, usual * neural, rate_hz)
