@@ -224,6 +224,16 @@ def test_single_samples_that_were_filled_with_zeros_are_bridged_or_do_not_pass(e
         assert verdict(signal) != "pass"
 
 
+@pytest.mark.parametrize("lost_s", [0, 1, 12])
+def test_the_traces_do_not_show_excluded_time_as_analysed(eeg, lost_s):
+    middle_s = len(eeg) / RATE / 2
+    marks = [Event(middle_s - lost_s / 2, lost_s, "BAD")] if lost_s else []
+    drawing = tm.plot(processed(eeg, events=marks), "traces")
+    titles = [axes.get_title("left") for axes in drawing.axes]
+    both = ["Raw, 250 Hz", "Processed, 250 Hz"]
+    assert titles == (both if lost_s else ["Raw, 250 Hz, analysed as it is"])
+
+
 def large_signals(name, rng):
     """Values and their rate."""
     eeg, lag = clean_signal("eeg", 3), np.arange(RATE) / RATE

@@ -63,7 +63,8 @@ def traces(signal: xr.Dataset) -> Figure:
     artists.require_values(raw, "Every sample in the middle of the longest segment is missing.")
     if len(raw) < 2:
         raise NotApplicable("No segment has more than one sample.")
-    changed = _was_changed(signal)
+    processed = signal["processed_excerpt"].values
+    changed = _was_changed(signal) or not np.array_equal(raw, processed, equal_nan=True)
     stages = ["raw", "processed"] if changed and signal.sizes["processed_time"] > 1 else ["raw"]
     height = float(np.clip(0.4 * len(names), 1.5, 4.2))
     drawing, row = panels(len(stages), height=height, left=room_for(names), gap=0.5)
@@ -84,7 +85,7 @@ def traces(signal: xr.Dataset) -> Figure:
 @figure(
     "The whole recording, with its gaps and bad intervals",
     "The range of the raw signal over time. An even texture is a steady recording; coloured marks "
-    "are bad intervals, of one channel or of all, and grey columns are gaps.",
+    "are bad intervals, of one channel or of all, and pale columns are gaps.",
     needs=["overview_min", "overview_max"],
     uses=["events"],
 )

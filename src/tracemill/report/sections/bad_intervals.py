@@ -97,7 +97,7 @@ def tables(signal: xr.Dataset) -> Iterator[Table]:
         "bad_intervals.tsv.",
         ("Onset (s)", "Length", "Channel", "Cause", "What was done"),
         rows,
-        folded=f"Show {pluralize(len(rows), 'interval')}",
+        folded=f"Show {pluralize(len(rows), 'bad interval')}",
     )
 
 

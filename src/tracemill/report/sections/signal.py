@@ -109,7 +109,7 @@ def tables(signal: xr.Dataset) -> Iterator[Table]:
             *cells[row],
             Cell(evidence[row], mark="prose"),
         ]
-        for row in np.argsort(status == "good", kind="stable")
+        for row in np.lexsort((status == "good", ~bad.astype(bool)))
     ]
     headings = ["Channel", "Role", "Status", *headings, "Evidence"]
     yield Table(
