@@ -234,6 +234,19 @@ def test_the_traces_do_not_show_excluded_time_as_analysed(eeg, lost_s):
     assert titles == (both if lost_s else ["Raw, 250 Hz, analysed as it is"])
 
 
+@pytest.mark.parametrize("cell", ["ch1", "CH1, dropped", "all"])
+def test_a_mark_on_a_channel_holds_though_preprocessing_never_saw_it(eeg, cell):
+    values = eeg.copy()
+    values[20 * RATE : 22 * RATE, 1] += 500 * np.sin(np.arange(2 * RATE) / 4) * np.hanning(2 * RATE)
+    field = tm.as_recording(processed(values))
+    events = timeline(field, events=[Event(20, 2, "BAD", (("channel", cell),))])
+    power, clean = (
+        tm.compute_spectra(each, events=events)["psd"].sel(frequency=10).values
+        for each in (field, tm.as_recording(processed(eeg)))
+    )
+    np.testing.assert_allclose(power, clean, rtol=1e-3)
+
+
 def large_signals(name, rng):
     """Values and their rate."""
     eeg, lag = clean_signal("eeg", 3), np.arange(RATE) / RATE

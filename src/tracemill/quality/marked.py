@@ -69,7 +69,7 @@ def marked_rows(recording: Recording, marks: Sequence[Mark], settings: Artefacts
         segment, start, stop = recording.spans_within(ends_s[0][new], ends_s[1][new])[1].T
         found += [
             make_rows(segment, start, stop, channel, Cause.marked)
-            for channel in _channels(recording, cell)
+            for channel in marked_channels(recording, cell)
         ]
     if settings.blank:
         onset_s = np.array([mark.onset_s for mark in marks if mark.label != MARKED])
@@ -86,15 +86,18 @@ def _as_name(cell: str | float) -> str:
     return str(cell) if isinstance(cell, str) else "" if np.isnan(cell) else f"{cell:g}"
 
 
-def _channels(recording: Recording, cell: str) -> list[int]:
-    """The channels that a mark names, with commas between them, less any that are dropped."""
+def marked_channels(recording: Recording, cell: str) -> list[int]:
+    """The channels that a mark names, with commas between them, less any that are dropped.
+
+    A processed recording no longer knows those, so it refuses no name.
+    """
     if _plain(cell) in ("", "all"):
         return [ALL_CHANNELS]
     known = {_plain(name): index for index, name in enumerate(recording.names)}
     stored = {_plain(channel.name) for channel in recording.stored_channels}
     names = [cell] if _plain(cell) in known else cell.replace(";", ",").split(",")
     for name in names:
-        if _plain(name) not in {*known, *stored}:
+        if _plain(name) not in {*known, *stored} and not recording.exclusion:
             raise InputError(
                 f"An event marks the channel '{name.strip()}' as bad, and the recording has no "
                 f"such channel. {suggestion(name, recording.names)}"

@@ -1,10 +1,11 @@
 """The valid time that an analysis honours, whether or not its recording was preprocessed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import xarray as xr
@@ -18,7 +19,7 @@ from tracemill.dsp.fill_missing import LONE_SAMPLES
 from tracemill.errors import NotApplicable
 from tracemill.numerics.chunks import iter_chunks
 from tracemill.quality.bad_intervals import ALL_CHANNELS, as_intervals
-from tracemill.quality.marked import marked_rows, marks_in
+from tracemill.quality.marked import Mark, marked_channels, marked_rows, marks_in
 from tracemill.settings.artefacts import ArtefactsSettings
 
 CONTEXT = LONE_SAMPLES + 1
@@ -96,18 +97,25 @@ def _marked(recording: Recording, events: xr.Dataset | None) -> dict[int, Interv
     if events is None and not recording.events:
         return {}
     marks = marks_in(timeline(recording) if events is None else events, ArtefactsSettings())
-    if recording.exclusion and marks:
-        start_s, length_s = np.array([mark[:2] for mark in marks]).T
-        kept_s = (recording.valid() - recording.bridged).overlap_s(start_s, start_s + length_s)
-        new = kept_s * recording.rate_hz > CONTEXT
-        marks = [
-            mark for mark, is_new in zip(marks, new, strict=True) if is_new and not mark.channels
-        ]
+    if recording.exclusion:
+        marks = list(_unheeded(recording, marks))
     rows = marked_rows(recording, marks, ArtefactsSettings())
     return {
         channel: as_intervals(rows[rows["channel"] == channel], recording)
         for channel in np.unique(rows["channel"]).tolist()
     }
+
+
+def _unheeded(recording: Recording, marks: Sequence[Mark]) -> Iterator[Mark]:
+    """The marks whose time still counts, on any of the channels that they name."""
+    for cell in {mark.channels for mark in marks}:
+        own = [mark for mark in marks if mark.channels == cell]
+        start_s, length_s = np.array([mark[:2] for mark in own]).T
+        valid, new = recording.valid() - recording.bridged, np.zeros(len(own), bool)
+        for index in marked_channels(recording, cell):
+            kept = valid if index == ALL_CHANNELS else valid - recording.channels[index].excluded
+            new |= kept.overlap_s(start_s, start_s + length_s) * recording.rate_hz > CONTEXT
+        yield from compress(own, new)
 
 
 def _missing(recording: Recording) -> tuple[Intervals, dict[int, Intervals]]:
