@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tracemill.core.arrays import Array
+from tracemill.core.intervals import Intervals
 from tracemill.errors import NotApplicable
 from tracemill.messages import listed
 from tracemill.report.elements import figure
@@ -32,7 +33,18 @@ from tracemill.report.plotting.panels import (
     room_for,
 )
 from tracemill.report.plotting.stacked_traces import UNLIKE_ROWS, StackedTraces
-from tracemill.report.plotting.style import BLACK, BLUE, GREY, INK, OLIVE, ORANGE, PALE, RED, WINE
+from tracemill.report.plotting.style import (
+    BLACK,
+    BLUE,
+    GREY,
+    INK,
+    OLIVE,
+    ORANGE,
+    PALE,
+    PINK,
+    RED,
+    WINE,
+)
 from tracemill.report.plotting.ticks import log_scale, name_ticks
 from tracemill.report.plotting.time_axis import FEWEST_BINS, TimeAxis
 
@@ -43,7 +55,7 @@ STRETCH_COLOURS = {
     **dict.fromkeys(("glitch", "step", "noisy", "burst", "pulse"), RED),
 }
 """None of them is the colour of one of the first three labels."""
-MOST_MARKS = 4000
+MOST_MARKS, THINNEST_MARK = 4000, 300
 MOST_ENVELOPES = 8
 """With more channels, the overview is an image."""
 
@@ -85,7 +97,8 @@ def traces(signal: xr.Dataset) -> Figure:
 @figure(
     "The whole recording, with its gaps and bad intervals",
     "The range of the raw signal over time. An even texture is a steady recording; coloured marks "
-    "are bad intervals, of one channel or of all, and pale columns are gaps.",
+    "are bad intervals, of one channel or of all, pink rows are bad channels, and pale columns "
+    "are gaps.",
     needs=["overview_min", "overview_max"],
     uses=["events"],
 )
@@ -114,11 +127,20 @@ def overview(signal: xr.Dataset, events: xr.Dataset | None = None) -> Figure:
 
 def _envelopes(axes: Axes, clock: TimeAxis, signal: xr.Dataset) -> None:
     low, high = signal["overview_min"].values, signal["overview_max"].values
-    stack = StackedTraces(np.concatenate([low, high]), signal["overview_max"].attrs["units"], 0.002)
-    stack.centres = np.nan_to_num(mean_of_finite((low + high) / 2, 0))
+    # The scale is that of the valid signal, so that an artefact does not flatten it.
+    faults = Intervals.of(signal["stretch_start"].values, signal["stretch_stop"].values)
+    clean = faults.overlap_s(clock.start, clock.stop) == 0
+    clean |= not clean.any()
+    stack = StackedTraces(
+        np.r_[low[clean], high[clean]], signal["overview_max"].attrs["units"], 0.002
+    )
+    stack.centres = np.nan_to_num(mean_of_finite((low + high)[clean] / 2, 0))
     low, high = stack.place(low), stack.place(high)
-    for row in range(low.shape[1]):
-        clock.envelope(axes, low[:, row], high[:, row])
+    for row, bad in enumerate(signal["channel_bad"].values):
+        reach = 0.45 if bad else 1.0
+        for ends in (low, high):
+            ends[:, row] = ends[:, row].clip(-row - reach, -row + reach)
+        clock.envelope(axes, low[:, row], high[:, row], PINK if bad else GREY)
     stack.fit(axes, np.concatenate([low, high]))
     stack.name(axes, signal["channel"].values)
 
@@ -144,7 +166,8 @@ def _mark_stretches(axes: Axes, clock: TimeAxis, signal: xr.Dataset) -> list[Ent
     ):
         shown = np.flatnonzero(rows)[stride(int(rows.sum()), MOST_MARKS)]
         style = {"edgecolors": colours[shown], "linewidths": 0.8, "zorder": 4, "alpha": alpha}
-        ends = across[0][shown], across[1][shown]
+        left = across[0][shown]
+        ends = left, np.maximum(across[1][shown], left + np.diff(clock.limits) / THINNEST_MARK)
         artists.boxes(axes, ends, (low[shown], high[shown]), colours[shown], **style)
     present = [kind for kind in STRETCH_COLOURS if kind in kinds]
     by_colour = groupby(present, STRETCH_COLOURS.__getitem__)

@@ -101,10 +101,10 @@ class TimeAxis:
             axes, np.linspace(*self.limits, COLUMNS), self.columns(values), colours, linewidths=0.9
         )
 
-    def envelope(self, axes: Axes, low: Array, high: Array) -> None:
+    def envelope(self, axes: Axes, low: Array, high: Array, colour: str = GREY) -> None:
         """The band between each bin's extremes."""
         edges = self.place(np.column_stack([self.start, self.stop]).ravel())
-        axes.fill_between(edges, low.repeat(2), high.repeat(2), color=GREY, linewidth=0.4)
+        axes.fill_between(edges, low.repeat(2), high.repeat(2), color=colour, linewidth=0.4)
 
     def has_events(self, events: xr.Dataset | None) -> bool:
         start, stop, _ = shown_events(events)
