@@ -22,7 +22,6 @@ LABEL_WIDTH = 10
 
 def check_study() -> bool:
     """Print the state of the study in this folder. False if it has any problem."""
-    forkserver.preload(["tracemill.study.read_headers", "tracemill.study.validate"])
     plan = _plan()
     inspected = dict(forkserver.map_threads(_inspect, plan.readable))
     problems = []

@@ -57,6 +57,11 @@ def init(raw_dir: Annotated[Path, typer.Argument(help="The folder of recordings.
 @app.command()
 def check() -> None:
     """Show what each session holds, the steps that are due and why, and every problem."""
+    from tracemill.pipeline.workers import forkserver
+
+    # The workers' server loads its libraries while this process loads its own.
+    forkserver.preload(["tracemill.study.read_headers", "tracemill.study.validate"])
+    forkserver.start_server()
     from tracemill.cli.check import check_study
 
     with plain_errors():

@@ -10,6 +10,7 @@ def preload_steps() -> None:
     names = {name for script in scripts().values() for name in imported_names(script)}
     modules = sorted(name for name in names if name.startswith("tracemill.") and files_of(name))
     own = (
+        "scipy.signal",  # the filters load it on first use, which would cost each job a second
         "tracemill.study.read_headers",
         "tracemill.pipeline.workers.execute",
         "tracemill.pipeline.workers.warmup",
