@@ -10,6 +10,7 @@ from tracemill.core.arrays import Array, Indices, Mask
 from tracemill.core.intervals import Intervals, overlapping
 from tracemill.core.recording import Recording
 from tracemill.dsp.fill_gaps import runs
+from tracemill.dsp.fill_missing import LONE_SAMPLES
 
 ALL_CHANNELS = -1
 
@@ -80,13 +81,14 @@ def merged(rows: Rows, gap: ArrayLike = 0) -> Rows:
     return result
 
 
-def shared_where_common(rows: Rows, good: Mask, slack: int, gap: int = 0) -> Rows:
+def shared_where_common(rows: Rows, good: Mask, slack: int) -> Rows:
     """Merged rows, with faults that most `good` channels have at once made one row for all.
 
     A channel's row that touches a shared one, and outlasts it by no more than its length or
-    `slack` samples, becomes part of it.
+    `slack` samples, becomes part of it. A long row takes in those within `slack` after it, so
+    that no island is left that is too small to anchor a bridge.
     """
-    rows = merged(rows, gap)
+    rows = merged(rows)
     own, shared = rows[rows["channel"] != ALL_CHANNELS], rows[rows["channel"] == ALL_CHANNELS]
     counted = own[good[own["channel"]]]
     ends = np.concatenate(numbered(counted)[::-1])
@@ -97,13 +99,14 @@ def shared_where_common(rows: Rows, good: Mask, slack: int, gap: int = 0) -> Row
     found = counted[order[opened] - len(counted)]
     found["stop"] = found["start"] + ends[order[closed]] - ends[order[opened]]
     found["channel"] = ALL_CHANNELS
-    shared = merged(stacked([shared, found]), gap)
+    shared = merged(stacked([shared, found]))
     starts, stops = numbered(own)
-    row, holder = overlapping(*numbered(shared), starts - gap - 1, stops + gap + 1)
+    row, holder = overlapping(*numbered(shared), starts - 1, stops + 1)
     length = (shared["stop"] - shared["start"])[holder]
     absorbed = row[(stops - starts)[row] <= length + np.maximum(length, slack)]
     own["channel"][absorbed] = ALL_CHANNELS
-    return merged(stacked([shared, own]), gap)
+    rows, slack = stacked([shared, own]), max(slack, LONE_SAMPLES)
+    return merged(rows, slack * (rows["stop"] - rows["start"] > slack))
 
 
 def touched(rows: Rows, others: Rows) -> Mask:

@@ -68,7 +68,7 @@ def _measure(around: Samples, stop: int, beat: int, noise: Floats32, rate_hz: fl
     sizes = np.abs(around[:stop]).max(axis=0)
     ordered = np.sort(sizes[sizes >= np.max(sizes) / 20])  # a dead wire says nothing
     weak, strong = ordered[len(ordered) // 8], ordered[-1 - len(ordered) // 8]
-    evenness = weak / strong if len(ordered) > 2 else UNEVEN
+    evenness = weak / strong if len(ordered) > 2 and strong else UNEVEN
     # A noisy wire that the user keeps must not blur the pulse's ends.
     common = around @ (around[:stop].T @ around[:stop, (sizes / noise).argmax()] / noise**2)
     common *= strong / (np.abs(common[:stop]).max() or 1)
