@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
-import scipy.signal
+import scipy  # it loads `signal` on first use, which spares `check` a second
 
 from tracemill.core.arrays import Floats
 from tracemill.core.recording import Samples

@@ -7,7 +7,7 @@ hum is fitted near each end and carried on in phase, and only the rest is mirror
 from collections.abc import Mapping
 
 import numpy as np
-import scipy.signal
+import scipy  # it loads `signal` on first use, which spares `check` a second
 
 from tracemill.core.arrays import Array, Floats
 from tracemill.core.recording import Samples
