@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tracemill.core.arrays import Array, Floats, Mask
 from tracemill.core.marks import is_named, marks_bad, marks_joint
-from tracemill.core.spelling import label_key
+from tracemill.spelling import label_key
 from tracemill.errors import InputError
 from tracemill.messages import suggestion
 from tracemill.settings.epochs import EpochsSettings

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tracemill.core.epochs import Epochs, column_variable
 from tracemill.core.recording import Event, Recording
 from tracemill.core.results import with_notes
-from tracemill.core.spelling import label_key
+from tracemill.spelling import label_key
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import InputError
 from tracemill.messages import suggestion

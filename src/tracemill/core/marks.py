@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from tracemill.core.arrays import Array, Mask
-from tracemill.core.spelling import label_key
+from tracemill.spelling import label_key
 
 BAD = re.compile(r"(?s)(?i:bad)([\W\d_].*)?|([bB]ad[A-Z]|BAD[a-z]).*")
 """`BAD_movement`, `bad boundary` and `BadBlink`, but not `badger`."""

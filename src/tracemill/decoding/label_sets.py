@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
-from tracemill.core.spelling import label_key, one_spelling
+from tracemill.spelling import label_key, one_spelling
 from tracemill.core.variables import text
 from tracemill.decoding.evaluation.usable_classes import quoted
 from tracemill.errors import NotApplicable

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from tracemill.core.epochs import Epochs, column_variable
-from tracemill.core.spelling import KEYS, SUBJECT, one_spelling
+from tracemill.spelling import KEYS, SUBJECT, one_spelling
 from tracemill.settings.steps.classify import ClassifySettings
 
 HEADERS = {"group": SUBJECT, "given_fold": "fold|split"}

@@ -10,7 +10,7 @@ from pathlib import Path
 from natsort import natsort_keygen
 from pydantic import ValidationError
 
-from tracemill.core.spelling import KEYS, REMARK, SUBJECT, UNKNOWN, one_spelling, spelling_notes
+from tracemill.spelling import KEYS, REMARK, SUBJECT, UNKNOWN, one_spelling, spelling_notes
 from tracemill.errors import InputError
 from tracemill.io.annotations.tables.merged_cells import looks_merged, refuse_merged
 from tracemill.io.discovery.file_sets import as_recordings

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from tracemill.core.arrays import Array, Floats, Indices, Mask
-from tracemill.core.spelling import fold_roles
+from tracemill.spelling import fold_roles
 from tracemill.decoding.copies import components, shared_pieces
 
 RUNS_Z = 2.5

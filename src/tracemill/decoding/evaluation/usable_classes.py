@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tracemill.core.arrays import Indices, Mask
-from tracemill.core.spelling import label_key
+from tracemill.spelling import label_key
 from tracemill.decoding.evaluation.independence import Origins, factorize, groups_per_class
 from tracemill.errors import NotApplicable
 from tracemill.messages import listed

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracemill.core.recording import Event
-from tracemill.core.spelling import REMARK, SUBJECT, UNKNOWN, one_spelling
+from tracemill.spelling import REMARK, SUBJECT, UNKNOWN, one_spelling
 from tracemill.errors import InputError
 from tracemill.io.annotations.tables.file_column import FILE_HEADER
 from tracemill.io.annotations.tables.merged_cells import refuse_merged

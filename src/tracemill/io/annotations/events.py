@@ -11,7 +11,7 @@ import xarray as xr
 from tracemill.core.events import timeline
 from tracemill.core.recording import Event, Recording, Segment
 from tracemill.core.results import with_notes
-from tracemill.core.spelling import SUBJECT, one_spelling, spelling_notes
+from tracemill.spelling import SUBJECT, one_spelling, spelling_notes
 from tracemill.errors import InputError
 from tracemill.io.annotations.event_tables import (
     UNLABELLED,

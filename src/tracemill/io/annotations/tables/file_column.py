@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
 from tracemill.core.recording import Segment
-from tracemill.core.spelling import group_key, label_key
+from tracemill.spelling import group_key, label_key
 from tracemill.io.discovery.file_sets import main_path
 from tracemill.settings.sheet import Row, split_reference
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tracemill.core.spelling import (
+from tracemill.spelling import (
     FOLD_WORDS,
     NUMBERED,
     REMARK,

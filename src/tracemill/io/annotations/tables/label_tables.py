@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tracemill.core.recording import Recording
-from tracemill.core.spelling import KEYS, NUMBERED, REMARK, UNKNOWN, one_spelling, spelling_notes
+from tracemill.spelling import KEYS, NUMBERED, REMARK, UNKNOWN, one_spelling, spelling_notes
 from tracemill.errors import InputError
 from tracemill.io.annotations.tables.file_column import (
     FILE_HEADER,
