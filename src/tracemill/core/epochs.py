@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from tracemill.core.arrays import Array, Floats, Mask
 from tracemill.core.marks import is_named, marks_bad, marks_joint
-from tracemill.spelling import label_key
 from tracemill.errors import InputError
 from tracemill.messages import suggestion
 from tracemill.settings.epochs import EpochsSettings
+from tracemill.spelling import label_key
 
 MARKER_TRIAL_S = 1.0
 """An event with no duration starts a trial this long, which holds an evoked response."""

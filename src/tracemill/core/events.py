@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from tracemill.core.epochs import Epochs, column_variable
 from tracemill.core.recording import Event, Recording
 from tracemill.core.results import with_notes
-from tracemill.spelling import label_key
 from tracemill.core.variables import metric, quantity, text
 from tracemill.errors import InputError
 from tracemill.messages import suggestion
 from tracemill.settings.epochs import EpochsSettings
+from tracemill.spelling import label_key
 
 CLOCK_TOLERANCE = 1e-3
 """Rates this close, relatively, are one nominal rate as two clocks measured it."""

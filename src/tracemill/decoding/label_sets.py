@@ -8,11 +8,11 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
-from tracemill.spelling import label_key, one_spelling
 from tracemill.core.variables import text
 from tracemill.decoding.evaluation.usable_classes import quoted
 from tracemill.errors import NotApplicable
 from tracemill.settings.steps.classify import ClassifySettings
+from tracemill.spelling import label_key, one_spelling
 
 
 @dataclass(frozen=True, eq=False)

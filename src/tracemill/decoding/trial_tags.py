@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from tracemill.core.epochs import Epochs, column_variable
-from tracemill.spelling import KEYS, SUBJECT, one_spelling
 from tracemill.settings.steps.classify import ClassifySettings
+from tracemill.spelling import KEYS, SUBJECT, one_spelling
 
 HEADERS = {"group": SUBJECT, "given_fold": "fold|split"}
 COORDINATES = {"label": "label", "group": "group", "given_fold": "fold"}

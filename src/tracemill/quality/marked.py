@@ -8,11 +8,11 @@ import xarray as xr
 
 from tracemill.core.marks import is_named, marks_bad, marks_joint
 from tracemill.core.recording import Recording
-from tracemill.spelling import label_key
 from tracemill.errors import InputError
 from tracemill.messages import suggestion
 from tracemill.quality.bad_intervals import ALL_CHANNELS, Cause, Rows, make_rows, stacked
 from tracemill.settings.artefacts import ArtefactsSettings
+from tracemill.spelling import label_key
 
 CHANNEL_COLUMNS = ("channel", "channels", "ch_names")
 MARKED = "BAD"

@@ -10,7 +10,6 @@ from pathlib import Path
 from natsort import natsort_keygen
 from pydantic import ValidationError
 
-from tracemill.spelling import KEYS, REMARK, SUBJECT, UNKNOWN, one_spelling, spelling_notes
 from tracemill.errors import InputError
 from tracemill.io.annotations.tables.merged_cells import looks_merged, refuse_merged
 from tracemill.io.discovery.file_sets import as_recordings
@@ -18,6 +17,7 @@ from tracemill.io.text.table import read_table
 from tracemill.messages import suggestion
 from tracemill.settings.base import explain
 from tracemill.settings.sheet import DependsOn, Row, split_reference
+from tracemill.spelling import KEYS, REMARK, SUBJECT, UNKNOWN, one_spelling, spelling_notes
 from tracemill.study import paths
 from tracemill.study.path_patterns import PLACEHOLDER, expand, fill, split_pattern
 

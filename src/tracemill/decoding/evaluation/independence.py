@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from tracemill.core.arrays import Array, Floats, Indices, Mask
-from tracemill.spelling import fold_roles
 from tracemill.decoding.copies import components, shared_pieces
+from tracemill.spelling import fold_roles
 
 RUNS_Z = 2.5
 """Labels come in runs if neighbours agree this many standard errors more often than by chance."""

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tracemill.core.arrays import Indices, Mask
-from tracemill.spelling import label_key
 from tracemill.decoding.evaluation.independence import Origins, factorize, groups_per_class
 from tracemill.errors import NotApplicable
 from tracemill.messages import listed
 from tracemill.settings.steps.classify import ClassifySettings
+from tracemill.spelling import label_key
 
 MIN_EXAMPLES = 3
 """Two to learn a class from and one to test it on."""

@@ -10,7 +10,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracemill.core.recording import Event
-from tracemill.spelling import REMARK, SUBJECT, UNKNOWN, one_spelling
 from tracemill.errors import InputError
 from tracemill.io.annotations.tables.file_column import FILE_HEADER
 from tracemill.io.annotations.tables.merged_cells import refuse_merged
@@ -20,6 +19,7 @@ from tracemill.io.limits import MAX_EVENTS, refuse_past
 from tracemill.io.readers.generic.containers import holds_variables, read_arrays
 from tracemill.io.text.numbers import SECONDS_IN, decimal_mark, seconds_per_unit, to_numbers
 from tracemill.io.text.table import chosen_column, column_name, read_table
+from tracemill.spelling import REMARK, SUBJECT, UNKNOWN, one_spelling
 
 ONSETS = ("onset", "start", "start_time", "onset_time", "time", "times", "timestamp")
 DURATIONS = ("duration",)

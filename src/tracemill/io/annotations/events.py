@@ -11,7 +11,6 @@ import xarray as xr
 from tracemill.core.events import timeline
 from tracemill.core.recording import Event, Recording, Segment
 from tracemill.core.results import with_notes
-from tracemill.spelling import SUBJECT, one_spelling, spelling_notes
 from tracemill.errors import InputError
 from tracemill.io.annotations.event_tables import (
     UNLABELLED,
@@ -35,6 +34,7 @@ from tracemill.io.read_file import bad_marks, clock_origin_s
 from tracemill.messages import listed
 from tracemill.settings.epochs import EpochsSettings
 from tracemill.settings.sheet import Row, split_reference
+from tracemill.spelling import SUBJECT, one_spelling, spelling_notes
 
 TAKE_COLUMNS = ("label", "group", "fold", "label_table")
 

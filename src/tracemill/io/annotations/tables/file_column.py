@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
 from tracemill.core.recording import Segment
-from tracemill.spelling import group_key, label_key
 from tracemill.io.discovery.file_sets import main_path
 from tracemill.settings.sheet import Row, split_reference
+from tracemill.spelling import group_key, label_key
 
 FILE_HEADER = re.compile(r"(.*_)?(file|fname|path|recording)s?_?(name|path|id)?")
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from tracemill.errors import InputError
+from tracemill.messages import listed
 from tracemill.spelling import (
     FOLD_WORDS,
     NUMBERED,
@@ -15,8 +17,6 @@ from tracemill.spelling import (
     group_key,
     label_key,
 )
-from tracemill.errors import InputError
-from tracemill.messages import listed
 
 HEADERS = {
     "label": [

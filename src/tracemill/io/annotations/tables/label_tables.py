@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from tracemill.core.recording import Recording
-from tracemill.spelling import KEYS, NUMBERED, REMARK, UNKNOWN, one_spelling, spelling_notes
 from tracemill.errors import InputError
 from tracemill.io.annotations.tables.file_column import (
     FILE_HEADER,
@@ -31,6 +30,7 @@ from tracemill.io.readers.generic.containers import holds_variables, read_arrays
 from tracemill.io.text.table import chosen_column, column_name, read_table
 from tracemill.messages import listed
 from tracemill.settings.sheet import Row, split_reference
+from tracemill.spelling import KEYS, NUMBERED, REMARK, UNKNOWN, one_spelling, spelling_notes
 
 EXPECTED = (
     *("label", "class", "category", "condition", "trial_type", "target", "fold", "split"),
