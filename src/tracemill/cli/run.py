@@ -1,6 +1,7 @@
 """Starting Snakemake on the study in the working folder."""
 
 import os
+import threading
 from pathlib import Path
 
 import platformdirs
@@ -30,7 +31,13 @@ def launch(arguments: list[str]) -> None:
 
     from snakemake.cli import main
 
-    main(snakemake_arguments(arguments))
+    try:
+        main(snakemake_arguments(arguments))
+    finally:
+        # The scheduler leaves timers behind, and Python would wait a second for them to ring.
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):
+                thread.cancel()
 
 
 def _work_is_likely() -> bool:

@@ -140,7 +140,7 @@ def _envelopes(axes: Axes, clock: TimeAxis, signal: xr.Dataset) -> None:
         reach = 0.45 if bad else 1.0
         for ends in (low, high):
             ends[:, row] = ends[:, row].clip(-row - reach, -row + reach)
-        clock.envelope(axes, low[:, row], high[:, row], PINK if bad else GREY)
+        clock.envelope(axes, low[:, row], high[:, row], colour=PINK if bad else GREY)
     stack.fit(axes, np.concatenate([low, high]))
     stack.name(axes, signal["channel"].values)
 

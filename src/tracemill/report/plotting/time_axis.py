@@ -101,7 +101,7 @@ class TimeAxis:
             axes, np.linspace(*self.limits, COLUMNS), self.columns(values), colours, linewidths=0.9
         )
 
-    def envelope(self, axes: Axes, low: Array, high: Array, colour: str = GREY) -> None:
+    def envelope(self, axes: Axes, low: Array, high: Array, *, colour: str = GREY) -> None:
         """The band between each bin's extremes."""
         edges = self.place(np.column_stack([self.start, self.stop]).ravel())
         axes.fill_between(edges, low.repeat(2), high.repeat(2), color=colour, linewidth=0.4)
