@@ -5,13 +5,16 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint envs/constraints.tx
 PYTEST := $(BIN)/python -m pytest
 SOURCES := pyproject.toml envs/constraints.txt
 
-.PHONY: demo test test-real test-browser test-install test-cluster test-long lint bench docs constraints
+.PHONY: demo test test-workflow test-real test-browser test-install test-cluster test-long lint bench docs constraints
 
 demo: $(VENV)/.runtime
 	$(BIN)/tracemill run
 
 test: $(VENV)/.with-test
 	$(PYTEST) -n 2
+
+test-workflow: $(VENV)/.with-test
+	$(PYTEST) -n 2 -m "workflow and not long"
 
 test-real: $(VENV)/.with-test
 	$(PYTEST) -n 2 -m "real and not (long or browser)"

@@ -62,6 +62,7 @@ def test_the_first_study_runs_as_written(tmp_path):
     assert commands in blocks(ROOT / "README.md", "sh")
 
 
+@pytest.mark.workflow
 def test_a_rule_of_ones_own_runs_as_written(demo, tmp_path):
     study, page = shutil.copytree(demo, tmp_path / "study"), ROOT / "docs/clusters.md"
     (study / "Snakefile").write_text(blocks(page, "snakemake")[0])

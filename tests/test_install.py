@@ -68,7 +68,9 @@ def test_the_quick_suite_passes_at_the_lowest_versions(tmp_path):
     call(*uv, "compile", ROOT / "pyproject.toml", "--resolution=lowest-direct", "-o", lowest)
     # The SpikeInterface that suits these versions imports six without declaring it.
     call(*uv, "install", "--constraint", lowest, "--editable", f"{ROOT}[test]", "six")
-    call(python, "-m", "pytest", "-n", "2", "--basetemp", tmp_path / "tests", cwd=ROOT)
+    pytest_here = (python, "-m", "pytest", "-n", "2", "--basetemp", tmp_path / "tests")
+    call(*pytest_here, cwd=ROOT)
+    call(*pytest_here, "-m", "workflow and not long", cwd=ROOT)
 
 
 @pytest.mark.cluster

@@ -20,6 +20,7 @@ def raw(tmp_path):
     return folder
 
 
+@pytest.mark.workflow
 def test_init_writes_a_study_that_runs_as_it_is_and_leaves_the_raw_folder_alone(raw):
     study, before = raw.with_name("study"), listing(raw)
     tracemill(study, "init", raw)
@@ -85,6 +86,7 @@ def test_a_bad_config_stops_with_one_plain_message(tmp_path, command):
     assert "Traceback" not in printed
 
 
+@pytest.mark.workflow
 def test_an_export_goes_back_into_the_sheet(demo, tmp_path):
     study = shutil.copytree(demo, tmp_path / "study")
     inside_raw = "results/demo/rat1_day1/phy"

@@ -46,6 +46,7 @@ def test_the_demo_gives_the_same_results_through_slurm(demo, tmp_path):
     assert_same_results(study, demo)
 
 
+@pytest.mark.workflow
 def test_the_generic_profile_submits_a_session_as_one_script(tmp_path):
     write_eeg(tmp_path / "raw/rat 1 (day 2).npy", 0, seconds=4, channels=1)
     study = write_study(tmp_path, [{"path": "raw/*.npy", "rate_hz": 100}])
@@ -75,6 +76,7 @@ def test_a_worker_leaves_libraries_one_thread():
         assert forkserver.call("os:getenv", f"{library}_NUM_THREADS") == "1"
 
 
+@pytest.mark.workflow
 def test_memory_requests_keep_sessions_from_running_together(tmp_path):
     for index in range(2):
         write_eeg(tmp_path / f"raw/s{index}.npy", index)

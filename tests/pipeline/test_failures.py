@@ -53,6 +53,7 @@ def assert_no_orphan(process):
     assert not list(survivors())
 
 
+@pytest.mark.workflow
 def test_bad_sessions_fail_alone_and_on_every_run_until_mended(tmp_path):
     overrides = "overrides: {s3: {preprocess: {lowpass_hz: 80}}}"
     study = small_study(tmp_path, 5, overrides, seconds=4, channels=1)
@@ -73,6 +74,7 @@ def test_bad_sessions_fail_alone_and_on_every_run_until_mended(tmp_path):
     assert {metrics(study, f"s{index}")["status"] for index in range(5)} == {"ok"}
 
 
+@pytest.mark.workflow
 def test_results_outlast_raw_data_that_is_offline(clean, tmp_path):
     study = shutil.copytree(clean, tmp_path / "study")
     (study / "raw").rename(study / "unplugged")
@@ -86,6 +88,7 @@ def test_results_outlast_raw_data_that_is_offline(clean, tmp_path):
     assert_same_results(study, clean)
 
 
+@pytest.mark.workflow
 def test_what_a_failure_leaves_from_an_earlier_run_is_marked_wherever_it_is_shown(clean, tmp_path):
     study = small_study(
         shutil.copytree(clean, tmp_path / "study"), config="preprocess: {lowpass_hz: 80}"
@@ -125,6 +128,7 @@ def test_the_room_that_is_asked_for_is_about_what_is_used(demo):
             assert 0.5 < disk_bytes(session.info, session.settings) / used < 4
 
 
+@pytest.mark.workflow
 def test_a_temporary_folder_of_any_length_will_do(tmp_path):
     (long := tmp_path / ("long" * 40)).mkdir()
     study = small_study(tmp_path, seconds=4, channels=1)
@@ -132,6 +136,7 @@ def test_a_temporary_folder_of_any_length_will_do(tmp_path):
     assert artifact(study, "s0", "signal").sizes["time"] == 400
 
 
+@pytest.mark.workflow
 def test_a_second_run_is_refused_and_interrupted_runs_carry_on(clean, tmp_path):
     study = small_study(tmp_path)
     logs = study / "results/sessions/s0/logs"
@@ -152,6 +157,7 @@ def test_a_second_run_is_refused_and_interrupted_runs_carry_on(clean, tmp_path):
     assert_same_results(study, clean)
 
 
+@pytest.mark.workflow
 def test_a_disk_that_takes_no_more_leaves_no_half_written_file(clean, tmp_path):
     study = small_study(tmp_path)
     limit = (30_000, 30_000)
@@ -162,6 +168,7 @@ def test_a_disk_that_takes_no_more_leaves_no_half_written_file(clean, tmp_path):
     assert_same_results(study, clean)
 
 
+@pytest.mark.workflow
 def test_an_output_that_a_notebook_holds_open_is_replaced(clean, tmp_path):
     study = shutil.copytree(clean, tmp_path / "study")
     path = study / "results/sessions/s0/entropy.nc"

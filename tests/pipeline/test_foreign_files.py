@@ -44,6 +44,7 @@ def in_the_way(study):
         return [problem.partition(" was not")[0] for problem in files_in_the_way(make_plan())]
 
 
+@pytest.mark.workflow
 def test_planted_files_outlast_every_way_of_running(study):
     figures = study / SESSION / "figures"
     planted = plant(study / "results")
@@ -62,6 +63,7 @@ def test_planted_files_outlast_every_way_of_running(study):
     assert changed(planted) == []
 
 
+@pytest.mark.workflow
 def test_planted_files_outlast_the_other_commands(demo, tmp_path):
     study = shutil.copytree(demo, tmp_path / "study")
     planted = plant(study / "results", study / "phy", study / "phy/rat1_day1")
@@ -78,6 +80,7 @@ def test_planted_files_outlast_the_other_commands(demo, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["metrics.tsv", "sessions/s0/spectra.nc"])
+@pytest.mark.workflow
 def test_a_run_is_refused_before_it_would_replace_anothers_file(tmp_path, name):
     path = small_study(tmp_path) / "results" / name
     path.parent.mkdir(parents=True)

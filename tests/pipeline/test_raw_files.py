@@ -36,6 +36,7 @@ def sparse(path, size):
     return path
 
 
+@pytest.mark.workflow
 def test_one_byte_of_a_large_file_runs_again_and_a_copy_of_the_study_does_not(tmp_path):
     study = write_study(tmp_path / "study", [BINARY])
     np.random.default_rng(0).integers(-99, 99, 36_000_000, np.int16).tofile(study / "raw.bin")

@@ -167,6 +167,7 @@ def test_changed_code_makes_due_only_the_steps_that_run_it(study, checkout):
     assert due_after("io/readers/generic/binary.py") == EVERY_STEP
 
 
+@pytest.mark.workflow
 def test_a_new_limit_measures_the_same_sort_again(study):
     sorting = study / "results/sessions" / SESSION / "sorting.nc"
     before, units = sorting.stat().st_mtime_ns, artifact(study, SESSION, "spikes")
@@ -187,6 +188,7 @@ def test_results_of_the_first_release_are_due_with_a_reason(study):
     assert due(study)[SESSION]["signal"] == "an earlier release of Tracemill made it"
 
 
+@pytest.mark.workflow
 def test_a_new_session_runs_only_itself_and_a_dropped_one_keeps_its_files(study):
     write_eeg(study / "raw/new.npy", 0, seconds=5, channels=1)
     sheet = study / "config/sessions.tsv"
@@ -197,6 +199,7 @@ def test_a_new_session_runs_only_itself_and_a_dropped_one_keeps_its_files(study)
     assert (study / "results/sessions/sounds/report.html").exists()
 
 
+@pytest.mark.workflow
 def test_a_stale_result_from_the_future_and_a_deleted_one_are_made_again(study):
     configure(study, f"overrides: {{{SESSION}: {{encoding: {{before_s: 0.25}}}}}}")
     os.utime(study / "results/sessions" / SESSION / "encoding.nc", (4e9, 4e9))
@@ -244,6 +247,7 @@ def edit_at_random(study, rows, settings, rng):
 @pytest.mark.parametrize(
     ("seed", "edits"), [(1, 2), *(pytest.param(n, 8, marks=pytest.mark.long) for n in range(2, 6))]
 )
+@pytest.mark.workflow
 def test_random_edits_end_equal_to_a_clean_run(tmp_path, seed, edits):
     rng, study, clean = random.Random(seed), tmp_path / "study", tmp_path / "clean"
     write_eeg(study / "raw/s0.npy", seed)
@@ -259,6 +263,7 @@ def test_random_edits_end_equal_to_a_clean_run(tmp_path, seed, edits):
     assert_same_results(study, clean)
 
 
+@pytest.mark.workflow
 def test_a_setting_changed_and_changed_back_and_a_step_that_ceased_to_apply(study, demo):
     np.save(study / "one.npy", np.random.default_rng(0).normal(size=3000))
     sheet = study / "config/sessions.tsv"

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from studies import ROOT, run, steps_run
 
 from tracemill.pipeline.step import all_steps
@@ -68,6 +69,7 @@ def test_the_plan_and_snakemake_read_the_rules_alike(demo):
     assert {edge for edge in edges if edge[1] != "all"} == planned
 
 
+@pytest.mark.workflow
 def test_a_users_rule_follows_its_params_code_and_inputs_and_no_step_does(demo, tmp_path):
     study, text = shutil.copytree(demo, tmp_path / "study"), OWN_RULE
     edits = [

@@ -74,6 +74,7 @@ def one_session(folder, config=""):
     return write_study(folder, [{"path": "raw/s.npy", "rate_hz": 100}], config)
 
 
+@pytest.mark.workflow
 def test_five_new_files_add_a_step_with_its_settings_and_its_section(checkout, tmp_path):
     for name, text in NEW_STEP.items():
         with (checkout.folder / name).open("x") as file:
@@ -91,6 +92,7 @@ def test_five_new_files_add_a_step_with_its_settings_and_its_section(checkout, t
     assert metrics(study, "s")["loudness"]["level"] == pytest.approx(3 * level)
 
 
+@pytest.mark.workflow
 def test_a_derived_value_stands_in_the_key_for_its_file(checkout, tmp_path):
     for name, text in NEW_STEP.items():
         derived = 'Step(derived=Derived("tracemill.spectral.loudness:onsets"), '

@@ -26,8 +26,9 @@ def session(request, tmp_path_factory):
 
 def test_every_artifact_opens_with_all_its_variables_and_its_metrics(session):
     metrics = json.loads((session / "metrics.json").read_text())
-    assert {path.stem for path in session.glob("*.nc")} == STEPS
-    for step in STEPS:
+    steps = STEPS | (metrics.keys() & {"quality", "sorting"})
+    assert {path.stem for path in session.glob("*.nc")} == steps
+    for step in steps:
         stored = xr.load_dataset(session / f"{step}.nc")
         opened = tracemill.open_artifact(session / f"{step}.nc").load()
         assert "skipped" not in opened.attrs
