@@ -7,7 +7,8 @@ import xarray as xr
 
 from tracemill.core.arrays import Array, Mask
 from tracemill.core.recording import Recording, Segment
-from tracemill.dsp.fill_missing import LONE_SAMPLES, bridge_missing
+from tracemill.dsp.fill_gaps import bridge_lone
+from tracemill.dsp.fill_missing import LONE_SAMPLES
 from tracemill.errors import InputError
 from tracemill.quality.bad_intervals import ALL_CHANNELS, as_intervals
 from tracemill.quality.dataset import stored_rows, stored_table
@@ -97,8 +98,8 @@ class _Repair:
         last = min(lines["stop"].max(initial=stop) + reach, self.segment.n_samples)
         stored = self.segment.load(first, last)
         values = stored.astype(np.result_type(stored.dtype, np.float32), order="C")
-        if self.has_lone and (long := bridge_missing(values, LONE_SAMPLES)) is not None:
-            values[long] = np.nan
+        if self.has_lone:
+            bridge_lone(values.T)
         self._level(values, first, last)
         for _, low, high, channel, *_ in self.rows[hit].tolist():
             values[max(low - first, 0) : high - first, _columns(channel)] = np.nan

@@ -201,12 +201,3 @@ class BandSums:
 def band_power(psd: Array, bins: Indices, bin_width_hz: float) -> Array:
     """The integral of `psd` (..., frequency) over each band, in unit², shaped (..., band)."""
     return BandSums(bins, psd.shape[-1])(psd) * float(bin_width_hz)
-
-
-def band_entropy(psd: Array, bins: Indices) -> Array:
-    """Shannon entropy of `psd` (..., frequency) within each band over the log of its bin count.
-
-    Shaped (..., band), from 0 to 1. NaN where a band has no power or under two bins.
-    """
-    sums = BandSums(bins, psd.shape[-1])
-    return sums.entropy(sums(psd), sums.of_p_log_p(psd))
